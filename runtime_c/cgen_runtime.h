@@ -390,8 +390,12 @@ static inline uint16_t cgen_f16_bits(float a)
 {
     const uint32_t sign = (cgen_f32_bits(a) >> 16) & 0x8000u;
     const uint32_t rest = cgen_f32_bits(a) & 0x7fffffffu;
-    if (rest >= 0x47800000u) { /* Too large, infinite or NaN. */
-        return (uint16_t)(sign | (rest > 0x7f800000u ? 0x7e00u : 0x7c00u));
+    if (rest > 0x7f800000u) { /* A NaN keeps the bits that fit, and stays a NaN. */
+        const uint32_t payload = (rest >> 13) & 0x03ffu;
+        return (uint16_t)(sign | 0x7c00u | (payload ? payload : 1u));
+    }
+    if (rest >= 0x47800000u) { /* Too large, or infinite. */
+        return (uint16_t)(sign | 0x7c00u);
     }
     if (rest < 0x38800000u) { /* Subnormal: the addition rounds to multiples of 2^-24. */
         return (uint16_t)(sign | (cgen_f32_bits(cgen_f32_from_bits(rest) + 0.5f) - 0x3f000000u));

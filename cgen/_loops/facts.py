@@ -11,7 +11,7 @@ from cgen._base.numbers import ceil_div
 from cgen._loops import expr as e
 from cgen._loops import intervals
 from cgen._loops import stmt as s
-from cgen._loops.datatypes import RANGES, bits, promoted
+from cgen._loops.datatypes import RANGES, bits
 from cgen._loops.expr import PrimExpr
 from cgen._loops.intervals import Interval
 from cgen._loops.linear import Linear, LinearForms, is_sum
@@ -35,8 +35,9 @@ def _integer_operands(node: PrimExpr) -> Sequence[PrimExpr]:
 
 
 def loop_end(loop: s.For) -> PrimExpr:
-    dtype = promoted(loop.min.dtype, loop.extent.dtype)
-    return loop.min.astype(dtype) + loop.extent
+    if isinstance(loop.extent, e.Sub) and loop.extent.b is loop.min:
+        return loop.extent.a
+    return loop.min + loop.extent
 
 
 def nonnegative_forms(kind: type[e.Binary], difference: Linear) -> list[Linear]:

@@ -18,7 +18,7 @@ from cgen._loops.nodes import Buffer, BufferLoad, ExternCall, Let
 from cgen._loops.reduction import Reduction
 from cgen._loops.simplify import Simplifier
 from cgen._loops.tensor import ComputeOp, Operation, PlaceholderOp, ProducerLoad, Tensor
-from cgen._loops.visit import nodes, ordered, rewrite, substitute, with_operands
+from cgen._loops.visit import due_nodes, nodes, ordered, rewrite, substitute, with_operands
 
 _ASSUMED_EXTENT = 1000
 _CHEAP_INTRINSICS = ("abs", "isinf", "isnan", "reinterpret")
@@ -60,7 +60,12 @@ def without_lets(roots: Sequence[PrimExpr]) -> list[PrimExpr]:
     """Bindings become shared nodes, which the C printer names again where that pays."""
 
     def expand(node: PrimExpr) -> PrimExpr:
-        return substitute(node.body, {node.var: node.value}) if isinstance(node, Let) else node
+        if not isinstance(node, Let):
+            return node
+        if node.value.acts and node.var not in set(due_nodes([node.body])):
+            cause = f"{node.value} has an effect, but {node.var.name} is not always used"
+            raise Error(cause, remedy="Bind it with LetStmt, or with the builder's let.")
+        return substitute(node.body, {node.var: node.value})
 
     done: dict[PrimExpr, PrimExpr] = {}
     return [rewrite(root, expand, done) for root in roots]

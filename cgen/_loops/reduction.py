@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -25,6 +26,7 @@ from cgen._loops.expr import (
 )
 from cgen._loops.intrinsics import max_value, min_value
 from cgen._loops.nodes import IterVar
+from cgen._loops.visit import rewrite, substitute
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +111,7 @@ class Reducer:
         operands = [*source, *first, as_condition(True if where is None else where)]
         if len(set(axes)) < len(axes):
             raise Error(f"{self._name} got the same axis twice")
+        operands = _with_own_axes(operands, set(axes))
         for axis in axes:
             assert axis.dom is not None
             operands += [axis, axis.dom.min, axis.dom.extent]
@@ -149,6 +152,18 @@ class Reducer:
                 )
             result.append(typed)
         return tuple(result)
+
+
+def _with_own_axes(roots: Sequence[PrimExpr], taken: set[Var]) -> list[PrimExpr]:
+    """An inner reduction over an axis of the outer one gets a copy of that axis."""
+
+    def renamed(node: PrimExpr) -> PrimExpr:
+        if isinstance(node, Reduction) and not taken.isdisjoint(node.axis):
+            return substitute(node, {axis: copy.copy(axis) for axis in node.axis})
+        return node
+
+    done: dict[PrimExpr, PrimExpr] = {}
+    return [rewrite(root, renamed, done) for root in roots]
 
 
 def _are_reduce_axes(axes: Sequence[object]) -> bool:

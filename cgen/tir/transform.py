@@ -8,7 +8,7 @@ from cgen._loops.passes.flatten import flattened
 from cgen._loops.passes.hoist import hoisted
 from cgen._loops.passes.narrow import narrowed
 from cgen._loops.passes.partition import partitioned
-from cgen._loops.passes.ssa import single_assignment
+from cgen._loops.passes.ssa import single_assignment, without_shadowing
 from cgen._loops.passes.unroll import unrolled
 from cgen._loops.simplify import simplified
 from cgen._loops.stmt import PrimFunc, Stmt
@@ -38,15 +38,19 @@ def _pass(name: str, new_body: Callable[[PrimFunc], Stmt]) -> ModulePass:
     return ModulePass(transform, PassInfo(0, f"tir.{name}"))
 
 
+def _body_pass(name: str, rule: Callable[[Stmt], Stmt]) -> ModulePass:
+    return _pass(name, lambda function: rule(without_shadowing(function.body)))
+
+
 def Simplify() -> ModulePass:
-    return _pass("Simplify", lambda function: simplified(function.body))
+    return _body_pass("Simplify", simplified)
 
 
 def NarrowDataType(target_bits: int) -> ModulePass:
     """Give loop variables and indices `target_bits` bits, where bounds prove that enough."""
     if target_bits not in (8, 16, 32, 64):
         raise Error(f"there is no integer of {target_bits} bits", remedy="Use 8, 16, 32 or 64.")
-    return _pass("NarrowDataType", lambda function: narrowed(function.body, target_bits))
+    return _body_pass("NarrowDataType", lambda body: narrowed(body, target_bits))
 
 
 def ConvertSSA() -> ModulePass:
@@ -61,22 +65,22 @@ def InjectVirtualThread() -> ModulePass:
 
 def LoopPartition() -> ModulePass:
     """Split loops into borders and an interior that needs no test."""
-    return _pass("LoopPartition", lambda function: partitioned(simplified(function.body), Facts()))
+    return _body_pass("LoopPartition", lambda body: partitioned(simplified(body), Facts()))
 
 
 def UnrollLoop() -> ModulePass:
     """Unroll the loops of the kind `UNROLLED`."""
-    return _pass("UnrollLoop", lambda function: unrolled(function.body))
+    return _body_pass("UnrollLoop", unrolled)
 
 
 def HoistExpression() -> ModulePass:
     """Flatten buffers, and move invariant index arithmetic out of loops."""
-    return _pass("HoistExpression", lambda function: hoisted(flattened(function.body), Facts()))
+    return _body_pass("HoistExpression", lambda body: hoisted(flattened(body), Facts()))
 
 
 def FlattenBuffer() -> ModulePass:
     """Give every access one index into a buffer of scalars."""
-    return _pass("FlattenBuffer", lambda function: flattened(function.body))
+    return _body_pass("FlattenBuffer", flattened)
 
 
 def StorageFlatten(cache_line_size: int, create_bound_attribute: bool = False) -> ModulePass:

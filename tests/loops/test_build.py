@@ -122,3 +122,29 @@ def test_wrong_calls_and_programs_are_refused():
         built(data, copy, target="cuda")
     with pytest.raises(tvm.Error, match="no scheduling language"):
         tvm.create_schedule([copy.op])[copy]
+
+
+PAIRS, WORDS = tir.decl_buffer((2,), "int32x2", "pairs"), tir.decl_buffer((2, 2), "int32", "words")
+LANES, HALF, SMALL = tir.Ramp(0, 1, 2), te.var("half", "float16"), te.var("small", "int8")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (WORDS.vstore(0, PAIRS.vload(0, "int32x4")), "its index cannot be a vector too"),
+        (tir.ret(WORDS[LANES, 0]), "cannot be made of int32x2"),
+        (tir.ret(tir.Select(LANES > 0, 1, 2)), "cannot be made of boolx2"),
+        (tir.ret(LANES), "returns one number"),
+        (tir.call_extern("void", "f", LANES), "cannot take or give a vector"),
+        (tir.ret(tir.nextafter(HALF, HALF + HALF)), "no nextafter for float16"),
+        (tir.ret(tir.Call("int32", "tir.exp", [HALF])), "cannot compile exp"),
+        (tir.ret(tir.Call("int32", "tir.now", [])), "cannot compile now"),
+        (tir.Let(SMALL, tir.call_extern("int8", "f"), 1), "small is not always used"),
+        (tir.For(SMALL, 0, 200, 0, tir.Evaluate(SMALL)), "cannot count to 199"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_what_c_would_get_wrong_is_refused(body, message):
+    statement = body if isinstance(body, tir.Stmt) else tir.Evaluate(body)
+    with pytest.raises(tvm.Error, match=message):
+        tvm.build(tir.PrimFunc([PAIRS, WORDS, HALF], statement))

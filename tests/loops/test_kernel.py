@@ -224,6 +224,23 @@ def test_every_float16_survives_and_rounds_to_even():
             np.testing.assert_array_equal(result, array.astype(dtype))
 
 
+def test_a_float16_nan_keeps_its_bits():
+    def define(data):
+        return te.compute(data.shape, lambda i: tir.reinterpret("uint16", data[i]))
+
+    patterns = np.uint16([0x7C01, 0x7E00, 0xFD55, 0x7C00])
+    assert evaluate(define, patterns.view("float16"))[0].tolist() == patterns.tolist()
+
+
+def test_nested_reductions_may_share_an_axis():
+    def define(data):
+        k = te.reduce_axis((0, 4))
+        inner = te.sum(data[k], axis=k)
+        return te.compute((), lambda: te.sum(te.if_then_else(k < 1, inner, 0), axis=k))
+
+    assert evaluate(define, np.int32([1, 2, 3, 4])) == [10]
+
+
 def test_bit_intrinsics():
     def define(data):
         def element(i):

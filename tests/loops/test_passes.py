@@ -81,6 +81,13 @@ def test_narrowing_thread_axes(blocks, threads, bits, dtype):
     assert body.node.var.dtype == body.body.node.var.dtype == dtype
 
 
+def test_narrowing_keeps_the_end_of_a_loop_that_only_just_fits():
+    i, buffer = te.var("i"), tir.decl_buffer((128,), "int32")
+    loop = tir.For(i, 1, 127, tir.ForKind.SERIAL, tir.BufferStore(buffer, 1, i))
+    loop = transformed(tir.transform.NarrowDataType(8), [buffer], loop)
+    assert (loop.loop_var.dtype, (loop.min + loop.extent).value) == ("int8", 128)
+
+
 def lowered_relay(params, body):
     cached = relay.backend.te_compiler.get().lower(relay.Function(params, body), "llvm")
     return lowered_narrow(cached.schedule, (*cached.inputs, *cached.outputs), 32)

@@ -12,7 +12,7 @@ from cgen._loops import stmt as s
 from cgen._loops.c import memory, syntax
 from cgen._loops.c.scope import INDENT, Memory, Scope
 from cgen._loops.c.syntax import Text
-from cgen._loops.datatypes import HANDLE, bits, element, lanes
+from cgen._loops.datatypes import HANDLE, bits, element
 from cgen._loops.expr import PrimExpr, Var
 from cgen._loops.facts import Facts, loop_end
 from cgen._loops.nodes import Access, Buffer, BufferLoad, ExternCall
@@ -120,7 +120,7 @@ def _point_into_scratch(placement: memory.Placement, scope: Scope) -> None:
 
 def _result_type(inside: Sequence[PrimExpr]) -> str:
     types = {node.dtype for node in inside if isinstance(node, e.Call) and node.name == "ret"}
-    if len(types) > 1 or HANDLE in types or any(lanes(each) > 1 for each in types):
+    if len(types) > 1 or HANDLE in types:
         raise Error(f"a function returns numbers of one type, not {' and '.join(sorted(types))}")
     return types.pop() if types else "void"
 

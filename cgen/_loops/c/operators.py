@@ -127,7 +127,7 @@ def cast_text(node: e.Cast, value: Text) -> Text:
 
 
 def intrinsic_text(node: e.Call, args: list[Text]) -> Text:
-    name, source = node.name, node.args[0].dtype
+    name, source = node.name, node.args[0].dtype if args else ""
     if name == "reinterpret":
         return _reinterpreted(args[0], source, node.dtype)
     if source in RANGES and name in ("abs", "clz", "popcount"):
@@ -135,9 +135,11 @@ def intrinsic_text(node: e.Call, args: list[Text]) -> Text:
     if name in ("isnan", "isinf"):
         return infix(call(name, *args), "!=", Text("0"))
     function = {"abs": "fabs"}.get(name, name) + ("" if source == "float64" else "f")
-    if function not in LIBM:
+    if function not in LIBM or source != node.dtype or not is_floating(source):
         remedy = "ret stands alone in an Evaluate, and C functions are called by call_extern."
         raise Error(f"cannot compile {node} here", remedy=remedy)
+    if (name, source) == ("nextafter", "float16"):
+        raise Error("C has no nextafter for float16", remedy="Step its bits, with reinterpret.")
     value = call(function, *args)
     return value if name in _KEEPS_FLOAT16 else _rounded(value, node.dtype)
 

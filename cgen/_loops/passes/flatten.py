@@ -15,12 +15,12 @@ from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._loops import expr as e
 from cgen._loops import stmt as s
-from cgen._loops.datatypes import element, lanes
+from cgen._loops.datatypes import RANGES, element, lanes
 from cgen._loops.expr import PrimExpr, Var
 from cgen._loops.facts import Facts
 from cgen._loops.inlining import without_lets
-from cgen._loops.nodes import Address, Buffer, BufferLoad, Ramp, index_type
-from cgen._loops.visit import rewrite, statements
+from cgen._loops.nodes import Access, Address, Buffer, BufferLoad, ExternCall, Let, Ramp, index_type
+from cgen._loops.visit import nodes, rewrite, statements
 
 
 def element_count(buffer: Buffer) -> PrimExpr:
@@ -42,6 +42,30 @@ def flat_index(buffer: Buffer, indices: Sequence[PrimExpr]) -> PrimExpr:
     # Loaded indices go last, so that the others form one sum that can be simplified and hoisted.
     terms.sort(key=lambda term: term.reads)
     return functools.reduce(operator.add, terms, e.const(0, dtype))
+
+
+def _refuse_odd_vector(node: PrimExpr) -> None:
+    """Vectors are taken apart lane by lane, which has no meaning for these uses."""
+    vectors = [each for each in node.operands if lanes(each.dtype) > 1]
+    if isinstance(node, ExternCall) and (vectors or lanes(node.dtype) > 1):
+        raise Error(f"{node.name} is a C function, so it cannot take or give a vector")
+    if not vectors or isinstance(node, Let):
+        return
+    if isinstance(node, e.Call) and node.name == "ret":
+        raise Error(f"a function returns one number, not a {node.dtype}")
+    if isinstance(node, Access) and lanes(node.buffer.dtype) > 1:
+        raise Error(f"{node.buffer} holds vectors, so its index cannot be a vector too")
+    if any(lanes(each.dtype) != lanes(node.dtype) for each in vectors):
+        raise Error(f"{node} is {node.dtype}, so it cannot be made of {vectors[0].dtype}")
+
+
+def _refuse_narrow_counter(loop: s.For) -> None:
+    var, first, count = loop.loop_var, loop.min, loop.extent
+    if isinstance(first, e.IntImm) and isinstance(count, e.IntImm) and count.dtype != var.dtype:
+        last = first.value + count.value - 1
+        if last > RANGES[var.dtype][1]:
+            cause = f"{var.name} is {var.dtype}, so it cannot count to {last}"
+            raise Error(cause, remedy="Give the loop a wider dtype.")
 
 
 class _Flattener:
@@ -91,8 +115,7 @@ class _Flattener:
 
     def _store(self, store: s.BufferStore) -> s.Stmt:
         buffer, count = store.buffer, lanes(store.value.dtype)
-        if count > lanes(buffer.dtype) > 1:
-            raise Error(f"{buffer} holds vectors, so its index cannot be a vector too")
+        _refuse_odd_vector(buffer[store.indices])
         # Every lane is read before any is written.
         bindings = self._each_lane("lane", store.value) if count > 1 else []
         values = [var for var, _ in bindings] or self._lane([store.value])
@@ -105,6 +128,10 @@ class _Flattener:
         return s.with_bindings(bindings, s.sequence(stores))
 
     def statement(self, node: s.Stmt) -> s.Stmt:
+        for expr in nodes(*node.expressions):
+            _refuse_odd_vector(expr)
+        if isinstance(node, s.For):
+            _refuse_narrow_counter(node)
         match node:
             case s.BufferStore():
                 return self._store(node)

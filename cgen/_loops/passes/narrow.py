@@ -42,8 +42,10 @@ class _Narrower:
             var, body = self._counter(node.node, node.value, node, facts)
             node = s.AttrStmt(var, node.attr_key, node.value, body)
         values = self._expressions(node.expressions, facts)
-        first_index = 1 if isinstance(node, s.BufferStore | s.For) else len(values)
-        values[first_index:] = [self._shrunk(value, facts) for value in values[first_index:]]
+        # A counter's last value may fit where the loop's end does not.
+        is_short_loop = isinstance(node, s.For) and facts.fits(loop_end(node), self._dtype)
+        if is_short_loop or isinstance(node, s.BufferStore):
+            values[1:] = [self._shrunk(value, facts) for value in values[1:]]
         bodies = [
             self.statement(body, facts.inside(node, at)) for at, body in enumerate(node.bodies)
         ]

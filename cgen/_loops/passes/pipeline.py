@@ -11,6 +11,7 @@ from cgen._loops.passes.invariants import with_values_outside
 from cgen._loops.passes.narrow import narrowed
 from cgen._loops.passes.partition import partitioned
 from cgen._loops.passes.reshape import merged, without_divisions
+from cgen._loops.passes.ssa import without_shadowing
 from cgen._loops.passes.unroll import unrolled
 from cgen._loops.simplify import simplified
 from cgen._loops.stmt import Stmt
@@ -20,7 +21,7 @@ from cgen._loops.visit import nodes_in
 def prepared(statement: Stmt) -> Stmt:
     """Checked, flat and simplified, with its loops as they were written."""
     refuse_certain_overruns(statement)
-    return simplified(flattened(statement))
+    return simplified(without_shadowing(flattened(statement)))
 
 
 def restructured(statement: Stmt, *, compact: bool = False) -> Stmt:

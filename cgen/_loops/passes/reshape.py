@@ -18,9 +18,9 @@ from cgen._loops.visit import expressions, map_bodies, nodes_in, ordered, substi
 
 
 def trip_count(loop: s.Stmt) -> int | None:
-    """The extent of a loop that counts from zero to a constant."""
+    """The extent of a loop that counts from zero up to a constant."""
     match loop:
-        case s.For(min=IntImm(value=0), extent=IntImm(value=count)):
+        case s.For(min=IntImm(value=0), extent=IntImm(value=count)) if count > 0:
             return count
     return None
 

@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from cgen._loops import stmt as s
 from cgen._loops.expr import PrimExpr, Var
 from cgen._loops.nodes import Address, Buffer, BufferLoad, Let
-from cgen._loops.visit import rewrite, substitute
+from cgen._loops.visit import rewrite, substitute, variables
 
 
-def single_assignment(statement: s.Stmt, params: Sequence[Var] = ()) -> s.Stmt:
+def single_assignment(statement: s.Stmt, params: Iterable[Var] = ()) -> s.Stmt:
     return _Renamer(params).statement(statement, {})
 
 
+def without_shadowing(statement: s.Stmt) -> s.Stmt:
+    """No binding hides a variable that is in scope. Facts and substitution rely on that."""
+    free: set[Var] = set()
+    bound: set[Var] = set()
+    is_hidden = False
+    stack: list[tuple[s.Stmt, frozenset[Var]]] = [(statement, frozenset())]
+    while stack:
+        node, scope = stack.pop()
+        free.update(var for var in variables(*node.expressions) if var not in scope)
+        if (own := _bound_variable(node)) is not None:
+            is_hidden |= own in scope
+            bound.add(own)
+            scope |= {own}
+        stack += [(body, scope) for body in node.bodies]
+    return single_assignment(statement, free) if is_hidden or free & bound else statement
+
+
 class _Renamer:
-    def __init__(self, params: Sequence[Var]) -> None:
+    def __init__(self, params: Iterable[Var]) -> None:
         self._defined = set(params)
         self._buffers: dict[tuple[Buffer, int], Buffer] = {}
 
