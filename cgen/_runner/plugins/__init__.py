@@ -45,7 +45,7 @@ def _build(name: str, machine: Machine, folder: Path) -> str:
     if sys.platform == "darwin":
         command += ["-undefined", "dynamic_lookup"]
     build = partial(run_tool, command, folder, "QEMU's plugin does not compile")
-    tools.build_once(folder / library, command, [source, _HERE / "plugin.h"], build)
+    tools.build_once(folder / library, command, [source, *sorted(_HERE.glob("*.h"))], build)
     return library
 
 

@@ -1,4 +1,4 @@
-/* What both plugins share: the part of QEMU's plugin interface that they use, which distributions
+/* What all plugins share: the part of QEMU's plugin interface that they use, which distributions
  * ship no header for, and the window in which they watch.
  *
  * Every plugin takes `start=ADDRESS,stop=ADDRESS,report=FILE`. It watches from the block at `start`
