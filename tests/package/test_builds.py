@@ -129,9 +129,12 @@ def _check_rebuilds(folder, build, run):
     assert run() == 7000
 
 
-@pytest.mark.parametrize(("board", "generator"), [(ARM, "Ninja"), (RISCV, "Unix Makefiles")])
-def test_a_cmake_project_runs_two_models_in_one_arena(tmp_path, board, generator):
-    folder = tmp_path / "my project"
+@pytest.mark.parametrize(
+    ("board", "generator", "project"),
+    [(ARM, "Ninja", "my job%2Fbranch, label=arm"), (RISCV, "Unix Makefiles", "my project")],
+)
+def test_a_cmake_project_runs_two_models_in_one_arena(tmp_path, board, generator, project):
+    folder = tmp_path / project
     folder.mkdir()
     image, scores = known_answer(cgen.compile(DIGITS))
     (folder / "digits.relay").write_bytes(DIGITS.read_bytes())

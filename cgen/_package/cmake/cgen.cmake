@@ -14,6 +14,20 @@ find_program(CGEN_EXECUTABLE cgen REQUIRED NO_CMAKE_FIND_ROOT_PATH
   HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../../../../bin"
         "${CMAKE_CURRENT_LIST_DIR}/../../../../../Scripts")
 
+# Turns the path in <variable> into the one that cgen gets. A depfile cannot hold % or =, which
+# build servers put into the names of their workspaces, so such a path starts at the binary folder.
+function(_cgen_path_for_command variable)
+  cmake_path(ABSOLUTE_PATH ${variable} NORMALIZE OUTPUT_VARIABLE path)
+  if(path MATCHES "[%=]")
+    cmake_path(GET path FILENAME file)
+    cmake_path(GET path PARENT_PATH path)
+    file(REAL_PATH "${path}" path)
+    file(REAL_PATH "${CMAKE_CURRENT_BINARY_DIR}" start)
+    file(RELATIVE_PATH path "${start}" "${path}/${file}")
+  endif()
+  set(${variable} "${path}" PARENT_SCOPE)
+endfunction()
+
 function(cgen_add_model target model)
   cmake_path(ABSOLUTE_PATH model NORMALIZE)
   cmake_path(GET model STEM LAST_ONLY name)
@@ -32,10 +46,11 @@ function(cgen_add_model target model)
     if(previous MATCHES "^--(name|api)$")
       set(${CMAKE_MATCH_1} "${word}")
     elseif(previous STREQUAL "--params")
-      cmake_path(ABSOLUTE_PATH word NORMALIZE)
+      _cgen_path_for_command(word)
     elseif(previous STREQUAL "--plugin")
       cmake_path(ABSOLUTE_PATH word NORMALIZE)
       list(APPEND plugins "${word}")
+      _cgen_path_for_command(word)
     endif()
     list(APPEND options "${word}")
     set(previous "${word}")
@@ -55,11 +70,14 @@ function(cgen_add_model target model)
   endif()
 
   set(depfile "${folder}/${name}.d")
-  set(command "${CGEN_EXECUTABLE}" compile "${model}" ${options} --name ${name}
-      --output "${folder}" --depfile "${depfile}")
+  set(source "${model}")
+  _cgen_path_for_command(source)
+  set(command "${CGEN_EXECUTABLE}" compile "${source}" ${options} --name ${name}
+      --output "cgen/${target}" --depfile "cgen/${target}/${name}.d")
   if(plugins)
     # Only compiling tells which custom operators bring C of their own.
-    execute_process(COMMAND ${command} OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND ${command} WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+      OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
     file(STRINGS "${folder}/.cgen-model-${name}" custom REGEX "  ${name}_custom_.*\\.c$")
     list(TRANSFORM custom REPLACE ".*  " "")
     list(APPEND files ${custom})
@@ -72,6 +90,7 @@ function(cgen_add_model target model)
     OUTPUT "${depfile}"
     BYPRODUCTS ${files}
     COMMAND ${command}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
     DEPENDS "${model}" "${CGEN_EXECUTABLE}"
     DEPFILE "${depfile}"
     COMMENT "Compiling the model ${name}"
