@@ -89,7 +89,7 @@ class Compiled:
     def _owner(self) -> str:
         return f"model-{self.name}"
 
-    def run(self, *inputs: Any, **named_inputs: Any) -> list[Array]:
+    def run(self, /, *inputs: Any, **named_inputs: Any) -> list[Array]:
         """Build the C and run it once, from the initial state. `generic` runs on the host."""
         from cgen._runner import run  # Compiling alone need not load it.
 
@@ -122,7 +122,7 @@ def compile(
 
     The options are those of `cgen compile`. A size is a number of bytes, or text such as "24k".
     """
-    core = find_target(target)
+    core = find_target(str(target))
     goal = make_goal(optimize, ram, flash, pools or {}, io)
     check_section(weights_section)
     require_choice(api, APIS, "--api")

@@ -33,11 +33,7 @@ def make_goal(
 ) -> Goal:
     require_choice(optimize, OPTIMIZE, "--optimize")
     require_choice(io, _IO, "--io")
-    for position, name in enumerate(pools):
-        check_name(name, "the pool's name")
-        others = [other.lower() for other in list(pools)[:position]]
-        if name.lower() in {"state", *KEYWORDS, *others, *(["arena"] if position else [])}:
-            raise UsageError(f"a pool cannot be named {name}", remedy="Choose another name.")
+    _check_pool_names(list(pools))
     return Goal(
         optimize,
         None if ram is None else parse_size(ram, "--ram"),
@@ -45,6 +41,19 @@ def make_goal(
         tuple((name, parse_size(size, f"the pool {name}")) for name, size in pools.items()),
         external_io=io == "external",
     )
+
+
+def _check_pool_names(names: list[str]) -> None:
+    """A name becomes a field of the context and, in capitals, part of a macro."""
+    taken = {"state", *KEYWORDS}
+    # The first pool is the arena, so it alone may say so.
+    if names[:1] != ["arena"]:
+        taken.add("arena")
+    for name in names:
+        check_name(name, "the pool's name")
+        if name.lower() in taken:
+            raise UsageError(f"a pool cannot be named {name}", remedy="Choose another name.")
+        taken.add(name.lower())
 
 
 def require_choice(value: str, choices: tuple[str, ...], option: str) -> None:

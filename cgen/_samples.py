@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import io
-import tokenize
-import zipfile
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,16 +13,13 @@ import numpy as np
 from cgen._base import limits
 from cgen._base.dtypes import Array, integer_range, is_float, is_integer
 from cgen._base.errors import Error
-from cgen._base.files import read_file, write_files
+from cgen._base.files import read_file, write_file
 from cgen._relay.signature import Port
 from cgen._relay.text.spelling import local_name
 
 # Unquantized wide integers are mostly counts and indices, so random ones stay small.
 _SMALL_INTEGERS = 8
 _SPLIT = "Split the samples over several files."
-# What zipfile and numpy raise for a file that is damaged, encrypted or strangely compressed.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, RuntimeError)
-_DAMAGE_IN_ARRAYS = (ValueError, TypeError, OverflowError, EOFError, OSError, MemoryError)
 
 
 class Samples(NamedTuple):
@@ -51,13 +46,13 @@ def match_samples(ports: Sequence[Port], arrays: Mapping[str, Any]) -> Samples:
 
 
 def _samples(ports: Sequence[Port], arrays: Sequence[Any]) -> Samples:
-    found = [_checked(port, np.asarray(array)) for port, array in zip(ports, arrays)]
+    found = [_checked(port, array) for port, array in zip(ports, arrays)]
     counts = {len(a) if a.ndim > len(port.shape) else None for port, a in zip(ports, found)}
-    if len(counts) > 1 or counts == {0}:
+    if counts == {0}:
+        raise Error("the arrays hold no sample", remedy="Give at least one.")
+    if len(counts) > 1:
         raise Error(
-            "the arrays hold no sample"
-            if counts == {0}
-            else "the arrays' numbers of samples differ",
+            "the arrays' numbers of samples differ",
             remedy="Give every input the same leading axis of samples, or none of them.",
         )
     count = counts.pop() if counts else None
@@ -102,7 +97,12 @@ def _keys_of(ports: Sequence[Port], first: int, arrays: Mapping[str, Any]) -> li
     return keys
 
 
-def _checked(port: Port, array: Array) -> Array:
+def _checked(port: Port, given: Any) -> Array:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        cause = f"the input {describe_port(port)} got rows of different lengths"
+        raise Error(cause, remedy="Give a numpy array.") from None
     if port.shape not in (array.shape, array.shape[1:]):
         raise Error(
             f"the input {describe_port(port)} got an array of shape {list(array.shape)}",
@@ -136,25 +136,34 @@ def _random(rng: np.random.Generator, port: Port) -> Array:
     return np.asarray(rng.integers(low, high, port.shape, endpoint=True), port.dtype)
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
-    problem = Error(
-        "this is not a whole .npz file of numeric arrays",
-        place=str(path),
-        remedy="Write it with numpy.savez(path, in_0=array).",
-    )
+@contextmanager
+def decoding(path: Path, cause: str, remedy: str) -> Iterator[None]:
+    """For a damaged file, numpy, zipfile and their decompressors raise all kinds of exception."""
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(read_file(path))) as stored:
-            assert stored.zip is not None
-            if sum(member.file_size for member in stored.zip.infolist()) > limits.SAMPLE_BYTES:
-                cause = f"its arrays exceed the limit of {limits.SAMPLE_BYTES >> 20} MiB"
-                raise Error(cause, place=str(path), remedy=_SPLIT)
-            return {name: np.asarray(stored[name]) for name in stored}
-    except _DAMAGE + _DAMAGE_IN_ARRAYS:
-        raise problem from None
+        yield
+    except Error:
+        raise
+    except Exception:
+        raise Error(cause, place=str(path), remedy=remedy) from None
 
 
-def read_samples(path: Path, ports: Sequence[Port]) -> Samples:
-    arrays = read_arrays(path)
+def read_arrays(path: Path) -> dict[str, Array]:
+    remedy = "Write it with numpy.savez(path, in_0=array)."
+    with (
+        decoding(path, "this is not a whole .npz file of numeric arrays", remedy),
+        np.lib.npyio.NpzFile(io.BytesIO(read_file(path))) as stored,
+    ):
+        assert stored.zip is not None
+        if sum(member.file_size for member in stored.zip.infolist()) > limits.SAMPLE_BYTES:
+            cause = f"its arrays exceed the limit of {limits.SAMPLE_BYTES >> 20} MiB"
+            raise Error(cause, place=str(path), remedy=_SPLIT)
+        return {name: np.asarray(stored[name]) for name in stored}
+
+
+def read_samples(path: Path, ports: Sequence[Port], ignored: Collection[str] = ()) -> Samples:
+    """The file may also hold arrays with the `ignored` names."""
+    unwanted = set(ignored) - {port.name for port in ports}
+    arrays = {name: array for name, array in read_arrays(path).items() if name not in unwanted}
     try:
         return match_samples(ports, arrays)
     except Error as error:
@@ -166,4 +175,4 @@ def write_outputs(path: Path, outputs: Sequence[Sequence[Array]], sequence: bool
     arrays: dict[str, Any] = {f"out_{index}": array for index, array in enumerate(columns)}
     stored = io.BytesIO()
     np.savez(stored, **arrays)
-    write_files({path: stored.getvalue()})
+    write_file(path, stored.getvalue())

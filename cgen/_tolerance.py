@@ -19,7 +19,9 @@ TOLERANCES = {"float16": 1e-2, "float32": 1e-3, "float64": 1e-9}
 def allowance(expected: Array) -> Array:
     """A float may differ by a share of its own size, plus a tenth of that of the largest."""
     sizes = np.abs(np.where(np.isfinite(expected), expected, 0), dtype=np.float64)
-    return np.asarray(TOLERANCES[expected.dtype.name] * (sizes + sizes.max(initial=0.01) / 10))
+    share = TOLERANCES[expected.dtype.name]
+    # Scaled before they are added, since an infinite allowance would accept anything.
+    return np.asarray(share * sizes + share * sizes.max(initial=0.01) / 10)
 
 
 def allowed_steps(module: IRModule, outputs: Sequence[Port]) -> list[int]:

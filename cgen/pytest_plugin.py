@@ -51,9 +51,14 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError(str(error)) from None
 
 
+def _parameters(mark: pytest.Mark) -> list[str]:
+    names = mark.args[0] if mark.args else mark.kwargs.get("argnames", ())
+    return names.replace(",", " ").split() if isinstance(names, str) else list(names)
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marks = metafunc.definition.iter_markers("parametrize")
-    chooses_itself = any("cgen_device" in mark.args[0] for mark in marks if mark.args)
+    chooses_itself = any("cgen_device" in _parameters(mark) for mark in marks)
     if "cgen_device" in metafunc.fixturenames and not chooses_itself:
         metafunc.parametrize("cgen_device", _targets(metafunc.config) or ["generic"], indirect=True)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cgen._base import limits
 from cgen._base.errors import Error
+from cgen._base.signals import unwinding_on_termination
 
 
 def read_file(path: Path) -> bytes:
@@ -31,33 +33,61 @@ def read_file(path: Path) -> bytes:
     return data
 
 
+def check_not_an_input(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Refuse to write a file that is also read, under whatever name."""
+    for source in filter(None, inputs):
+        with suppress(OSError):
+            if output and output.samefile(source):
+                raise Error(
+                    "writing it would destroy an input of this command",
+                    place=str(output),
+                    remedy="Choose another name for the output.",
+                )
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Write a file that the user named, whole or not at all. A link leads to the file meant."""
+    if os.path.islink(path) and (os.path.isfile(path) or not os.path.exists(path)):
+        path = Path(os.path.realpath(path))
+    write_files({path: data})
+
+
 def write_files(contents: Mapping[Path, bytes], stamps: Collection[Path] = ()) -> None:
     """Write all the files, or on a failure or an interrupt none.
 
     One that is unchanged keeps its timestamp, unless it is among the `stamps`.
     """
     path = None
+    drafts = {}
     try:
-        changed = {}
         for path, data in contents.items():
             if not _holds(path, data) or path in stamps:
-                changed[path] = path.with_name(f".{uuid.uuid4().hex}.new")
-        with ExitStack() as undo:
-            for path, draft in changed.items():
-                _make_folder(path.parent, undo)
-                undo.callback(_remove, draft)
-                draft.write_bytes(contents[path])
-            for path, draft in changed.items():
-                _swap_in(path, draft, undo)
+                drafts[path] = path.with_name(f".{uuid.uuid4().hex}.new")
+        with unwinding_on_termination(), ExitStack() as undo:
+            for path, draft in drafts.items():
+                make_folder(path.parent, undo)
+                _write_draft(path, draft, contents[path], undo)
+            # Only renaming is left, which needs no space and hardly any time.
+            for path, draft in drafts.items():
+                undo.callback(_restore, path, _backup_of(draft))
+                draft.replace(path)
             undo.pop_all()
-        for draft in changed.values():
-            _remove(draft.with_suffix(".old"))
+            for draft in drafts.values():
+                _remove(_backup_of(draft))
     except OSError as error:
         raise Error(
             f"cannot write it: {error.strerror}",
             place=str(path),
             remedy="Choose a place that can be written, with enough free space.",
         ) from None
+
+
+def make_folder(folder: Path, undo: ExitStack) -> None:
+    """`undo` removes the folders that this made, if they are empty."""
+    for each in reversed([folder, *folder.parents]):
+        if not each.exists():
+            undo.callback(_remove_folder, each)
+            each.mkdir(exist_ok=True)
 
 
 def _holds(path: Path, data: bytes) -> bool:
@@ -67,32 +97,36 @@ def _holds(path: Path, data: bytes) -> bool:
             place=str(path),
             remedy="Move it away, or choose another place.",
         )
-    return path.exists() and path.read_bytes() == data
+    return path.exists() and path.stat().st_size == len(data) and path.read_bytes() == data
 
 
-def _make_folder(folder: Path, undo: ExitStack) -> None:
-    for each in reversed([folder, *folder.parents]):
-        if not each.exists():
-            undo.callback(_remove, each)
-            each.mkdir(exist_ok=True)
+def _backup_of(draft: Path) -> Path:
+    return draft.with_suffix(".old")
 
 
-def _swap_in(path: Path, draft: Path, undo: ExitStack) -> None:
-    if path.exists():
-        earlier = draft.with_suffix(".old")
-        # A copy, so that a run in parallel never finds the file missing.
-        undo.callback(_remove, earlier)
-        shutil.copy2(path, earlier)
-        undo.callback(earlier.replace, path)
+def _write_draft(path: Path, draft: Path, data: bytes, undo: ExitStack) -> None:
+    undo.callback(_remove, draft)
+    draft.write_bytes(data)
+    if os.path.lexists(path):
+        # A copy, so that a build in parallel never finds the file missing.
+        undo.callback(_remove, _backup_of(draft))
+        shutil.copy2(path, _backup_of(draft), follow_symlinks=False)
+        with suppress(OSError):
+            shutil.copymode(path, draft)
+
+
+def _restore(path: Path, backup: Path) -> None:
+    if os.path.lexists(backup):
+        backup.replace(path)
     else:
-        undo.callback(_remove, path)
-    draft.replace(path)
+        _remove(path)
 
 
 def _remove(path: Path) -> None:
-    """Remove a file or an empty folder, if there is one."""
     with suppress(OSError):
-        if path.is_dir():
-            path.rmdir()
-        else:
-            path.unlink()
+        path.unlink()
+
+
+def _remove_folder(path: Path) -> None:
+    with suppress(OSError):
+        path.rmdir()

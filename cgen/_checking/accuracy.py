@@ -9,30 +9,36 @@ from pathlib import Path
 
 import numpy as np
 
-from cgen._base.dtypes import Array
+from cgen._base.dtypes import Array, is_float
 from cgen._base.errors import Error
 from cgen._base.files import read_file
 from cgen._relay.signature import Port
-from cgen._samples import read_arrays
+from cgen._samples import decoding, read_arrays
+
+# Their array's name in an `.npz` file.
+LABELS = "labels"
 
 _FORMATS = (
-    "Give one class number for each sample: in a .npy file, in an .npz as `labels`, or as text "
+    f"Give one class number for each sample: in a .npy file, in an .npz as `{LABELS}`, or as text "
     "with one on each line."
 )
+# A float64 holds every whole number below this.
+_MOST_CLASSES = 2**53
 
 
-def read_labels(path: Path, samples: int, output: Port) -> Array:
-    try:
+def read_labels(path: Path, samples: int, outputs: Sequence[Port]) -> Array:
+    if not outputs or not outputs[0].nbytes:
+        raise Error("the model has no first output to predict with", remedy="Leave out --labels.")
+    with decoding(path, "cannot read labels from it", _FORMATS):
         labels = np.asarray(_stored_labels(path), float).ravel()
-    except (ValueError, TypeError, EOFError, KeyError, MemoryError):
-        raise Error("cannot read labels from it", place=str(path), remedy=_FORMATS) from None
     if len(labels) != samples:
         cause = f"it holds {len(labels)} labels for {samples} samples"
         raise Error(cause, place=str(path), remedy=_FORMATS)
-    classes = math.inf if _is_class_number(output) else max(math.prod(output.shape), 2)
-    for index in np.flatnonzero(
-        ~((labels == np.floor(labels)) & (labels >= 0) & (labels < classes))
-    ):
+    output = outputs[0]
+    classes = _MOST_CLASSES if _is_class_number(output) else max(math.prod(output.shape), 2)
+    valid = (labels == np.floor(labels)) & (labels >= 0) & (labels < classes)
+    if not valid.all():
+        index = valid.argmin()
         raise Error(
             f"the label of sample {index} is {labels[index]:g}, which is no class of the model",
             place=str(path),
@@ -44,14 +50,14 @@ def read_labels(path: Path, samples: int, output: Port) -> Array:
 def _stored_labels(path: Path) -> Array:
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        return read_arrays(path)["labels"]
+        return read_arrays(path)[LABELS]
     if suffix == ".npy":
         return np.lib.format.read_array(io.BytesIO(read_file(path)))
     return np.array(read_file(path).decode("utf-8-sig").replace(",", " ").split())
 
 
 def _is_class_number(output: Port) -> bool:
-    return math.prod(output.shape) == 1 and not output.scale and "float" not in output.dtype
+    return math.prod(output.shape) == 1 and not output.scale and not is_float(output.dtype)
 
 
 def predictions(output: Port, outputs: Sequence[Sequence[Array]]) -> Array:

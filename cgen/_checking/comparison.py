@@ -28,8 +28,13 @@ class Difference:
 
 def difference(actual: Array, expected: Array, steps: int = 0) -> Difference | None:
     """Integers may differ by `steps`."""
+    assert actual.shape == expected.shape, "broadcasting would hide a difference"
+    if actual.dtype == bool:
+        # numpy takes any byte but 0 for True, and firmware may not.
+        actual, expected = actual.view(np.uint8), expected.astype(np.uint8)
     if is_float(expected.dtype.name):
-        wrong = ~np.isclose(actual, expected, 0, allowance(expected), equal_nan=True)
+        with np.errstate(over="ignore"):
+            wrong = ~np.isclose(actual, expected, 0, allowance(expected), equal_nan=True)
     elif steps:
         wrong = np.abs(actual.astype(np.int64) - expected) > steps
     else:

@@ -21,10 +21,11 @@ from cgen._base.files import write_files
 from cgen._checking.verification import check_outputs
 from cgen._compiler import Compiled, compile
 from cgen._options import Size, parse_size
-from cgen._runner import Run, RunOptions, firmware_sources, run
+from cgen._runner import RunOptions, firmware_sources, run
 from cgen._samples import match_samples, random_samples, read_samples
 
 _RANDOM_SAMPLES = 2
+_MEASURED = "Instructions and flash are measured under QEMU; cycles by a board's cgen_port_cycles."
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Device:
             )
         samples = _samples(model, inputs)
         with self._board_holding(model):
-            result: Run = run(model._artifact, samples, self._options)
+            result = run(model._artifact, samples, self._options)
         check_outputs(model, samples, result.outputs, self._options)
         return Checked(
             compiled=model,
@@ -103,8 +104,7 @@ class Device:
         for figure, budget in budgets.items():
             value = getattr(checked, figure)
             if budget is not None and value is None:
-                remedy = "Instructions and flash are measured under QEMU, and cycles on a board."
-                raise Error(f"max_{figure} cannot be checked here", place=place, remedy=remedy)
+                raise Error(f"max_{figure} cannot be checked here", place=place, remedy=_MEASURED)
             if budget is not None and value > budget:
                 broken.append(f"{figure}: {value:,} is over the budget of {budget:,}")
         if broken:

@@ -21,9 +21,11 @@ def check_outputs(
     compiled: Compiled, inputs: Samples, outputs: Samples, options: RunOptions | None = None
 ) -> None:
     """Raise an `Error` at the first output that is wrong. `options` are those of the run."""
-    steps = allowed_steps(compiled._module, compiled.outputs)
-    for number, (actual, expected) in enumerate(zip(outputs, run_model(compiled._module, inputs))):
-        for port, got, wanted, leeway in zip(compiled.outputs, actual, expected, steps):
+    ports = compiled.outputs
+    steps = allowed_steps(compiled._module, ports)
+    references = run_model(compiled._module, inputs)
+    for number, (actual, expected) in enumerate(zip(outputs, references, strict=True)):
+        for port, got, wanted, leeway in zip(ports, actual, expected, steps, strict=True):
             if found := difference(got, wanted, leeway):
                 raise Error(
                     f"the output {describe_port(port)} is wrong: {found}",
@@ -38,9 +40,10 @@ def _diagnosis(compiled: Compiled, inputs: Samples, options: RunOptions) -> str:
     except Error as error:
         return f"Its layers could not be traced: {error}"
     if culprit:
-        return f"The first that differs is {culprit}.\nDo not ship this build."
+        where = "Run again without the board, the" if options.port else "The"
+        return f"{where} first that differs is {culprit}.\nDo not ship this build."
     if options.port:
-        return "Under QEMU every layer is right, so check the board's build and its memory."
+        return "Without the board every layer is right, so check the board's build and its memory."
     return (
         "Every layer is right for the inputs that it got. So either the model magnifies "
         "floating-point rounding, or cgen rewrote the graph wrongly. Do not ship it unexplained."

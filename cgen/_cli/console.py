@@ -65,7 +65,8 @@ def print_outputs(ports: Sequence[Port], outputs: Sequence[Sequence[Array]]) -> 
 
     for port, array in zip(ports, outputs[0]):
         values = np.array2string(array.ravel(), _WIDTH_IN_FILES, 4, threshold=_VALUES_SHOWN)
-        largest = f", largest at {array.argmax()}" if 1 < array.size in array.shape else ""
+        is_vector = array.size > 1 and array.size in array.shape
+        largest = f", largest at {array.argmax()}" if is_vector else ""
         which = " of the first sample" if len(outputs) > 1 else ""
         print(f"{printable(port.name)}{which}: {values}{largest}")
 

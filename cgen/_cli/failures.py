@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from cgen._base.errors import Error, UsageError
 from cgen._base.names import shortened
+from cgen._cli.console import printable
 
 _INTERRUPTED = 130
 _LONGEST_CAUSE = 400
@@ -63,5 +64,7 @@ def _as_bug(exception: Exception) -> str:
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    # A message may quote a model's names and text.
+    lines = [printable(line.replace("\t", " ")) for line in message.split("\n")]
+    print("error:", "\n".join(lines), file=sys.stderr)
     sys.exit(status)

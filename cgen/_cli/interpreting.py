@@ -1,28 +1,21 @@
 """`cgen eval` and `cgen print`, which compile nothing."""
 
 import sys
-from pathlib import Path
-from typing import Annotated
 
 from cgen._base import limits
 from cgen._base.errors import UsageError
+from cgen._base.files import check_not_an_input
 from cgen._cli.console import print_outputs, working
-from cgen._cli.options import Model, ModelOptions, option, with_shared_options
+from cgen._cli.options import Inputs, Model, ModelOptions, Outputs, TimeLimit, with_shared_options
 
 
 @with_shared_options
 def evaluate(
     options: ModelOptions,
     model: Model,
-    inputs: Annotated[
-        Path | None, option(metavar="FILE.npz", help="The samples. Default: a random one.")
-    ] = None,
-    outputs: Annotated[
-        Path | None, option(metavar="FILE.npz", help="Where to write the outputs.")
-    ] = None,
-    time_limit: Annotated[
-        float, option(metavar="SECONDS", help="The time limit for one sample.")
-    ] = limits.INTERPRETER_SECONDS,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    time_limit: TimeLimit = limits.INTERPRETER_SECONDS,
 ) -> None:
     """Run a model in the numpy interpreter."""
     from cgen._frontends.loading import in_file
@@ -32,6 +25,7 @@ def evaluate(
 
     if not time_limit > 0:
         raise UsageError("the time limit must be more than 0 seconds")
+    check_not_an_input(outputs, [*options.sources(model), inputs])
     module = options.load(model)
     with in_file(model):
         signature = signature_of(module["main"])
@@ -53,4 +47,7 @@ def print_model(options: ModelOptions, model: Model) -> None:
     with in_file(model):
         text = print_module(module)
     # As bytes, so that the text is the same whatever the platform's encoding and line ends.
-    sys.stdout.buffer.write(text.encode())
+    rest = memoryview(text.encode())
+    # Under PYTHONUNBUFFERED a write to a full disk takes what fits, and only the next one fails.
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]

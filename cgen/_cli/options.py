@@ -30,6 +30,11 @@ _MODEL_HELP = "A .tflite, .onnx or .relay file, or a TFLite model in a C array."
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 Models = Annotated[list[Path], typer.Argument(metavar="MODEL...", help=_MODEL_HELP)]
 Folder = Annotated[Path, option("-o", "--output", metavar="DIR", help="The folder to write.")]
+Inputs = Annotated[
+    Path | None, option(metavar="FILE.npz", help="The samples. Default: a random one.")
+]
+Outputs = Annotated[Path | None, option(metavar="FILE.npz", help="Where to write the outputs.")]
+TimeLimit = Annotated[float, option(metavar="SECONDS", help="The time limit for one sample.")]
 Depfile = Annotated[
     Path | None, option(metavar="FILE", help="Write Make rules that name every file read.")
 ]
@@ -55,7 +60,7 @@ class ModelOptions:
             load_plugin(path)
 
     def sources(self, *models: Path) -> list[Path]:
-        """The files that the command line names, for the depfile."""
+        """The files that these options and the models make a command read."""
         return [*models, *filter(None, [self.params]), *(self.plugin or [])]
 
     def load(self, model: Path) -> "IRModule":
@@ -142,8 +147,12 @@ def parse_shapes(text: str) -> dict[str, tuple[int, ...]]:
         raise UsageError(
             f"cannot read --input-shapes {text!r}", remedy='Write it as "x:[1,3,32,32] y:[1,4]".'
         )
-    found = re.findall(_SHAPE, text)
-    return {name: tuple(map(int, re.findall(r"\d+", sizes))) for name, sizes in found}
+    shapes: dict[str, tuple[int, ...]] = {}
+    for name, sizes in re.findall(_SHAPE, text):
+        shape = tuple(map(int, re.findall(r"\d+", sizes)))
+        if shapes.setdefault(name, shape) != shape:
+            raise UsageError(f"--input-shapes gives {name!r} two shapes", remedy="Name it once.")
+    return shapes
 
 
 def _parse_pools(pools: list[str]) -> dict[str, str]:

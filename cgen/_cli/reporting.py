@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cgen._base.files import write_files
+from cgen._base.files import check_not_an_input, write_file
 from cgen._cli.console import working
 from cgen._cli.options import CompileOptions, Model, option, with_shared_options
 
@@ -25,8 +25,9 @@ def report(
     from cgen._checking.benchmark import measure
     from cgen._report import report_html
 
+    check_not_an_input(output, options.sources(model))
     compiled = options.compile(model)
     with working(f"Reporting on {compiled.name}"):
         page = report_html(compiled._artifact, measure(compiled) if measured else None)
-    write_files({output: page.encode(errors="xmlcharrefreplace")})
+    write_file(output, page.encode(errors="xmlcharrefreplace"))
     print(f"Wrote {output}.")

@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from cgen._base import limits
 from cgen._base.errors import UsageError
+from cgen._base.files import check_not_an_input
 from cgen._cli.console import counted, print_outputs, working
-from cgen._cli.options import CompileOptions, Model, option, with_shared_options
+from cgen._cli.options import (
+    CompileOptions,
+    Inputs,
+    Model,
+    Outputs,
+    TimeLimit,
+    option,
+    with_shared_options,
+)
 from cgen._target import DEFAULT_BAUD
 
 if TYPE_CHECKING:
@@ -24,18 +33,12 @@ _RANDOM_SAMPLES_NOTE = " (random, since no --inputs were given)"
 def run_on_target(
     options: CompileOptions,
     model: Model,
-    inputs: Annotated[
-        Path | None, option(metavar="FILE.npz", help="The samples. Default: a random one.")
-    ] = None,
-    outputs: Annotated[
-        Path | None, option(metavar="FILE.npz", help="Where to write the target's outputs.")
-    ] = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
     labels: Annotated[
         Path | None, option(metavar="FILE", help="Each sample's class, to report the accuracy.")
     ] = None,
-    time_limit: Annotated[
-        float, option(metavar="SECONDS", help="The time limit for one sample.")
-    ] = limits.TARGET_SECONDS,
+    time_limit: TimeLimit = limits.TARGET_SECONDS,
     port: Annotated[
         str | None,
         option(metavar="PORT", help="The serial port of a board with the test firmware."),
@@ -43,16 +46,20 @@ def run_on_target(
     baud: Annotated[int, option(metavar="RATE", help="The port's baud rate.")] = DEFAULT_BAUD,
 ) -> None:
     """Build a model, run it under QEMU or on a board, and compare it with the interpreter."""
-    from cgen._checking.accuracy import predictions, read_labels
+    from cgen._checking.accuracy import LABELS, predictions, read_labels
     from cgen._checking.verification import check_outputs
     from cgen._runner import RunOptions, run
     from cgen._samples import random_samples, read_samples, write_outputs
 
-    compiled = options.compile(model)
-    samples = read_samples(inputs, compiled.inputs) if inputs else random_samples(compiled.inputs)
     if labels and not inputs:
         raise UsageError("--labels needs --inputs", remedy="Give the samples that they belong to.")
-    classes = read_labels(labels, len(samples.inputs), compiled.outputs[0]) if labels else None
+    check_not_an_input(outputs, [*options.sources(model), inputs, labels])
+    compiled = options.compile(model)
+    if inputs:
+        samples = read_samples(inputs, compiled.inputs, ignored=[LABELS] if labels else [])
+    else:
+        samples = random_samples(compiled.inputs)
+    classes = read_labels(labels, len(samples.inputs), compiled.outputs) if labels else None
     with working(f"Running on {compiled.target}") as progress:
         how = RunOptions(time_limit=time_limit, port=port, baud=baud, progress=progress)
         result = run(compiled._artifact, samples.inputs, how)

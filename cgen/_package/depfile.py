@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cgen._base.errors import Error
+from cgen._base.files import check_not_an_input
 
 
 def depfile_stamp(
@@ -22,8 +23,7 @@ def depfile_stamp(
     if depfile is None:
         return {}
     paths = dict.fromkeys(each for source in sources for each in (source, *_external_data(source)))
-    if depfile.resolve() in map(Path.resolve, paths):
-        raise Error("the depfile would overwrite an input", place=str(depfile), remedy="Rename it.")
+    check_not_an_input(depfile, paths)
     targets = " ".join(map(_escaped, (depfile, *products)))
     needs = [_escaped(path) for path in paths]
     # With a rule of its own, a source that has gone makes the model stale, not the build fail.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cgen import runtime_c
+from cgen._base.errors import UsageError
 from cgen._base.templates import render
 from cgen._emit.artifact import Artifact
 
@@ -32,6 +33,11 @@ def firmware_sources(artifact: Artifact) -> dict[str, str]:
 
 
 def binding_sources(artifact: Artifact) -> dict[str, str]:
+    if f"{artifact.name.lower()}.c" in (PROTOCOL_LOOP, BINDING):
+        raise UsageError(
+            f"the test firmware has a file {artifact.name}.c of its own",
+            remedy="Choose another --name.",
+        )
     io_arguments = ["testedInputs", "testedOutputs"] if artifact.external_io else []
     binding = render(
         "cgen._runner",

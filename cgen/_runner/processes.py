@@ -8,14 +8,13 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import FrameType
 from typing import IO
 
 from cgen._base.errors import Error
+from cgen._base.signals import unwinding_on_termination
 
 _PR_SET_PDEATHSIG = 1
 _TOOL_SECONDS = 900
@@ -25,9 +24,9 @@ _QUOTED_COLUMNS = 240
 
 @contextmanager
 def workspace() -> Iterator[Path]:
-    """A scratch folder. While it lasts, SIGTERM unwinds the stack as Ctrl-C does."""
+    """A scratch folder, which goes even if the process is told to end."""
     with (
-        _unwinding_on_sigterm(),
+        unwinding_on_termination(),
         tempfile.TemporaryDirectory(prefix="cgen-", ignore_cleanup_errors=True) as folder,
     ):
         yield Path(folder)
@@ -98,19 +97,3 @@ def _die_with_parent() -> Callable[[], object] | None:
         return None
     prctl = ctypes.CDLL(None).prctl
     return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    def leave(number: int, _frame: FrameType | None) -> None:
-        raise SystemExit(128 + number)
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, leave)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)

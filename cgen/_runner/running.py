@@ -160,10 +160,10 @@ def _run_on_board(artifact: Artifact, samples: Samples, options: RunOptions, por
             if isinstance(error, Fault) and error.address:
                 error.cause += f" at {error.address:#010x}"
             raise error.at(port) from None
-    return Run(
-        tuple(inference.outputs for inference in inferences),
-        cycles=tuple(inference.measurement.count for inference in inferences),
-    )
+    outputs = tuple(inference.outputs for inference in inferences)
+    cycles = tuple(inference.measurement.count for inference in inferences)
+    # A counter that is missing or stopped gives 0, which would meet any budget.
+    return Run(outputs, cycles=cycles if any(cycles) else ())
 
 
 def _greet_board(link: Link, artifact: Artifact, options: RunOptions) -> Client:

@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cgen._checking.accuracy import predictions
+from cgen._base.errors import Error
+from cgen._checking.accuracy import predictions, read_labels
 from cgen._relay.signature import Port
 from tests.support import corpus
 from tests.support.cli import DIGIT_SAMPLES, DIGITS
@@ -28,6 +29,17 @@ def test_wrong_labels_are_refused(command, text, cause):
     Path("labels.txt").write_text(text)
     status, _, err = command(*RUN, "labels.txt")
     assert status == 1 and "labels.txt" in err and cause in err
+
+
+def test_the_labels_may_lie_beside_the_samples(command):
+    np.savez("both.npz", **np.load(DIGIT_SAMPLES), labels=ONE_WRONG)
+    both = ("--inputs", "both.npz", "--labels", "both.npz")
+    assert "Accuracy: 90.0%" in command("run", DIGITS, "--target", "generic", *both).out
+
+
+def test_a_model_without_outputs_has_no_accuracy():
+    with pytest.raises(Error, match="no first output"):
+        read_labels(DIGITS.with_name("labels.npy"), 10, [])
 
 
 def test_a_single_score_is_a_yes_or_a_no():

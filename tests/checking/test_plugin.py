@@ -71,6 +71,11 @@ def test_check_gives_the_outputs_and_the_figures(cgen_device):
     )
 
 
+@pytest.mark.parametrize("cgen_device_role", ["sensor"])
+def test_a_parameter_of_a_similar_name_leaves_the_targets(cgen_device, cgen_device_role, request):
+    assert cgen_device.target in request.node.name and cgen_device_role in request.node.name
+
+
 def test_a_budget_that_cannot_be_measured_fails():
     with pytest.raises(AssertionError, match="max_instructions cannot be checked here"):
         Device("generic", RunOptions()).check(DIGITS, max_instructions=10**9)

@@ -1,11 +1,16 @@
 """Each gets one clear message, the right status, and leaves nothing behind."""
 
 import errno
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from cgen._base.errors import Error
+from cgen._relay.signature import Port
+from cgen._samples import read_samples
 from tests.support.cli import DIGITS
 
 IMAGE = np.zeros((1, 8, 8, 1), np.int8)
@@ -48,6 +53,8 @@ def test_a_wrong_model(command, file, content, cause):
         ("--flash", "0", "positive"),
         ("--pool", "dtcm", "dtcm=16k"),
         ("--pool", "state=1k", "another name"),
+        ("--pool", "ARENA=1k", "another name"),
+        ("--input-shapes", "image:[1,8,8,1] image:[2,8,8,1]", "Name it once"),
         ("--io", "dma", "external"),
         ("--weights-section", 'a")', ".ext_flash"),
         ("--input-shapes", "image=1,8", "x:[1,3,32,32]"),
@@ -78,6 +85,24 @@ def test_wrong_input_arrays(command, arrays, words):
 def test_a_file_that_is_no_npz(command):
     np.save("in.npy", IMAGE)
     _assert_refused(command("eval", DIGITS, "--inputs", "in.npy"), 1, "in.npy", "numpy.savez")
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA])
+def test_a_damaged_npz_is_refused_or_read_right(tmp_path, compression):
+    path = tmp_path / "in.npz"
+    with zipfile.ZipFile(path, "w", compression) as archive, archive.open("x.npy", "w") as member:
+        np.save(member, IMAGE)
+    whole = path.read_bytes()
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with suppress(Error):
+            ((image,),) = read_samples(path, [Port("x", IMAGE.shape, "int8")]).inputs
+            assert np.array_equal(image, IMAGE)
+
+
+def test_a_name_of_the_test_firmware(command):
+    options = ("--target", "generic", "--name", "cgen_firmware", "--test-firmware", "-o", "out")
+    _assert_refused(command("compile", DIGITS, *options), 2, "another --name")
 
 
 def test_a_missing_toolchain(command, monkeypatch):

@@ -1,8 +1,11 @@
 """The command among pipes, terminals and files as users have them."""
 
 import os
+import resource
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +14,8 @@ import pytest
 
 import cgen
 from cgen import relay
+from cgen._base.folders import update_folder
+from tests.package.firmware import snapshot
 from tests.support.cli import DIGITS
 from tests.support.tflite_builder import Tensor, single
 
@@ -51,6 +56,7 @@ def test_an_ascii_terminal_gets_escapes(tmp_path):
         (KeyboardInterrupt(), 130, ""),
         (MemoryError(), 1, "out of memory"),
         (OSError(28, "No space left"), 1, "error: No space left"),
+        (cgen.Error("a\x1b[2J", remedy="b"), 1, ": a\\x1b[2J\nb\n"),
         (KeyError("k"), 1, "internal error in test_surroundings.py"),
     ],
 )
@@ -70,7 +76,67 @@ def test_an_output_that_cannot_be_a_folder(command, folder):
     Path("loop").symlink_to("loop")
     outcome = command("compile", "m.relay", *COMPILE, folder)
     assert outcome.status == 1 and "cannot write it" in outcome.err
-    assert Path("file").read_text() == "kept"
+    assert Path("file").read_text() == "kept" and Path("loop").is_symlink()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["report", "--target=generic", "-o", "m.relay"],
+        ["report", "--target=generic", "-o", "link"],
+        ["eval", "--inputs", "in.npz", "--outputs", "./in.npz"],
+        ["run", "--target=generic", "--outputs", "m.relay"],
+    ],
+)
+def test_an_output_never_replaces_an_input(command, tmp_path, arguments):
+    Path("m.relay").write_text(MODEL, encoding="utf-8")
+    Path("link").symlink_to("m.relay")
+    np.savez("in.npz", x=np.int8([1, 2]))
+    before = snapshot(tmp_path)
+    outcome = command(*arguments, "m.relay")
+    assert outcome.status == 1 and "would destroy an input" in outcome.err
+    assert snapshot(tmp_path) == before
+
+
+def test_an_output_keeps_its_link_and_its_permissions(command):
+    Path("m.relay").write_text(MODEL, encoding="utf-8")
+    Path("private.npz").touch(0o600)
+    Path("link.npz").symlink_to("private.npz")
+    assert command("eval", "m.relay", "--outputs", "link.npz").status == 0
+    assert "out_0" in np.load("private.npz") and Path("link.npz").is_symlink()
+    assert Path("private.npz").stat().st_mode & 0o777 == 0o600
+
+
+def test_unbuffered_printing_to_a_full_disk_fails(tmp_path):
+    with (tmp_path / "printed").open("wb") as printed:
+        ended = subprocess.run(
+            [sys.executable, "-Bu", "-m", "cgen", "print", DIGITS],
+            stdout=printed,
+            stderr=subprocess.PIPE,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        )
+    assert ended.returncode == 1 and ended.stderr.startswith(b"error: ")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_kill_between_two_files_leaves_the_earlier_output(tmp_path, monkeypatch, number):
+    update_folder(tmp_path, "model", {"a.c": "old", "b.c": "old"})
+    before, replace = snapshot(tmp_path), Path.replace
+
+    def replace_and_be_killed(draft, path):
+        monkeypatch.undo()
+        replace(draft, path)
+        assert signal.getsignal(number) != signal.SIG_DFL
+        signal.raise_signal(number)
+
+    monkeypatch.setattr(Path, "replace", replace_and_be_killed)
+    inherited = signal.signal(number, signal.SIG_DFL)
+    try:
+        with pytest.raises(SystemExit):
+            update_folder(tmp_path, "model", {"a.c": "new", "b.c": "new"})
+    finally:
+        signal.signal(number, inherited)
+    assert snapshot(tmp_path) == before
 
 
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
@@ -122,3 +188,22 @@ def test_parallel_writers_leave_every_model_whole(tmp_path):
         found = {path.name: path.read_text() for path in folder.glob("[!.]*")}
         assert found == models[0].files | models[1].files
         assert len(list(folder.glob(".*"))) == len(models)
+
+
+def test_parallel_writers_of_one_name_do_not_mix_their_files(tmp_path, monkeypatch):
+    replace = Path.replace
+    second = threading.Thread(
+        target=update_folder, args=(tmp_path, "model", {"a.c": "second", "b.c": "second"})
+    )
+
+    def replace_and_let_the_second_try(draft, path):
+        monkeypatch.undo()
+        replace(draft, path)
+        second.start()
+        second.join(0.2)
+
+    update_folder(tmp_path, "model", {"a.c": "earlier", "b.c": "earlier"})
+    monkeypatch.setattr(Path, "replace", replace_and_let_the_second_try)
+    update_folder(tmp_path, "model", {"a.c": "first", "b.c": "first"})
+    second.join()
+    assert [path.read_text() for path in tmp_path.glob("*.c")] == ["second", "second"]

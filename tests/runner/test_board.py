@@ -6,11 +6,13 @@ import select
 import threading
 import tty
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
 from cgen._base.errors import Error
 from cgen._runner import RunOptions, run
+from cgen._runner.protocol import Client
 from tests.runner.models import COUNTING, assert_counted, samples, toy
 from tests.support.boards import booted, build_firmware
 
@@ -94,6 +96,12 @@ def test_a_board_runs_the_model_and_is_reset_for_each_run(board):
         assert len(result.cycles) == 3
         assert all(result.cycles)
         assert result.instructions == ()
+
+
+def test_a_board_without_a_counter_gives_no_cycles(board, monkeypatch):
+    measure = Client.run
+    monkeypatch.setattr(Client, "run", lambda *arguments: replace(measure(*arguments), count=0))
+    assert run(MODEL, samples(1, SIZE), RunOptions(port=board, time_limit=20)).cycles == ()
 
 
 def test_dropped_and_corrupted_bytes_change_nothing(board):
