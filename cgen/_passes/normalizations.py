@@ -8,9 +8,21 @@ from typing import Any
 import numpy as np
 
 from cgen._ops import nn, tensor
-from cgen._passes.building import along_axis, build, call_of, dtype_of, rank_of, shape_of
+from cgen._passes.building import (
+    along_axis,
+    altered,
+    build,
+    call_of,
+    dtype_of,
+    operator_of,
+    rank_of,
+    shape_of,
+)
 from cgen._passes.rewriting import Graph, rule
 from cgen._relay.expr import Call, Constant, Expr, TupleGetItem
+
+# The rounding error, in deviations, that spelling a batch norm as a scale and a shift may add.
+_LARGEST_ERROR = 1e-5
 
 
 def _number(value: float, like: Expr) -> Constant:
@@ -27,12 +39,32 @@ def drop_dropout(item: TupleGetItem, _: None, graph: Graph) -> Expr | None:
     return call.args[0] if call and item.index == 0 else None
 
 
+def _batch_norm(item: TupleGetItem) -> Call | None:
+    return call_of(item.tuple_value, nn.BatchNorm) if item.index == 0 else None
+
+
+@rule(TupleGetItem)
+def center_before_batch_norm(item: TupleGetItem, _: None, graph: Graph) -> Expr | None:
+    """A mean of many deviations is subtracted first: scaled, the data would lose its digits."""
+    call = _batch_norm(item)
+    if call is None:
+        return None
+    op, (data, gamma, beta, mean, variance) = operator_of(call), call.args
+    deviations = graph.value(build(tensor.Divide(), mean, _deviation(variance, op.epsilon)))
+    most = _LARGEST_ERROR / np.finfo(dtype_of(data)).eps
+    if graph.number(mean) == 0 or (deviations is not None and (abs(deviations) < most).all()):
+        return None
+    centered = build(tensor.Subtract(), data, along_axis(mean, op.axis, rank_of(data)))
+    zeros = np.zeros(shape_of(mean), dtype_of(mean))
+    return TupleGetItem(altered(call, centered, gamma, beta, zeros), 0, item.span)
+
+
 @rule(TupleGetItem, any_shape=True)
 def expand_batch_norm(item: TupleGetItem, _: None, graph: Graph) -> Expr | None:
-    call = item.tuple_value
-    if not (isinstance(call, Call) and isinstance(call.operator, nn.BatchNorm)) or item.index:
+    call = _batch_norm(item)
+    if call is None:
         return None
-    op, (data, gamma, beta, mean, variance) = call.operator, call.args
+    op, (data, gamma, beta, mean, variance) = operator_of(call), call.args
     scale = build(tensor.Divide(), _number(1, data), _deviation(variance, op.epsilon))
     if op.scale:
         scale = build(tensor.Multiply(), scale, gamma)
@@ -91,9 +123,11 @@ def expand_l2_normalize(call: Call, op: nn.L2Normalize, graph: Graph) -> Expr | 
 
 
 # These leave no statistics to compute at run time. The others are faster as one operator.
-STORED_STATISTICS = (drop_dropout, expand_batch_norm)
+STORED_STATISTICS = (drop_dropout, center_before_batch_norm, expand_batch_norm)
+# As TVM spells them.
 RULES = (
-    *STORED_STATISTICS,
+    drop_dropout,
+    expand_batch_norm,
     expand_layer_norm,
     expand_instance_norm,
     expand_group_norm,

@@ -2,7 +2,7 @@
 
 Backwards, a scale after a layer multiplies its filters. Forwards, a scale before it multiplies the
 weights of each input channel. Both pass through sums, and through a ReLU if they are positive.
-Results change by rounding only.
+Results change by rounding only, so a fold that could overflow or cancel many digits is not made.
 """
 
 from __future__ import annotations
@@ -33,6 +33,11 @@ _LAYERS = (nn.Conv2D, nn.Conv3D, nn.Conv2DTranspose, nn.Dense)
 _SUMS = (tensor.Add, tensor.Subtract)
 # How many operators a scale may pass on its way to a layer.
 _REACH = 6
+# Weights are multiplied by less than this, and biases divided by more than its inverse.
+_LARGEST_SCALE = np.float64(2**40)
+# A folded shift may add terms of this total size to a sum. The data cancels them, but not their
+# rounding errors, which in float32 then stay near 1e-5.
+_LARGEST_SHIFTED_SUM = 128.0
 
 
 class _Scale(NamedTuple):
@@ -40,7 +45,7 @@ class _Scale(NamedTuple):
 
     vector: Expr
     axis: int
-    is_positive: bool
+    least: float
 
     def applied(self, operand: Expr, axis: int, rank: int, divide: bool = False) -> Call:
         action = tensor.Divide() if divide else tensor.Multiply()
@@ -53,14 +58,14 @@ def _scale_of(product: Call, axis: int, graph: Graph) -> tuple[Expr, _Scale] | N
         if graph.stored_bytes(data) is not None or data.checked_type != product.checked_type:
             continue
         values = graph.value(factor) if _lies_along(factor, axis, product) else None
-        if values is None or not np.isfinite(values).all():
+        if values is None or not (abs(values) < _LARGEST_SCALE).all():
             continue
         ones = tuple(at for at, size in enumerate(values.shape) if size == 1)
         if values.size == 1:
             factor = Constant(np.full(shape_of(product)[axis], values.item(), values.dtype))
         elif ones:
             factor = build(tensor.Squeeze(axis=ones), factor)
-        return data, _Scale(factor, axis, bool((values > 0).all()))
+        return data, _Scale(factor, axis, float(values.min()))
     return None
 
 
@@ -111,7 +116,7 @@ class _Folder:
                 return None
             data, weights = call.args
             return altered(call, data, scale.applied(weights, axes[1], rank_of(weights)))
-        if isinstance(call.operator, nn.Relu) and not scale.is_positive:
+        if isinstance(call.operator, nn.Relu) and scale.least <= 0:
             return None
         taken = [
             self.scaled(arg, scale, reach - 1) if arg.checked_type == call.checked_type else None
@@ -129,9 +134,11 @@ class _Folder:
         if data.checked_type != call.checked_type:
             return None
         found = self.unscaled(data, axis, reach - 1)
-        if not (found and found[1].is_positive and all(_lies_along(b, axis, call) for b in biases)):
+        if not found or not all(_lies_along(bias, axis, call) for bias in biases):
             return None
         data, scale = found
+        if scale.least < 1 / _LARGEST_SCALE:
+            return None
         shifts = (scale.applied(bias, axis, rank_of(call), divide=True) for bias in biases)
         return altered(call, data, *shifts), scale
 
@@ -212,11 +219,14 @@ def shift_before_layer(call: Call, op: Any, graph: Graph) -> Expr | None:
     if not (isinstance(shift, Constant) and _lies_along(shift, axes[0], total)):
         return None
     patch = _patch_shape(call, op)
-    if patch is None or shape_of(data) != shape_of(total) or not np.isfinite(shift.array).all():
+    if patch is None or shape_of(data) != shape_of(total):
         return None
-    bias = altered(call, np.broadcast_to(shift.array, patch), weights)
-    values = graph.value(bias)
-    return None if values is None else build(tensor.Add(), altered(call, data), values)
+    shifts = np.broadcast_to(shift.array, patch)
+    terms = graph.value(altered(call, abs(shifts), build(tensor.Abs(), weights)))
+    if terms is None or not (terms <= _LARGEST_SHIFTED_SUM).all():
+        return None
+    bias = graph.value(altered(call, shifts, weights))
+    return None if bias is None else build(tensor.Add(), altered(call, data), bias)
 
 
 def _patch_shape(layer: Call, op: Any) -> list[int] | None:

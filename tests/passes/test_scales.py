@@ -1,8 +1,12 @@
 """Batch norms and constant scales and shifts move into the weights and the bias."""
 
+import numpy as np
 import pytest
 
-from tests.support.rewrites import rewritten
+from cgen._passes.dataflow import evaluate_dataflow
+from cgen._passes.pipeline import optimize
+from cgen._target import find_target
+from tests.support.rewrites import parsed, rewritten
 
 MAIN = "def @main(%x: f32[1, 6, 6, 4], %w: f32[4, 4, 3, 3], %a: f32[4], %b: f32[4], %p: f32[4])"
 CONV = 'nn.conv2d({}, %w, data_layout="NHWC")'
@@ -33,3 +37,30 @@ def test_weights_that_are_inputs_are_not_scaled():
         "def @main(%x: f32[1, 8], %x1: f32[5, 8], %a: f32[5]) { nn.dense(%x, %x1, units=5) * %a }"
     )
     assert rewritten(text) == "nn.dense multiply"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "nn.dense((%x - %mean) * 0.3f, %w, units=8)",
+        "nn.batch_norm(%x, %a, %a, %mean, %p).0",
+        "nn.dense(nn.batch_norm(%x, %a, %a, %mean, %p).0, %w, units=8)",
+    ],
+)
+def test_a_large_mean_is_subtracted_before_the_data_is_scaled(body):
+    head = "def @main(%x: f32[1, 16], %w: f32[8, 16], %a: f32[16], %mean: f32[16], %p: f32[16])"
+    module = parsed(f"{head} {{ {body} }}", mean=101325)
+    pressures = np.random.default_rng(0).normal(101325, 3, (1, 16)).astype("float32")
+    functions = module["main"], optimize(module["main"], find_target("generic"))
+    expected, actual = (evaluate_dataflow(function, [pressures]) for function in functions)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_a_batch_norm_with_a_dead_channel_still_folds():
+    text = f"{MAIN} {{ {NORM.format(CONV.format('%x'))} }}"
+    assert rewritten(text, p=[0, 1, 1, 1], a=1) == "nn.conv2d add"
+
+
+def test_a_bias_is_not_divided_by_a_vanishing_scale():
+    text = f"{MAIN} {{ {PADDED.format('nn.relu(%x * %p + %b)')} }}"
+    assert rewritten(text, p=[1, 1e-40, 1, 1], b=0.5) == "multiply add nn.relu nn.conv2d"
