@@ -7,6 +7,7 @@ from dataclasses import replace
 from cgen._layers.program import Layer, Program, Statement, map_statements, statements
 from cgen._layers.splitting import split_layer
 from cgen._layers.staging import stage
+from cgen._passes.constants import ConstantTally
 from cgen._passes.pipeline import optimize
 from cgen._relay.module import IRModule
 from cgen._relay.sizes import check_node_size
@@ -16,8 +17,12 @@ from cgen._target import Target
 
 
 def lower(module: IRModule, target: Target) -> Program:
+    constants = ConstantTally()
+
     def optimized_layers(stretch: Layer) -> list[Statement]:
-        return split_layer(replace(stretch, function=optimize(stretch.function, target)))
+        function = optimize(stretch.function, target)
+        constants.add_constants(function.body)
+        return split_layer(replace(stretch, function=function))
 
     program = stage(module)
     _check_sizes(program)
@@ -25,7 +30,8 @@ def lower(module: IRModule, target: Target) -> Program:
 
 
 def _check_sizes(program: Program) -> None:
-    layers = (each for each in statements(program.body) if isinstance(each, Layer))
-    for node in (node for layer in layers for node in post_order(layer.function.body)):
+    bodies = [each.function.body for each in statements(program.body) if isinstance(each, Layer)]
+    for node in (node for body in bodies for node in post_order(body)):
         if isinstance(node.known_type, TensorType):
             check_node_size(node)
+    ConstantTally().add_weights(bodies)

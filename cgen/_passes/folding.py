@@ -29,7 +29,7 @@ def _folded(call: Expr, graph: Graph) -> Expr | None:
     def node(value: Any) -> Expr:
         if isinstance(value, tuple):
             return Tuple(map(node, value))
-        return Constant(np.array(value, order="C"), call.span)
+        return Constant(np.asarray(value, order="C"), call.span)
 
     value = graph.value(call)
     return None if value is None else node(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cgen._passes import algebra, folding, normalizations, scales, upsampling, weights, windows
 from cgen._passes.channels import prune_channels
+from cgen._passes.constants import ConstantTally
 from cgen._passes.integers import averages, elementwise, epilogues, products, signs
 from cgen._passes.integers.tables import tabulate
 from cgen._passes.layouts import channels_last, sinking
@@ -33,7 +34,10 @@ _FINISHING = (*_CLEANING, algebra.transpose_as_reshape)
 def optimize(function: Function, target: Target) -> Function:
     """Both functions are typed, have the same parameters' types, and hold only dataflow."""
     body = share_common(apply_rules(share_common(function.body), _LOWERING))
+    # Each sweep may evaluate more than the limit, so the next must not begin.
+    ConstantTally().add_constants(body)
     body = apply_rules(tabulate(body), (*_LOWERING, *scales.FORWARD))
+    ConstantTally().add_constants(body)
     for sweep in upsampling.SWEEPS:
         body = apply_rules(body, [sweep])
     body = tabulate(apply_rules(body, (*signs.RULES, products.split_wide_weights)))
