@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cgen._base.dtypes import Array
+from cgen._passes.building import size_of
 from cgen._relay.expr import Call, Constant, Expr, Function, Tuple, TupleGetItem
 from cgen._relay.operator import Operator
 from cgen._relay.traversal import post_order
@@ -19,7 +20,6 @@ _DATA_MOVERS = frozenset(
         "contrib_reverse_reshape",
         "copy",
         "expand_dims",
-        "layout_transform",
         "nn.batch_flatten",
         "reshape",
         "split",
@@ -80,6 +80,14 @@ def evaluate_dataflow(function: Function, arguments: Sequence[Array]) -> list[Ar
 
 
 def moves_data_only(function: Function) -> bool:
-    return not any(isinstance(node, Constant) for node in post_order(function.body)) and all(
-        operator.op_name in _DATA_MOVERS for _, operator in operator_calls(function.body)
-    )
+    """Whether each element of the result is an element of a parameter, in a fixed place."""
+    return all(map(_moves_data, post_order(function.body)))
+
+
+def _moves_data(node: Expr) -> bool:
+    if not isinstance(node, Call) or node.operator is None:
+        return not isinstance(node, Constant)
+    if node.operator.op_name == "layout_transform":
+        # It fills up a last block with zeros, which come from no input.
+        return size_of(node) == size_of(node.args[0])
+    return node.operator.op_name in _DATA_MOVERS

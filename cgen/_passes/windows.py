@@ -25,6 +25,7 @@ from cgen._passes.building import (
     rank_of,
     reshaped,
     shape_of,
+    size_of,
     transposed,
     varies_only_along,
 )
@@ -43,7 +44,7 @@ class _Padded(NamedTuple):
 def _padded(node: Expr, graph: Graph, views: int = 2) -> _Padded | None:
     """The node as a constant padding of something, seen through a change of layout."""
     match node:
-        case Call(operator=nn.Pad(pad_mode="constant") as op):
+        case Call(operator=nn.Pad(pad_mode="constant") as op) if size_of(node.args[0]):
             value = graph.value(node.args[1])
             if value is not None:
                 return _Padded(node.args[0], op.pad_width, cast_array(value, dtype_of(node)).item())
@@ -59,8 +60,9 @@ def _padded(node: Expr, graph: Graph, views: int = 2) -> _Padded | None:
 
 
 def _with_unit_axis(inner: _Padded, old: tuple[int, ...], new: tuple[int, ...]) -> _Padded | None:
+    shape = shape_of(inner.source)
     for axis in range(1, len(new) - 1):
-        if new == (*old[:axis], 1, *old[axis:]) and 0 not in (shape := shape_of(inner.source)):
+        if new == (*old[:axis], 1, *old[axis:]):
             source = reshaped(inner.source, (*shape[:axis], 1, *shape[axis:]))
             widths = (*inner.widths[:axis], _NO_PADDING, *inner.widths[axis:])
             return _Padded(source, widths, inner.value)

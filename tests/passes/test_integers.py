@@ -93,6 +93,13 @@ def test_a_factor_out_of_range_is_refused_at_its_place():
         optimized(parsed(text))
 
 
+def test_a_shift_out_of_range_is_refused_at_its_place():
+    text = """def @main(%x: u8[1, 4], %w: i8[3, 4], %b: i32[3], %p: i32[3], %s: i32[3]) {
+        integer.dense(%x, %w, %b, %p, %s, a_min=-128, a_max=127, out_dtype="int8") }"""
+    with pytest.raises(Error, match=r":2:.*a shift must lie"):
+        optimized(parsed(text, s=2000))
+
+
 def test_a_function_of_two_tensors_is_no_table():
     text = """def @main(%x: i8[16], %x1: i8[16]) {
         cast(cast(%x, dtype="float32") * cast(%x1, dtype="float32") * 0.001f, dtype="int8") }"""

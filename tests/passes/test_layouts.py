@@ -57,6 +57,13 @@ def test_padding_folds_into_a_maximum_only_if_it_never_wins(source, value, expec
     assert rewritten(text) == expected
 
 
+def test_padding_of_nothing_stays():
+    text = """def @main(%x: f32[1, 0, 4, 2]) {
+        %0 = nn.pad(nn.relu(%x), 0f, pad_width=[[0, 0], [1, 1], [0, 0], [0, 0]]);
+        nn.max_pool2d(%0, pool_size=[2, 2], layout="NHWC") }"""
+    assert rewritten(text) == "nn.relu nn.pad nn.max_pool2d"
+
+
 def test_batch_blocks_become_dilation():
     text = """def @main(%x: f32[1, 7, 8, 3], %w: f32[4, 3, 3, 3], %b: f32[4]) {
         %0 = nn.space_to_batch_nd(%x, block_shape=[2, 2], paddings=[[2, 3], [2, 2]]);

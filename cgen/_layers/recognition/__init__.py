@@ -14,9 +14,14 @@ from cgen._layers.forms import Form
 from cgen._layers.recognition import elementwise, pools
 from cgen._layers.recognition.convolutions import float_convolution, integer_convolution
 from cgen._layers.recognition.parts import Found, Match
-from cgen._ops import integer
+from cgen._ops import integer, nn, tensor
+from cgen._ops.integer.output import Requantized
 from cgen._passes.algebra import CLAMPS, clamp_bounds
+from cgen._passes.building import operator_of
 from cgen._relay.expr import Call, Expr
+
+# Any int32 addend can become a layer's zero point. Kernels count on one that cannot wrap a sum.
+_FARTHEST_ZERO_POINT = 1 << 16
 
 _ONE_CALL: dict[Any, Callable[[Call, Any], Found]] = {
     integer.IntegerAdd: elementwise.binary,
@@ -40,8 +45,13 @@ class Recognized(NamedTuple):
 def recognize(root: Expr, is_private: Callable[[Expr], bool]) -> Recognized | None:
     """The layer that ends at `root`. `is_private` tells whether a node has only one user."""
     match = Match(root, is_private)
-    found = _layer_at(root, match)
+    found = None if _has_far_zero_point(root) else _layer_at(root, match)
     return None if found is None else Recognized(*found, tuple(match.nodes))
+
+
+def _has_far_zero_point(node: Expr) -> bool:
+    op = operator_of(node)
+    return isinstance(op, Requantized) and abs(op.output_zero_point) > _FARTHEST_ZERO_POINT
 
 
 def _layer_at(root: Expr, match: Match) -> Found:
@@ -52,6 +62,8 @@ def _layer_at(root: Expr, match: Match) -> Found:
     node, low, high = root, -math.inf, math.inf
     if call := match.take(root, *CLAMPS):
         node, (low, high) = call.args[0], clamp_bounds(call)
-    if call := match.take(node, *pools.POOLS):
-        return pools.pool(call, call.operator, low, high)
+    if call := match.take(node, nn.MaxPool2D, nn.AvgPool2D):
+        return pools.sliding(call, call.operator, low, high)
+    if call := match.take(node, tensor.Max, tensor.Mean):
+        return pools.reduction(call, call.operator, low, high)
     return float_convolution(match, node, low, high)

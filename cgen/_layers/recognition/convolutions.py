@@ -13,8 +13,10 @@ from cgen._layers.forms import Image, Window
 from cgen._layers.recognition.parts import Found, Match, image_of, requantization_of, window_of
 from cgen._ops import nn, tensor
 from cgen._ops.nn.window import Window as Slides
-from cgen._passes.building import dtype_of, shape_of
+from cgen._passes.building import call_of, dtype_of, rank_of, shape_of
 from cgen._relay.expr import Call, Constant, Expr
+
+_FLATTENING = (tensor.Reshape, nn.BatchFlatten)
 
 
 def integer_convolution(match: Match, call: Call) -> Found:
@@ -36,7 +38,7 @@ def integer_convolution(match: Match, call: Call) -> Found:
 
 def float_convolution(match: Match, node: Expr, low: float, high: float) -> Found:
     bias: Array = np.zeros((), np.float32)
-    if added := match.take(node, nn.BiasAdd, tensor.Add):
+    if added := match.take(node, tensor.Add):
         node, addend = added.args
         if not isinstance(addend, Constant) or not _is_per_channel(added, addend.array):
             return None
@@ -85,31 +87,25 @@ def _geometry(
     """The operand, the batch, and a convolution's first fields. A dense layer has no slides."""
     operand = call.args[0]
     if slides is not None:
-        groups = shape_of(operand)[3] // max(weights.shape[3], 1)
+        groups = shape_of(operand)[3] // weights.shape[3]
         images = image_of(operand), image_of(call)
         return operand, shape_of(call)[0], (*images, window_of(slides), groups, weights)
     rows, (filters, depth) = math.prod(shape_of(call)[:-1]), weights.shape
     source = Image(rows, 1, depth, dtype_of(operand))
     # Over a flattened image, it is a convolution that covers the image.
-    if rows == 1 and isinstance(operand, Call) and len(_shape_before(operand)) == 4:
-        image = image_of(operand.args[0]) if _shape_before(operand)[0] == 1 else None
-        if image and match.take(operand, tensor.Reshape, nn.BatchFlatten):
-            operand, source = operand.args[0], image
-    size = (source.height // max(rows, 1), source.width)
+    size = (1, 1)
+    if rows == 1 and _flattens_one_image(operand) and (view := match.take(operand, *_FLATTENING)):
+        operand = view.args[0]
+        source = image_of(operand)
+        size = (source.height, source.width)
     weights = weights.reshape(filters, *size, source.channels)
     return operand, 1, (source, Image(rows, 1, filters, dtype_of(call)), Window(size), 1, weights)
 
 
-def _shape_before(call: Call) -> tuple[int, ...]:
-    return (
-        shape_of(call.args[0])
-        if isinstance(call.operator, tensor.Reshape | nn.BatchFlatten)
-        else ()
-    )
+def _flattens_one_image(node: Expr) -> bool:
+    view = call_of(node, *_FLATTENING)
+    return view is not None and rank_of(view.args[0]) == 4 and shape_of(view.args[0])[0] == 1
 
 
 def _is_per_channel(call: Call, addend: Array) -> bool:
-    shape = shape_of(call)
-    if isinstance(call.operator, nn.BiasAdd):
-        return call.operator.axis % len(shape) == len(shape) - 1
-    return shape == shape_of(call.args[0]) and math.prod(addend.shape[:-1]) == 1
+    return shape_of(call) == shape_of(call.args[0]) and math.prod(addend.shape[:-1]) == 1

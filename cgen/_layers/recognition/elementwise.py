@@ -38,11 +38,8 @@ def lookup(call: Call, _: Any) -> Found:
 
 
 def softmax(call: Call, op: Any) -> Found:
-    return (
-        forms.Softmax(stacked(call.args[0]), stacked(call), op.multiplier, op.shift),
-        call.args,
-        1,
-    )
+    form = forms.Softmax(stacked(call.args[0]), stacked(call), op.multiplier, op.shift)
+    return form, call.args, 1
 
 
 def matmul(call: Call, op: Any) -> Found:

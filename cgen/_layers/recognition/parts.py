@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from cgen._base.dtypes import integer_range
 from cgen._layers.forms import Form, Image, Requantization, Rescale, Window
 from cgen._ops.nn.window import Window as Slides
 from cgen._passes.building import call_of, dtype_of, shape_of
@@ -64,6 +63,5 @@ def rescale_of(op: Any, multiplier: Any, shift: Any) -> Rescale:
 
 
 def requantization_of(op: Any, multiplier: Any, shift: Any) -> Requantization:
-    lowest, highest = integer_range(op.out_dtype)
-    clamp = max(op.a_min, lowest), min(op.a_max, highest)
-    return Requantization(rescale_of(op, multiplier, shift), op.output_zero_point, *clamp)
+    rescale = rescale_of(op, multiplier, shift)
+    return Requantization(rescale, op.output_zero_point, op.a_min, op.a_max)

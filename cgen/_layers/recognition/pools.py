@@ -11,7 +11,9 @@ from cgen._layers import forms
 from cgen._layers.forms import Image, Window
 from cgen._layers.recognition.parts import Found, image_of, requantization_of, window_of
 from cgen._ops import nn, tensor
-from cgen._passes.building import dtype_of, shape_of
+from cgen._ops.nn.pooling import lowest
+from cgen._passes.algebra import nested_bounds
+from cgen._passes.building import always_meets_image, call_of, dtype_of, rank_of, shape_of
 from cgen._relay.expr import Call
 
 
@@ -43,33 +45,35 @@ def integer_average(call: Call, op: Any) -> Found:
     return form, call.args, shape_of(call)[0]
 
 
-def pool(call: Call, op: Any, low: float, high: float) -> Found:
-    dtype = dtype_of(call)
-    is_maximum = isinstance(op, nn.MaxPool2D | nn.GlobalMaxPool2D | tensor.Max)
-    if not (is_float(dtype) or (is_integer(dtype) and is_maximum)):
+def sliding(call: Call, op: Any, low: float, high: float) -> Found:
+    is_padded = any(op.padding) or op.ceil_mode
+    if op.layout != "NHWC" or (is_padded and getattr(op, "count_include_pad", False)):
         return None
-    if getattr(op, "layout", "NHWC") != "NHWC":
+    if not _windows_meet_image(call, op):
         return None
-    if isinstance(op, nn.MaxPool2D | nn.AvgPool2D):
-        padded = any(op.padding) or op.ceil_mode
-        if padded and (
-            getattr(op, "count_include_pad", False) or not _windows_meet_image(call, op)
-        ):
-            return None
-        batch, source, result = shape_of(call)[0], image_of(call.args[0]), image_of(call)
-        window = window_of(op.window)
-    else:
-        is_fold = isinstance(op, tensor.Max | tensor.Mean)
-        axes = op.reduced_axes(len(shape_of(call.args[0]))) if is_fold else (1, 2)
-        if (images := _whole_images(call, axes)) is None:
-            return None
-        batch, source, result = images
-        window = Window((source.height, source.width))
-    if is_integer(dtype):
-        lowest, highest = integer_range(dtype)
-        if low > highest or high < lowest:
-            return None
-        low, high = int(max(low, lowest)), int(min(high, highest))
+    if isinstance(op, nn.MaxPool2D):
+        # Its maximum starts from the lowest finite number, so it never gives minus infinity.
+        low, high = nested_bounds((lowest(dtype_of(call)), math.inf), (low, high))
+    images = image_of(call.args[0]), image_of(call)
+    return _pool(call, shape_of(call)[0], *images, window_of(op.window), low, high)
+
+
+def reduction(call: Call, op: Any, low: float, high: float) -> Found:
+    images = _whole_images(call, op.reduced_axes(rank_of(call.args[0])))
+    if images is None:
+        return None
+    batch, source, result = images
+    return _pool(call, batch, source, result, Window((source.height, source.width)), low, high)
+
+
+def _pool(
+    call: Call, batch: int, source: Image, result: Image, window: Window, low: float, high: float
+) -> Found:
+    dtype, is_maximum = dtype_of(call), call_of(call, nn.MaxPool2D, tensor.Max) is not None
+    if is_integer(dtype) and is_maximum:
+        low, high = nested_bounds(integer_range(dtype), (low, high))
+    elif not is_float(dtype):
+        return None
     if is_maximum:
         return forms.MaxPool(source, result, window, low, high), call.args, batch
     return forms.AveragePool(source, result, window, "nearest", low, high), call.args, batch
@@ -78,18 +82,8 @@ def pool(call: Call, op: Any, low: float, high: float) -> Found:
 def _windows_meet_image(call: Call, op: Any) -> bool:
     """No window lies wholly in the padding."""
     sizes = zip(op.window, shape_of(call.args[0])[1:3], shape_of(call)[1:3])
-    return all(
+    return always_meets_image(op.window) or all(
         any(0 <= slide.position(output, tap) < size for tap in range(slide.taps))
         for slide, size, outputs in sizes
         for output in range(outputs)
     )
-
-
-POOLS = (
-    nn.MaxPool2D,
-    nn.AvgPool2D,
-    nn.GlobalMaxPool2D,
-    nn.GlobalAvgPool2D,
-    tensor.Max,
-    tensor.Mean,
-)

@@ -134,7 +134,6 @@ def _filtered(call: Call, source: Range, *arrays: Array) -> Range:
 
 
 def _stored(op: Any, sums: Range, multiplier: Any, shift: Any) -> Range:
-    op.require_factor(multiplier, shift)
     largest = abs(np.array(sums, np.float64)).max(0) * 2.0 ** np.maximum(shift, 0)
     is_ordered = largest + abs(op.output_zero_point) < _NO_WRAP
     scaled = rescale(np.array(sums), multiplier, shift, op.rounding) + op.output_zero_point

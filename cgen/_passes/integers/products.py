@@ -104,6 +104,14 @@ def lower_batch_matmul(call: Call, op: Any, graph: Graph) -> Expr | None:
     return build(product, first, transposed(call.args[1], axes))
 
 
+@rule(*WEIGHTED, any_shape=True)
+def check_factors(call: Call, op: Any, graph: Graph) -> None:
+    """They are arguments, which the type rule cannot see. All later steps rely on their range."""
+    multipliers, shifts = map(graph.value, call.args[3:])
+    if multipliers is not None and shifts is not None:
+        op.require_factor(multipliers, shifts)
+
+
 @rule(*WEIGHTED)
 def narrow_operand(call: Call, op: Any, graph: Graph) -> Expr | None:
     """For cores without 8-bit products, TVM widens the data and subtracts its zero point first."""
@@ -132,4 +140,4 @@ def split_wide_weights(call: Call, op: Any, graph: Graph) -> Expr | None:
     return altered(call, repeated, np.concatenate(parts, -1).astype(np.int8))
 
 
-RULES = (lower_convolution, lower_dense, lower_batch_matmul, narrow_operand)
+RULES = (lower_convolution, lower_dense, lower_batch_matmul, check_factors, narrow_operand)
