@@ -36,7 +36,7 @@ class Bounds:
 
     def fit(self, bits: Array | int) -> Array:
         """For each channel, whether a signed integer of this many bits holds every value."""
-        limit = np.int64(1) << np.maximum(np.asarray(bits) - 1, 0)
+        limit = np.int64(1) << np.maximum(bits, 0) >> 1
         return np.asarray((self.low >= -limit) & (self.high < limit))
 
     def merged(self) -> Bounds:
@@ -73,6 +73,12 @@ def accumulator_bounds(conv: IntegerConv) -> Bounds:
         return bounds
     fit = bounds.fit(32)
     return Bounds(np.where(fit, bounds.low, _INT32_LOW), np.where(fit, bounds.high, _INT32_HIGH))
+
+
+def scaled_bound(rescale: Rescale, largest: Array | int) -> int:
+    """What no rescaled magnitude passes. The margin covers every rounding, also a multiplier's."""
+    multiplier = rescale.multiplier + (1 << 16) * (rescale.rounding == "wide")
+    return int(np.max(largest * (multiplier * 2.0 ** (rescale.shift - 31)))) + 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,6 +82,7 @@ def test_nothing_is_offered_past_its_bound():
     left = requantization(1234567890, 2, "double").rescale
     assert exact_scaling(left, uniform_bounds(0, 2**28 - 1))
     assert not exact_scaling(left, uniform_bounds(0, 2**28))
+    assert not exact_scaling(requantization(2**30, 31, "upward").rescale, uniform_bounds(-1, 0))
 
 
 @pytest.mark.parametrize(

@@ -194,3 +194,13 @@ def test_helium_saturates_longer_sums_where_the_clamp_hides_it():
     ]
     check(HELIUM, calls)
     assert not offered(helium.GENERATORS, long_sums(1501, shift=-16))
+
+
+@each_target
+def test_a_zero_point_is_not_saturated_where_that_would_show(target):
+    rng, generators = np.random.default_rng(7), GENERATORS[target]
+    nothing = {"weights": np.zeros((2, 4), "int8"), "relu": False, "multiplier": 2**31 - 1}
+    wraps = layers.dense(rng, (1, 4), 2, bias=2**31 - 10, shift=0, output_zero_point=99, **nothing)
+    assert not offered(generators, wraps)
+    far = layers.dense(rng, (1, 4), 2, bias=66_000, shift=-1, output_zero_point=-33_000, **nothing)
+    check(target, [far])

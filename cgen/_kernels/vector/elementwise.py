@@ -11,7 +11,7 @@ from cgen._base.dtypes import integer_range, item_bytes
 from cgen._base.numbers import round_up
 from cgen._kernels.elementwise import linear_add
 from cgen._kernels.kernel import Kernel, consecutive_rows
-from cgen._kernels.requantization import uniform_bounds
+from cgen._kernels.requantization import scaled_bound, uniform_bounds
 from cgen._kernels.vector.machine import Built, Combination, Pointer, VectorMachine
 from cgen._kernels.vector.scaling import (
     Epilogue,
@@ -85,9 +85,7 @@ def _sum(add: Add) -> _Formula | None:
             return None
         centring = steps_of([(Operation.ADD, -zero), (Operation.SHIFT_LEFT, add.left_shift)])
         operands.append(centring + steps_of(recipe))
-        factor = rescale.multiplier.item() * 2.0 ** (rescale.shift.item() - 31)
-        # The margin covers every rounding, also that of the multiplier to 15 bits.
-        largest_sum += int(largest * factor * 1.001) + 2
+        largest_sum += scaled_bound(rescale, largest)
     return _scaled(add, tuple(operands), "sub" if add.subtract else "add", largest_sum)
 
 

@@ -15,13 +15,20 @@ import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
 from cgen._kernels.elementwise import is_identity
-from cgen._kernels.requantization import Bounds, exact_scaling, linear_scaling, uniform_bounds
+from cgen._kernels.requantization import (
+    Bounds,
+    exact_scaling,
+    linear_scaling,
+    scaled_bound,
+    uniform_bounds,
+)
 from cgen._layers.forms import Requantization, Rescale
 
 STORED_TYPES = ("int8", "int16")
 
 # Up to here, a reciprocal of 31 bits divides every sum of 16-bit values exactly.
 _MAX_DIVISOR = 4096
+_MAX_BYTE_ZERO_POINT = (1 << 15) - (1 << 8)
 
 
 class Operation(Enum):
@@ -126,7 +133,7 @@ def scaling(output: Requantization, bounds: Bounds, dtype: str) -> Scaling | Non
         return None
     zero_point = output.zero_point
     recipe = rescale_recipe(output.rescale, bounds, rectified=output.low >= zero_point)
-    if recipe is None:
+    if recipe is None or not _may_saturate(output, bounds, dtype):
         line = linear_scaling(output, bounds)
         if line is None:
             return None
@@ -139,6 +146,18 @@ def scaling(output: Requantization, bounds: Bounds, dtype: str) -> Scaling | Non
         ]
     columns = tuple((op, np.asarray(values)) for op, values in recipe if _common(values) is None)
     return Scaling(Epilogue(steps_of(recipe), dtype, zero_point, output.low, output.high), columns)
+
+
+def _may_saturate(output: Requantization, bounds: Bounds, dtype: str) -> bool:
+    """An epilogue adds the zero point with saturation, to a byte's value in 16-bit lanes.
+
+    That is right if the clamp hides it, and if the true sum does not wrap.
+    """
+    distance, rescale = abs(output.zero_point), output.rescale
+    if dtype == "int8" and distance > _MAX_BYTE_ZERO_POINT:
+        return False
+    largest = scaled_bound(rescale, np.maximum(-bounds.low, bounds.high))
+    return distance == 0 or largest + distance < 1 << 31
 
 
 def saturated_bounds(output: Requantization, bounds: Bounds) -> Bounds | None:

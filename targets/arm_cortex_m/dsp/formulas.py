@@ -10,7 +10,7 @@ import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
 from cgen._kernels.elementwise import AddTables, add_tables, is_identity, linear_add
-from cgen._kernels.requantization import uniform_bounds
+from cgen._kernels.requantization import scaled_bound, uniform_bounds
 from cgen._layers.forms import Add, Multiply, Requantization
 
 from ..thumb import LOAD, Thumb
@@ -201,7 +201,7 @@ def _rescaled_sum(add: Add) -> tuple[Formula, Array] | None:
     ):
         ends = (np.array(integer_range(image.dtype)) - zero_point) << add.left_shift
         bounds, shift = uniform_bounds(*ends), rescale.shift.item()
-        largest += (int(abs(ends).max()) * rescale.multiplier.item() >> (31 - shift)) + 1
+        largest += scaled_bound(rescale, int(abs(ends).max()))
         if not bounds.fit(32 - max(shift, 0)).all():
             return None
         if rescale.multiplier.item() == 1 << 30 and add.left_shift + shift > 0:

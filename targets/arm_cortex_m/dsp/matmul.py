@@ -35,7 +35,8 @@ def matrix_products(form: Form) -> Iterator[Kernel]:
     corners = np.outer(first, second) * form.source.channels
     bounds = uniform_bounds(corners.min(), corners.max())
     scaling = best_scaling(form.output, bounds, form.result.dtype)
-    if scaling is None or form.result.pixel_bytes + 2 > MAX_OFFSET:
+    furthest_store = form.result.pixel_bytes + item_bytes(form.result.dtype)
+    if scaling is None or furthest_store > MAX_OFFSET:
         return
     halves = [(-zero & 0xFFFF) * 0x10001 for zero in form.input_zero_points]
     asm = Thumb("dsp")

@@ -150,7 +150,7 @@ def _add_products(products: Products, filters: int, first_weight: int) -> Thumb:
             asm.store_words(sums, "r3")
             asm(f"str r3, [sp, #{frame.OUT}]", "cmp r3, r2")
         asm("ldr r2, [r3]")
-        asm.add("r2", "r2", tile * tiles * products.input_bytes)
+        asm.add("r2", "r2", tile * tiles * products.input_bytes * products.weights.words)
         asm("str r2, [r3]")
     return asm
 

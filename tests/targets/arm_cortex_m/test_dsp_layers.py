@@ -94,6 +94,8 @@ def test_dense_layers_over_an_image(seed):
         return over((1, 2, width, 4), 2, weights=weights, shift=-17, relu=False)
 
     calls = [over((1, 5, 3, 4), 7), over((1, 3, 9, 20), 1, relu=False), heavy(129), heavy(130)]
+    halfwords = rng.integers(-255, 256, (5, 24)).astype("int16")
+    calls.append(over((1, 3, 2, 4), 5, weights=halfwords, shift=-11, relu=False))
     assert "dsp dense_rows" in check(calls, seed)
 
 
@@ -102,3 +104,10 @@ def test_matrix_products(seed):
     rng = np.random.default_rng(seed)
     sizes = [(2, 5, 3, 8), (1, 4, 6, 76), (3, 1, 1, 5), (1, 3, 5, 19)]
     check([layers.batch_matmul(rng, (b, m, k), (b, n, k)) for b, m, n, k in sizes], seed)
+
+
+@pytest.mark.parametrize(("columns", "taken"), [(1022, True), (1023, False)])
+def test_a_matrix_product_is_taken_while_its_stores_are_in_reach(columns, taken):
+    whole = {"out_dtype": "int32", "a_min": -(2**31), "a_max": 2**31 - 1}
+    call = layers.batch_matmul(np.random.default_rng(0), (1, 2, 4), (1, columns, 4), **whole)
+    assert bool(offered(GENERATORS, call)) == taken
