@@ -11,10 +11,11 @@ from typing import NamedTuple
 from cgen._base.numbers import round_up
 from cgen._layers.program import Tensor
 from cgen._planner.goal import Goal
-from cgen._planner.packing import Lifetime, Overlap, Packer, extent, most_live_bytes
+from cgen._planner.packing import Lifetime, Overlap, extent, most_live_bytes
 from cgen._planner.plan import ARENA, STATE, Address, Plan, Step
 from cgen._planner.schedule import Schedule
 from cgen._planner.stage import Memory, Stage
+from cgen._planner.sweeping import packer_for
 
 _Overlaps = dict[tuple[Lifetime, Lifetime], Overlap]
 
@@ -94,7 +95,7 @@ class Layout:
     def _pack_workspace(self, stage: Stage, schedule: Schedule) -> _Workspace:
         start = stage.scratch_offsets[-1]
         rows = stage.inner_rows(schedule)
-        packer = Packer(list(rows.values()), self._memory.alignment)
+        packer = packer_for(list(rows.values()), self._memory.alignment)
         offsets = packer.pack(most_live_bytes(rows.values()), _ROW_BISECTIONS)
         tables = {}
         for member in stage.members:
@@ -145,7 +146,7 @@ class Layout:
         sizes = {}
         for name, room in itertools.zip_longest(names, rooms):
             left = [block for block in heat if block not in addresses]
-            packer = Packer(left, alignment, overlaps)
+            packer = packer_for(left, alignment, overlaps)
             offsets = packer.pack(0 if addresses else lower_bound)
             if room is not None and extent(offsets) > room:
                 offsets = packer.first_fit(sorted(left, key=heat.__getitem__, reverse=True), room)

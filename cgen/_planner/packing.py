@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from cgen._base.numbers import round_up
 
+UNBOUNDED = 1 << 62
+
 _BISECTIONS = 6
 # How many placements a search for one size may take back.
 _BACKTRACKS = 600
@@ -88,7 +90,7 @@ class Packer:
             best, hopeless = (found, hopeless) if found else (best, size)
         return best
 
-    def first_fit(self, order: Iterable[Lifetime], size: int = 1 << 62) -> Offsets:
+    def first_fit(self, order: Iterable[Lifetime], size: int = UNBOUNDED) -> Offsets:
         """Put each block as low as it goes. One that finds no room within `size` is left out."""
         offsets: Offsets = {}
         for block in order:
