@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -102,6 +102,10 @@ class Binding:
     @cached_property
     def stack_bytes(self) -> int:
         return 4 * self.pointers + max(map(_stack_bytes, self.kernel.routines))
+
+
+# Lists the ways in which a layer can be computed.
+Kernels = Callable[[Layer], Sequence[Binding]]
 
 
 def _with_callees(routines: Sequence[Routine]) -> Iterator[Routine]:

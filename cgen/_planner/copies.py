@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cgen._layers.program import Assign, Layer, Program, Statement, Tensor, map_statements
-from cgen._planner.binding import Binding
+from cgen._planner.binding import Binding, Kernels
 from cgen._planner.overlap import Crossing
 from cgen._planner.timeline import Homes, Timeline, runs
 
@@ -46,9 +45,7 @@ def _single_copies(assign: Assign) -> list[Statement]:
     return copies
 
 
-def remove_copies(
-    program: Program, homes: Homes, kernels: Mapping[Layer, Sequence[Binding]], external_io: bool
-) -> Program:
+def remove_copies(program: Program, homes: Homes, kernels: Kernels, external_io: bool) -> Program:
     """Give a copy's two tensors one address, wherever that loses no value that is still needed."""
     merger = _Merger(program, homes, kernels, external_io)
     dropped = {
@@ -62,17 +59,13 @@ def remove_copies(
 
 
 class _Merger:
-    def __init__(
-        self,
-        program: Program,
-        homes: Homes,
-        kernels: Mapping[Layer, Sequence[Binding]],
-        external_io: bool,
-    ) -> None:
+    def __init__(self, program: Program, homes: Homes, kernels: Kernels, external_io: bool) -> None:
         self._homes = homes
         self._kernels = kernels
         self._timeline = Timeline(program, homes)
-        self._layers = {self._timeline.time[layer]: layer for layer in kernels}
+        self._layers = {
+            time: layer for layer, time in self._timeline.time.items() if isinstance(layer, Layer)
+        }
         self._outside = {*program.state, *(program.inputs + program.outputs) * external_io}
 
     def take(self, copy: Assign, run_start: Statement) -> bool:
@@ -98,7 +91,7 @@ class _Merger:
         born, uses = self._timeline.first[source], self._timeline.touches[target]
         meanwhile = set(uses[bisect.bisect_left(uses, born) : bisect.bisect_left(uses, now)])
         if meanwhile == {born} and born in self._layers:
-            ways = self._kernels[self._layers[born]]
+            ways = self._kernels(self._layers[born])
             return all(self._works_in_place(way, target, source) for way in ways)
         return not meanwhile
 

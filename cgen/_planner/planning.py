@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 from cgen._base import limits
 from cgen._base.dtypes import item_bytes
 from cgen._base.errors import Error
 from cgen._layers.program import Layer, Program, statements, writes
-from cgen._planner.binding import Binding
+from cgen._planner.binding import Binding, Kernels
 from cgen._planner.checker import check_plan
 from cgen._planner.copies import own_outputs, remove_copies, sequence_copies
 from cgen._planner.goal import Goal
 from cgen._planner.layout import Layout
 from cgen._planner.ordering import order_layers
+from cgen._planner.packing import Lifetime, most_live_bytes
 from cgen._planner.plan import Plan
-from cgen._planner.search import Choice, Search
+from cgen._planner.search import LONGEST_CHAIN, Choice, Search
 from cgen._planner.stage import Memory, Stage
+from cgen._planner.timeline import Homes, Timeline
 from cgen._planner.views import remove_views
 
 # What counts as nearly free. By default 1% more time must buy 20% of the RAM or 10% of the flash.
@@ -31,16 +34,16 @@ _FLASH_WEIGHTS = (FLASH_WEIGHT, 0.3, 1.0, 3.0, 10.0, 100.0, 1e6)
 _FINALISTS = 4
 
 
-def make_plan(program: Program, goal: Goal, kernels: Callable[[Layer], Sequence[Binding]]) -> Plan:
-    """`kernels` lists the ways in which a layer can be computed."""
+def make_plan(program: Program, goal: Goal, kernels: Kernels) -> Plan:
     program = sequence_copies(own_outputs(program, goal.external_io))
     alignment = _widest_element(program)
     program, homes = remove_views(program, alignment, goal.external_io)
+    kernels = cache(kernels)
+    program = order_layers(remove_copies(program, homes, kernels, goal.external_io), homes)
+    # Making kernels takes most of the time, so what is plainly too large is refused before that.
+    _require_within(_least_ram(program, homes), limits.RAM_BYTES, "RAM")
     layers = (layer for layer in statements(program.body) if isinstance(layer, Layer))
     candidates = {layer: kernels(layer) for layer in layers}
-    program = order_layers(remove_copies(program, homes, candidates, goal.external_io), homes)
-    ordered = (layer for layer in statements(program.body) if isinstance(layer, Layer))
-    candidates = {layer: candidates[layer] for layer in ordered}
     scratch = [each.kernel.scratch_alignment for found in candidates.values() for each in found]
     ports = program.inputs + program.outputs if goal.external_io else ()
     memory = Memory(program, homes, max([alignment, *scratch]), outside={*program.state, *ports})
@@ -51,10 +54,23 @@ def make_plan(program: Program, goal: Goal, kernels: Callable[[Layer], Sequence[
     return plan
 
 
+def _least_ram(program: Program, homes: Homes) -> int:
+    """No plan can shrink the tensors that were made longer ago than a chain lasts."""
+    timeline = Timeline(program, homes)
+    return most_live_bytes(
+        Lifetime(root.name, root.nbytes, first + LONGEST_CHAIN, timeline.last[root])
+        for root, first in timeline.first.items()
+        if root.constant is None and first + LONGEST_CHAIN <= timeline.last[root]
+    )
+
+
 def _require_within(size: int, limit: int, what: str) -> None:
     if size > limit:
-        cause = f"the model needs {size:,} bytes of {what}, above the limit of {limit >> 20} MiB"
-        raise Error(cause, remedy="Use a smaller input or model.")
+        raise Error(
+            f"the model needs at least {size:,} bytes of {what}, "
+            f"above the limit of {limit >> 20} MiB",
+            remedy="Use a smaller input or model.",
+        )
 
 
 def _widest_element(program: Program) -> int:
@@ -144,10 +160,12 @@ class _Planner:
         return min(filter(None, (goal.ram, pools if goal.pools else None)), default=None)
 
     def _fits_ram(self, plan: Plan) -> bool:
-        in_pools = all(
-            used <= size for used, (_, size) in zip(plan.pools.values(), self._goal.pools)
-        )
-        return in_pools and plan.ram <= (self._goal.ram or math.inf)
+        return not self._overfull_pools(plan) and plan.ram <= (self._goal.ram or math.inf)
+
+    def _overfull_pools(self, plan: Plan) -> list[tuple[str, int, int]]:
+        """The name of each, its size, and what the plan puts in it."""
+        filled = zip(self._goal.pools, plan.pools.values())
+        return [(name, size, used) for (name, size), used in filled if used > size]
 
     def _too_much_ram(self, plan: Plan) -> Error:
         stages = next(stages for stages, made in self._plans.items() if made is plan)
@@ -157,7 +175,7 @@ class _Planner:
         if self._goal.ram is not None and plan.ram > self._goal.ram:
             cause = f"the model needs at least {plan.ram} bytes of RAM, not {self._goal.ram}"
             return Error(cause, remedy=f"Use --ram {plan.ram}, {where}")
-        (name, size), used = self._goal.pools[-1], list(plan.pools.values())[-1]
+        name, size, used = self._overfull_pools(plan)[0]
         cause = f"the model needs at least {used} bytes in the pool {name}, not {size}"
         return Error(cause, remedy=f"Use --pool {name}={used}, {where}")
 

@@ -18,7 +18,7 @@ from cgen._planner.binding import Binding
 from cgen._planner.stage import Memory, Stage, can_follow
 from cgen._planner.timeline import runs
 
-_LONGEST_CHAIN = 32
+LONGEST_CHAIN = 32
 # A chain is tried with kernels chosen at each of these rates of its cycles against its memory.
 _THRIFT = (0.02, 0.15, 1.0, 50.0)
 _CHAIN_TABLE_BYTES_PER_CALL = 3
@@ -116,7 +116,7 @@ class Search:
             options: list[list[tuple[Stage, float]]] = [[] for _ in run]
             for start, layer in enumerate(run):
                 alone = [(binding,) for binding in self._candidates[layer]]
-                chains = self._chains(run[start : start + _LONGEST_CHAIN], expense)
+                chains = self._chains(run[start : start + LONGEST_CHAIN], expense)
                 for members in dict.fromkeys([*alone, *chains]):
                     calls = sum(member.kernel.calls for member in members) * (len(members) > 1)
                     tables = flash_price * calls * _CHAIN_TABLE_BYTES_PER_CALL

@@ -100,6 +100,18 @@ def test_the_totals_are_limited(monkeypatch, limit):
         cgen.compile(cgen.relay.sum(cgen.relay.sort(cgen.relay.nn.dense(x, weights))))
 
 
+def test_many_large_tensors_are_refused_before_any_kernel_is_made(monkeypatch):
+    monkeypatch.delattr("cgen._planner.binding.framings")
+    chain = [cgen.relay.var("x", shape=(4000, 4000))]
+    for _ in range(60):
+        chain.append(cgen.relay.nn.softmax(chain[-1]))
+    result = chain[-1]
+    for earlier in reversed(chain):
+        result = cgen.relay.nn.softmax(result + earlier)
+    with pytest.raises(cgen.Error, match="RAM, above the limit"):
+        cgen.compile(result)
+
+
 ROW = "Tensor[(1000,), float32]"
 ENDLESS = {
     "still running after": f"def @f(%x: {ROW}) -> {ROW} {{ @f(%x + 1f) }}",

@@ -116,6 +116,12 @@ def test_pools_that_are_too_small_are_refused(rng):
         cgen.compile(_hourglass(rng), "cortex-m4", pools={"dtcm": "1k", "sram": "2k"})
 
 
+def test_the_first_pool_is_blamed_if_it_cannot_hold_external_buffers():
+    negated = cgen.relay.negative(layers.operand((4,)))
+    with pytest.raises(cgen.Error, match="at least 12 bytes in the pool fast, not 8"):
+        cgen.compile(negated, pools={"fast": 8, "slow": "1k"}, io="external")
+
+
 @pytest.mark.parametrize("io", ["arena", "external"])
 def test_outputs_may_be_inputs_constants_or_repeated(rng, io):
     x = layers.operand((1, 4, 4, 4))
