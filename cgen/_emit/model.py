@@ -100,6 +100,7 @@ def _port(plan: Plan, side: str, index: int, port: Port, tensor: Tensor) -> dict
     address = plan.address(tensor)
     if tensor in plan.port_offsets:
         address = Address(ARENA, plan.port_offsets[tensor])
+    block = f"context->{address.region}"
     return {
         **vars(port),
         "side": side,
@@ -108,7 +109,7 @@ def _port(plan: Plan, side: str, index: int, port: Port, tensor: Tensor) -> dict
         "elements": int(np.prod(port.shape)),
         "c_type": ("const " if side == "output" else "") + c_type(port.dtype),
         "scale": port.scale and np.format_float_scientific(np.float32(port.scale)) + "f",
-        "pointer": f"(void *)((char *)context->{address.region} + {address.offset})",
+        "pointer": f"(void *)((char *){block} + {address.offset})" if address.offset else block,
     }
 
 
