@@ -23,6 +23,8 @@ TYPE_PARTS = 10_000
 # What a compiled model or the interpreter holds at once.
 RAM_BYTES = 512 << 20
 CONSTANT_BYTES = 256 << 20
+# The arrays that an importer reads, unpacks, copies and works out, in all.
+IMPORTED_BYTES = 512 << 20
 # Of a table that an operator works out for itself, such as the positions that a resize reads.
 TABLE_ENTRIES = 4_000_000
 
@@ -32,6 +34,8 @@ PRODUCTS = 1 << 36
 # For one sample, unless `--time-limit` says otherwise.
 TARGET_SECONDS = 120.0
 INTERPRETER_SECONDS = 30.0
+# Of calls and branches that the interpreter has begun and not finished.
+CALL_DEPTH = 500_000
 
 # Past these nothing is refused, but work is left to run time, or to generic loops.
 EVALUATED_BYTES = 512 << 20

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from cgen._base.dtypes import Array, is_float
 from cgen._base.errors import Error
-from cgen._interpreter.operators import fits, type_of
+from cgen._interpreter.operators import type_of
 from cgen._interpreter.values import (
     Closure,
     ConstructorValue,
@@ -63,17 +66,23 @@ def checked_arguments(module: IRModule, function: Function, args: Sequence[Any])
 
 def _convert(given: Any, type_: Type) -> Value:
     """Python's own numbers and lists have no data type, so they take the parameter's."""
-    is_plain = type(given) in (bool, int, float, list, tuple)
-    if is_plain and isinstance(type_, TensorType):
-        array = np.asarray(given)
-        if array.dtype.kind in "biuf":
-            converted = array.astype(type_.dtype)
-            if converted.dtype.kind == "f" or np.array_equal(converted, array):
-                return TensorValue(converted)
+    if type(given) in (bool, int, float, list, tuple) and isinstance(type_, TensorType):
+        return TensorValue(_exact_array(given, type_))
     is_tuple = isinstance(given, list | tuple) and isinstance(type_, TupleType)
     if is_tuple and len(given) == len(type_.parts()):
         return TupleValue(*map(_convert, given, type_.parts()))
     return to_value(given)
+
+
+def _exact_array(numbers: Any, type_: TensorType) -> Array:
+    """Only floating point may round them."""
+    with suppress(ValueError), np.errstate(all="ignore"):
+        given = np.asarray(numbers)
+        if given.dtype.kind in "biuf":
+            converted = given.astype(type_.dtype)
+            if is_float(type_.dtype) or converted.tolist() == given.tolist():
+                return converted
+    raise Error(f"expected {type_}, but got {reprlib.repr(numbers)}")
 
 
 def _check(module: IRModule, root: Value, root_type: Type) -> None:
@@ -91,8 +100,9 @@ def _typed_fields(module: IRModule, value: Value, type_: Type) -> list[tuple[Val
     match value, type_:
         case (_, TypeVar()) | (Closure(), FuncType()):
             return []
-        case TensorValue() as tensor, TensorType() as wanted if fits(tensor, wanted):
-            return []
+        case TensorValue(shape=shape, dtype=dtype), TensorType() as wanted:
+            if wanted.admits(shape, dtype):
+                return []
         case TupleValue(fields=fields), TupleType(fields=types) if len(fields) == len(types):
             return list(zip(fields, types))
         case RefValue(value=content), RefType(value=content_type):

@@ -12,8 +12,9 @@ from cgen._interpreter.machine import Machine
 from cgen._interpreter.values import TensorValue, TupleValue, Value, arrays_in
 from cgen._relay.inference import infer_types
 from cgen._relay.module import IRModule
-from cgen._relay.signature import check_interface, initial_state
-from cgen._relay.types import TupleType, Type, tensor_leaves
+from cgen._relay.ndarray import dtype_name
+from cgen._relay.signature import check_interface, check_results, initial_state
+from cgen._relay.types import TensorType, TupleType, Type, tensor_leaves
 
 
 def run_model(
@@ -37,6 +38,7 @@ def run_model(
         arrays = iter([*sample, *state])
         args = checked_arguments(module, main, [gather(type_, arrays) for type_ in types])
         results = [array.copy() for array in arrays_in(machine.call("main", args, seconds))]
+        check_results(main, [TensorType(array.shape, dtype_name(array)) for array in results])
         split = len(results) - len(state)
         outputs.append(results[:split])
         state = results[split:]

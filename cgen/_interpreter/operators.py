@@ -1,4 +1,4 @@
-"""Runs one call of an operator through its numpy reference, and holds it to its type rule."""
+"""Runs calls of operators through their numpy references, and holds them to their type rules."""
 
 from __future__ import annotations
 
@@ -9,36 +9,63 @@ import numpy as np
 
 from cgen._base import limits
 from cgen._base.errors import Error
+from cgen._interpreter.memory import Memory
 from cgen._interpreter.values import TensorValue, TupleValue, Value
-from cgen._relay.expr import Call, error_at
+from cgen._relay.expr import Call, Var, error_at
 from cgen._relay.inference.operators import result_type
 from cgen._relay.sizes import check_size, products
-from cgen._relay.types import (
-    TensorType,
-    TupleType,
-    Type,
-    has_open_dimension,
-    is_open,
-)
+from cgen._relay.types import TensorType, TupleType, Type, has_open_dimension
 
 
-def run_operator(call: Call, args: Sequence[Value]) -> Value:
+class OperatorRunner:
+    def __init__(self) -> None:
+        self._memory = Memory()
+        # For each call, the shapes of the arguments that it last had, and its result's type then.
+        self._checked: dict[Call, tuple[Any, Type]] = {}
+
+    def run(self, call: Call, args: Sequence[Value]) -> Value:
+        assert call.operator is not None
+        operands = [_unwrap(arg) for arg in args]
+        shapes = [_shape(operand) for operand in operands]
+        try:
+            checked = self._checked.get(call)
+            if checked is None or checked[0] != shapes:
+                checked = self._checked[call] = shapes, _affordable_result(call, args)
+            return self._wrap(call.operator.reference(*operands), checked[1], call)
+        except Error as error:
+            raise error_at(call, error.cause, error.remedy) from None
+
+    def _wrap(self, result: Any, type_: Type, call: Call) -> Value:
+        if isinstance(type_, TupleType):
+            pairs = zip(result, type_.fields, strict=True)
+            return TupleValue(*(self._wrap(field, wanted, call) for field, wanted in pairs))
+        value = self._memory.hold(np.asarray(result))
+        assert isinstance(type_, TensorType) and type_.admits(value.shape, value.dtype), (
+            f"the reference of {call.op} gave a {type_of(value)} instead of a {type_}"
+        )
+        return value
+
+
+def _affordable_result(call: Call, args: Sequence[Value]) -> Type:
+    """The type of the result for these arguments. Raises `Error` if it would cost too much."""
     assert call.operator is not None
-    try:
-        expected = call.checked_type
+    types = [type_of(arg) for arg in args]
+    if not all(map(_is_exactly, types, (arg.checked_type for arg in call.args))):
         # Where dimensions were open, the type rule has yet to see the real ones.
-        if not all(_has_shape(value, arg.checked_type) for value, arg in zip(args, call.args)):
-            expected = result_type(call.operator, [type_of(arg) for arg in args])
-        check_size(expected)
-        if products(call) > limits.PRODUCTS:
-            raise Error(
-                f"interpreting it takes more than the limit of {limits.PRODUCTS:,} products",
-                remedy="Use a smaller input or window.",
-            )
-        result = call.operator.reference(*map(_unwrap, args))
-    except Error as error:
-        raise error_at(call, error.cause, error.remedy) from None
-    return _wrap(result, expected, call.operator.op_name)
+        result = result_type(call.operator, types)
+        call = Call(call.op, [Var("", type_) for type_ in types], call.operator)
+        call.known_type = result
+    check_size(call.checked_type)
+    if products(call) > limits.PRODUCTS:
+        raise Error(
+            f"interpreting it takes more than the limit of {limits.PRODUCTS:,} products",
+            remedy="Use a smaller input or window.",
+        )
+    return call.checked_type
+
+
+def _is_exactly(actual: Type, declared: Type) -> bool:
+    return not has_open_dimension(declared) and actual == declared
 
 
 def type_of(value: Value) -> Type:
@@ -50,19 +77,6 @@ def type_of(value: Value) -> Type:
     return TensorType(value.shape, value.dtype)
 
 
-def fits(value: TensorValue, type_: TensorType) -> bool:
-    """An open dimension takes any size."""
-    if value.array.dtype != type_.dtype or value.array.ndim != type_.rank:
-        return False
-    return all(is_open(wanted) or size == wanted for size, wanted in zip(value.shape, type_.shape))
-
-
-def _has_shape(value: Value, type_: Type) -> bool:
-    if isinstance(value, TensorValue) and isinstance(type_, TensorType):
-        return not has_open_dimension(type_) and value.array.shape == type_.shape
-    return isinstance(value, TupleValue) and all(map(_has_shape, value.fields, type_.parts()))
-
-
 def _unwrap(value: Value) -> Any:
     if isinstance(value, TupleValue):
         return tuple(map(_unwrap, value.fields))
@@ -70,12 +84,5 @@ def _unwrap(value: Value) -> Any:
     return value.array
 
 
-def _wrap(result: Any, type_: Type, op_name: str) -> Value:
-    if isinstance(type_, TupleType):
-        pairs = zip(result, type_.fields, strict=True)
-        return TupleValue(*(_wrap(field, wanted, op_name) for field, wanted in pairs))
-    value = TensorValue(np.asarray(result))
-    assert isinstance(type_, TensorType) and fits(value, type_), (
-        f"the reference of {op_name} gave a {type_of(value)} instead of a {type_}"
-    )
-    return value
+def _shape(operand: Any) -> Any:
+    return list(map(_shape, operand)) if isinstance(operand, tuple) else operand.shape

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._relay.diagnostics import DiagnosticError, Position
-from cgen._relay.ndarray import NDArray, dtype_name
+from cgen._relay.ndarray import NDArray, dtype_name, native_array
 from cgen._relay.node import Node
 from cgen._relay.operator import OPERATORS, Operator, find_operator
 from cgen._relay.types import TensorType, TupleType, Type, TypeVar
@@ -103,7 +102,7 @@ class Expr(Node):
 
 class Constant(Expr):
     def __init__(self, data: Any, span: Span | None = None) -> None:
-        self.array: Array = np.asarray(data)
+        self.array = native_array(data)
         self.span = span
         self.known_type = TensorType(self.array.shape, dtype_name(self.array))
 

@@ -17,6 +17,12 @@ def dtype_name(array: Array) -> str:
     return _NAMES.get(array.dtype) or array.dtype.name
 
 
+def native_array(data: Any) -> Array:
+    """The data as an array in the host's byte order, which is all that a data type's name means."""
+    array = np.asarray(data)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
 @dataclass(frozen=True, repr=False)
 class Device:
     """The host's processor, which is the only device."""
@@ -34,7 +40,7 @@ class NDArray:
     device = Device()
 
     def __init__(self, data: Any) -> None:
-        self.array: Array = np.asarray(data)
+        self.array = native_array(data)
 
     @property
     def shape(self) -> Shape:

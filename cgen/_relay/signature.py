@@ -106,6 +106,17 @@ def check_interface(main: Function) -> None:
         raise error_at(main, cause)
 
 
+def check_results(main: Function, results: Sequence[TensorType]) -> None:
+    """Hold the tensors that `main` gave to its type, which an open dimension can have hidden."""
+    for declared, actual in zip(tensor_leaves(main.body.checked_type), results, strict=True):
+        if not declared.admits(actual.shape, actual.dtype):
+            raise error_at(
+                main,
+                f"a result is a {actual}, but the annotations make it a {declared}",
+                "Correct the annotation that fixes the size of an open dimension.",
+            )
+
+
 def _listed(main: Function, name: str, kind: type, default: Sequence[Any]) -> Sequence[Any]:
     items = main.attrs.get(name, default)
     if not isinstance(items, list | tuple) or not all(isinstance(item, kind) for item in items):

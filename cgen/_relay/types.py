@@ -94,6 +94,12 @@ class TensorType(Type):
     def nbytes(self) -> int:
         return math.prod(self.concrete_shape) * item_bytes(self.dtype)
 
+    def admits(self, shape: Shape, dtype: str) -> bool:
+        """Whether such a tensor has this type. An open dimension takes any size."""
+        if dtype != self.dtype or len(shape) != len(self.shape):
+            return False
+        return all(is_open(ours) or ours == size for ours, size in zip(self.shape, shape))
+
 
 def _dimension(given: Any) -> Any:
     if type(given) is int:

@@ -5,7 +5,8 @@ import pytest
 
 import cgen
 from cgen import relay
-from cgen._interpreter import machine, run_model
+from cgen._base import limits
+from cgen._interpreter import run_model
 from cgen.relay.backend.interpreter import ConstructorValue, RefValue
 
 
@@ -46,7 +47,7 @@ def test_recursion_uses_no_python_stack():
 
 
 def test_only_tail_calls_run_in_constant_space(monkeypatch):
-    monkeypatch.setattr(machine, "_DEEPEST_STACK", 5)
+    monkeypatch.setattr(limits, "CALL_DEPTH", 5)
     assert plain(main_of(COUNT.format("@main(%m)"))(100)) == 0
     with pytest.raises(cgen.Error, match="nested more than 5"):
         main_of(COUNT.format("@main(%m) + 1"))(100)
@@ -91,6 +92,19 @@ def test_wrong_arguments(args, keywords, cause):
         function(*args, **keywords)
 
 
+@pytest.mark.parametrize("given", [2**32 + 5, [2**32], 2**80, 0.5, float("nan"), [1, [2]]])
+def test_python_numbers_are_not_wrapped_or_rounded_to_integers(given):
+    with pytest.raises(cgen.Error, match="argument a: expected int32"):
+        main_of("def @main(%a: int32) { %a }")(given)
+
+
+@pytest.mark.parametrize("kind", ["debug", "aot"])
+def test_arrays_may_have_either_byte_order(kind):
+    x, values = relay.var("x", shape=(2,)), np.array([1, 2], ">f4")
+    function = relay.Function([x], x + relay.const(values))
+    assert plain(relay.create_executor(kind).evaluate(function)(values)) == [2, 4]
+
+
 def test_unannotated_variables_take_the_types_of_their_values():
     x = relay.var("x")
     executor = relay.create_executor()
@@ -118,6 +132,35 @@ def test_open_dimensions_are_checked_when_they_are_known():
     assert plain(function([1, 2], [3])) == [4, 5]
     with pytest.raises(cgen.Error, match=r":2:4: add: .* do not broadcast"):
         function([1, 2], [1, 2, 3])
+
+
+def test_result_that_contradicts_an_annotation_is_refused():
+    module = relay.parse("def @main(%x: Tensor[(?), int8]) { let %y: Tensor[(3), int8] = %x; -%y }")
+    with pytest.raises(cgen.Error, match=r"a result is a Tensor\[\(2\)"):
+        run_model(module, [[np.ones(2, "int8")]])
+
+
+def test_products_are_limited_where_dimensions_were_open(monkeypatch):
+    monkeypatch.setattr(limits, "PRODUCTS", 100)
+    square = main_of("def @main(%x: Tensor[(?, ?), float32]) { nn.dense(%x, %x, units=None) }")
+    assert square(np.ones((2, 2), "float32")).shape == (2, 2)
+    with pytest.raises(cgen.Error, match="products"):
+        square(np.ones((9, 9), "float32"))
+
+
+def test_memory_counts_what_a_loop_keeps_and_not_what_it_drops(monkeypatch):
+    monkeypatch.setattr(limits, "RAM_BYTES", 16_000)
+    text = """
+    type Rows { Row(Tensor[(1000), int32], Rows), End }
+    def @loop(%n: int32, %rows: Rows) -> int32 {
+      let %row = full(%n, shape=[1000], dtype="int32");
+      let %first = fn () { take(%row, 0) };
+      if (%first() == 0) { 0 } else { @loop(%n - 1, Row(%row, TAIL)) }
+    }
+    def @main() { @loop(6, End) }"""
+    with pytest.raises(cgen.Error, match="holds more than the limit"):
+        main_of(text.replace("TAIL", "%rows"))()
+    assert plain(main_of(text.replace("TAIL", "End"))()) == 0
 
 
 @pytest.mark.parametrize(
