@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
 
-from cgen._kernels.kernel import Cost, Routine
+from cgen._kernels.kernel import ENTRY_PARAMETERS, Cost, Routine
+
+
+class Built(NamedTuple):
+    routine: Routine
+    cost: Cost  # of one call
+
+
+def spelled(value: int) -> str:
+    """A 32-bit operand as a reader would write it: a small number with its sign, or else bits."""
+    signed = (value + (1 << 31)) % (1 << 32) - (1 << 31)
+    return str(signed) if abs(signed) < 1 << 16 else f"{value & 0xFFFFFFFF:#x}"
 
 
 class Assembly:
@@ -55,8 +68,8 @@ class Assembly:
         yield
         self._times = outer
 
-    def routine(self, name: str, summary: str, parameters: Sequence[str]) -> Routine:
-        return Routine(
+    def built(self, name: str, summary: str, parameters: Sequence[str] = ENTRY_PARAMETERS) -> Built:
+        routine = Routine(
             name,
             summary,
             tuple(parameters),
@@ -65,3 +78,43 @@ class Assembly:
             feature=self.feature,
             stack_bytes=self.stack_bytes,
         )
+        return Built(routine, self.cost)
+
+
+class CountingAssembly(Assembly, ABC):
+    """For instruction sets whose loops count down in a register or on the stack."""
+
+    @contextmanager
+    def loop(self, times: int, counter: str) -> Iterator[None]:
+        """Runs the body `times` times, at least once. A single pass leaves `counter` alone."""
+        assert times >= 1
+        if times == 1:
+            yield
+            return
+        self.constant(counter, times)
+        with self._counting_down(times, counter):
+            yield
+
+    @contextmanager
+    def stack_loop(self, times: int, slot: int, temporary: str) -> Iterator[None]:
+        """Like `loop`, counting `slot` bytes above `sp`. The body may use `temporary` too."""
+        with self.loop(times, temporary):
+            if times > 1:
+                self.store_word(temporary, "sp", slot)
+            yield
+            if times > 1:
+                self.load_word(temporary, "sp", slot)
+
+    @abstractmethod
+    def _counting_down(self, times: int, counter: str) -> AbstractContextManager[None]:
+        """Lowers the counter after the body, and repeats both until it is 0."""
+
+    @abstractmethod
+    def constant(self, register: str, value: int) -> None:
+        """Sets a register to any 32 bits."""
+
+    @abstractmethod
+    def load_word(self, register: str, base: str, offset: int = 0) -> None: ...
+
+    @abstractmethod
+    def store_word(self, register: str, base: str, offset: int) -> None: ...

@@ -10,7 +10,21 @@ from itertools import groupby
 
 from cgen._base.numbers import ceil_div
 from cgen._kernels.kernel import window_rows
-from cgen._layers.forms import Image, Window
+from cgen._layers.forms import AveragePool, Convolution, Image, MaxPool, Window
+
+Windowed = Convolution | MaxPool | AveragePool
+
+
+def covers_image(form: Windowed) -> bool:
+    """Whether the only window is the whole image."""
+    whole = Window((form.source.height, form.source.width), form.window.strides)
+    return form.window == whole and form.result.height == form.result.width == 1
+
+
+def reads_padding_rows(form: Windowed) -> bool:
+    """A call cannot tell such a row from one of the image, so it cannot count an average's taps."""
+    rows = window_rows(form.source, form.window, 1)
+    return any(len(rows.touched(y)) < form.window.size[0] for y in (0, form.result.height - 1))
 
 
 def source_column(window: Window, x: int, tap: int = 0) -> int:

@@ -9,22 +9,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
-from cgen._layers.forms import IntegerConv, Requantization, Rescale
+from cgen._layers.forms import Binary, GlobalSum, IntegerConv, MatMul, Requantization, Rescale
 
 _INT32_LOW, _INT32_HIGH = integer_range("int32")
 _WORD = 1 << 32
+_HUGE = 1 << 62
 # With more output levels than this, comparing two scalings step by step would take too long.
 _MAX_LEVELS = 256
 # The offset grows by up to half of any adjustment, and must stay small.
 _MAX_CENTRING = 1 << 22
 # Each channel has a row of all the levels, so a few at a time keep the arrays small.
 _CHANNELS_AT_ONCE = 32
-# Leaves room for an adjustment.
-_SATURATED = (1 << 31) - (1 << 24)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,11 @@ class Bounds:
 
     def moved(self, amount: Array) -> Bounds:
         return Bounds(self.low + amount, self.high + amount)
+
+    def wrapped(self) -> Bounds:
+        """Of the values' low 32 bits."""
+        fit = self.fit(32)
+        return Bounds(np.where(fit, self.low, _INT32_LOW), np.where(fit, self.high, _INT32_HIGH))
 
 
 def uniform_bounds(low: int, high: int) -> Bounds:
@@ -69,16 +74,36 @@ def accumulator_bounds(conv: IntegerConv) -> Bounds:
         conv.bias + positive * least + negative * most,
         conv.bias + positive * most + negative * least,
     )
-    if conv.output.rescale.rounding == "wide":
-        return bounds
-    fit = bounds.fit(32)
-    return Bounds(np.where(fit, bounds.low, _INT32_LOW), np.where(fit, bounds.high, _INT32_HIGH))
+    return bounds if conv.output.rescale.rounding == "wide" else bounds.wrapped()
+
+
+def product_bounds(form: Binary | MatMul, terms: int = 1) -> Bounds:
+    """Of a sum of so many products of the two operands, each less its zero point."""
+    ends = (
+        [limit - zero_point for limit in integer_range(image.dtype)]
+        for image, zero_point in zip((form.source, form.other), form.input_zero_points)
+    )
+    # Two int32 operands can pass 64 bits, and any bound past 32 serves as well.
+    corners = [max(-_HUGE, min(a * b * terms, _HUGE)) for a, b in product(*ends)]
+    return uniform_bounds(min(corners), max(corners))
+
+
+def global_sum_bounds(form: GlobalSum) -> Bounds:
+    pixels = form.source.height * form.source.width
+    low, high = (limit - form.input_zero_point for limit in integer_range(form.source.dtype))
+    return uniform_bounds(low * pixels, high * pixels)
+
+
+def used_multiplier(rescale: Rescale) -> Array:
+    """The "wide" rounding keeps only the upper 15 bits."""
+    if rescale.rounding != "wide":
+        return rescale.multiplier
+    return np.asarray(np.minimum((rescale.multiplier + (1 << 15)) >> 16, (1 << 15) - 1) << 16)
 
 
 def scaled_bound(rescale: Rescale, largest: Array | int) -> int:
-    """What no rescaled magnitude passes. The margin covers every rounding, also a multiplier's."""
-    multiplier = rescale.multiplier + (1 << 16) * (rescale.rounding == "wide")
-    return int(np.max(largest * (multiplier * 2.0 ** (rescale.shift - 31)))) + 2
+    """What no value of this magnitude passes once it is rescaled, however that rounds."""
+    return int(np.max(largest * (used_multiplier(rescale) * 2.0 ** (rescale.shift - 31)))) + 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +126,7 @@ class Exact:
 
 def exact_scaling(rescale: Rescale, bounds: Bounds) -> Exact | None:
     """Serves every rounding. None if `x << left` may not fit 32 bits."""
-    multiplier, shift, _ = np.broadcast_arrays(rescale.multiplier, rescale.shift, bounds.low)
-    if rescale.rounding == "wide":
-        multiplier = np.minimum((multiplier + (1 << 15)) >> 16, 32767) << 16
+    multiplier, shift, _ = np.broadcast_arrays(used_multiplier(rescale), rescale.shift, bounds.low)
     right = np.maximum(-shift, 0)
     # Without a right shift the product is doubled, so that the result starts in its high word.
     left = np.where((right > 0) | (multiplier == 0), 0, shift + 1)
@@ -117,20 +140,26 @@ def exact_scaling(rescale: Rescale, bounds: Bounds) -> Exact | None:
     return Exact(left, multiplier, offset, offset - (rescale.rounding == "tonearest"), high_shift)
 
 
-def saturated_bounds(output: Requantization, bounds: Bounds) -> Bounds | None:
+def saturated_bounds(output: Requantization, bounds: Bounds, room: int = 1 << 24) -> Bounds | None:
     """For sums of more than 32 bits: the bounds to prove a scaling for, if saturating a sum to
-    32 bits changes no result. Any scaling that fits them also serves what is saturated."""
-    inner = Bounds(*(np.clip(end, -_SATURATED, _SATURATED) for end in (bounds.low, bounds.high)))
+    32 bits changes no result. Any scaling that fits them also serves what is saturated.
+
+    They leave `room` for an adjustment, which must then be added before saturating.
+    """
+    ends = (
+        np.clip(end, _INT32_LOW + room, _INT32_HIGH - room) for end in (bounds.low, bounds.high)
+    )
+    inner = Bounds(*ends)
     exact = exact_scaling(output.rescale, inner)
     if exact is None or bounds.fit(32).all():
         return None
     first, last = _output_range(exact, output, inner)
-    clamped = ((inner.low == bounds.low) | (first == output.low)) & (
-        (inner.high == bounds.high) | (last == output.high)
-    )
+    low_is_safe = (inner.low <= bounds.low) | (first == output.low)
+    high_is_safe = (inner.high >= bounds.high) | (last == output.high)
     # A scaled sum wraps at 32 bits before it is clamped, and its product at 64.
     unwrapped = bounds.fit(np.minimum(32 + exact.shift, 48))
-    return inner if ((clamped & unwrapped) | (exact.multiplier == 0)).all() else None
+    is_safe = (low_is_safe & high_is_safe & unwrapped) | (exact.multiplier == 0)
+    return inner if is_safe.all() else None
 
 
 @dataclass(frozen=True, eq=False)

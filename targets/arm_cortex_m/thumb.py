@@ -10,16 +10,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cgen._base.numbers import round_up
-from cgen._kernels.assembly import Assembly
+from cgen._kernels.assembly import CountingAssembly, spelled
 from cgen._kernels.kernel import Cost
 
 # Every register that a routine may use, in the order in which a register list transfers them.
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 CALLEE_SAVED = REGISTERS[4:12]
 
-# The largest immediate offsets of a single load or store, and of LDRD or STRD.
+# The largest immediate offset of a single load or store.
 MAX_OFFSET = 4095
-MAX_PAIR_OFFSET = 1020
 
 # The instructions that move one element of each type.
 LOAD = {"int8": "ldrsb", "uint8": "ldrb", "int16": "ldrsh", "int32": "ldr"}
@@ -76,7 +75,13 @@ def _words_transferred(instruction: str) -> int:
     return words
 
 
-class Thumb(Assembly):
+def _is_narrow_operand(operand: str, reach: int) -> bool:
+    if operand.startswith("#"):
+        return operand[1:].isdigit() and int(operand[1:]) <= reach
+    return operand in _LOW or operand == "sp"
+
+
+class Thumb(CountingAssembly):
     """One routine for Armv7-M or later. `feature` is the most demanding one that it uses."""
 
     def __init__(self, feature: str = "thumb2") -> None:
@@ -102,12 +107,7 @@ class Thumb(Assembly):
             return 4
         words = (word.strip("[]{}!") for word in operands.split(", "))
         reach = 124 if mnemonic in ("ldr", "str") else 31
-        small = (
-            word in _LOW or word == "sp" or (word[1:].isdigit() and word[0] == "#"
-                                             and int(word[1:]) <= reach)
-            for word in words
-        )  # fmt: skip
-        return 2 if all(small) else 4
+        return 2 if all(_is_narrow_operand(word, reach) for word in words) else 4
 
     @contextmanager
     def function(self, local_bytes: int = 0, saved: Sequence[str] = CALLEE_SAVED) -> Iterator[None]:
@@ -126,14 +126,13 @@ class Thumb(Assembly):
     def constant(self, register: str, value: int) -> None:
         """Sets a register to any 32 bits, without a literal pool. Keeps the flags."""
         value &= 0xFFFFFFFF
-        if is_immediate(value):
-            self(f"mov {register}, #{value}")
-        elif is_immediate(~value):
-            self(f"mvn {register}, #{~value & 0xFFFFFFFF}")
+        if is_immediate(value) or is_immediate(~value):
+            # Assemblers turn this into MVN where only the complement fits.
+            self(f"mov {register}, #{spelled(value)}")
+        elif value >> 16:
+            self(f"movw {register}, #{value & 0xFFFF:#x}", f"movt {register}, #{value >> 16:#x}")
         else:
-            self(f"movw {register}, #{value & 0xFFFF}")
-            if value >> 16:
-                self(f"movt {register}, #{value >> 16}")
+            self(f"movw {register}, #{value}")
 
     def add(self, result: str, source: str, amount: int) -> None:
         """Adds any constant, without another register. Keeps the flags."""
@@ -154,12 +153,18 @@ class Thumb(Assembly):
             base = register
         self(f"{mnemonic} {register}, {address(base, near)}")
 
+    def load_word(self, register: str, base: str, offset: int = 0) -> None:
+        self(f"ldr {register}, {address(base, offset)}")
+
+    def store_word(self, register: str, base: str, offset: int) -> None:
+        self(f"str {register}, {address(base, offset)}")
+
     def advance_slot(self, slot: int, amount: int, temporary: str) -> None:
         """Adds a constant to the word at `[sp, #slot]`."""
         if amount:
-            self(f"ldr {temporary}, {address('sp', slot)}")
+            self.load_word(temporary, "sp", slot)
             self.add(temporary, temporary, amount)
-            self(f"str {temporary}, {address('sp', slot)}")
+            self.store_word(temporary, "sp", slot)
 
     def load_words(self, registers: Sequence[str], pointer: str) -> None:
         """Loads consecutive words into ascending registers, and moves the pointer past them."""
@@ -187,26 +192,7 @@ class Thumb(Assembly):
         self.cost += _TAKEN_BRANCH * ((times - 1) * self._times)
 
     @contextmanager
-    def loop(self, times: int, counter: str) -> Iterator[None]:
-        """Runs the body `times` times, at least once. A single pass leaves `counter` alone."""
-        assert times >= 1
-        if times == 1:
-            yield
-            return
-        self.constant(counter, times)
+    def _counting_down(self, times: int, counter: str) -> Iterator[None]:
         with self.repeat(times):
             yield
             self(f"subs {counter}, {counter}, #1")
-
-    @contextmanager
-    def stack_loop(self, times: int, slot: int, temporary: str) -> Iterator[None]:
-        """Like `loop`, counting at `[sp, #slot]`. The body may use `temporary` for itself."""
-        assert times >= 1
-        if times == 1:
-            yield
-            return
-        self.constant(temporary, times)
-        with self.repeat(times):
-            self(f"str {temporary}, {address('sp', slot)}")
-            yield
-            self(f"ldr {temporary}, {address('sp', slot)}", f"subs {temporary}, {temporary}, #1")

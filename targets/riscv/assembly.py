@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from cgen._base.numbers import round_up
-from cgen._kernels.assembly import Assembly
+from cgen._kernels.assembly import CountingAssembly
 
 ARGUMENTS = tuple(f"a{number}" for number in range(8))
 CALLER_SAVED = (*ARGUMENTS, *(f"t{number}" for number in range(7)))
@@ -21,7 +21,7 @@ REGISTERS = (*CALLER_SAVED, *CALLEE_SAVED)
 _STACK_ALIGNMENT = 16
 # Half of a conditional branch's reach, which holds even if nothing is compressed.
 _NEAR_BYTES = 2000
-_OPPOSITES = {"bne": "beq", "bltu": "bgeu", "blt": "bge"}
+_OPPOSITES = {"bne": "beq", "blt": "bge"}
 _POPULAR = frozenset({"s0", "s1", *ARGUMENTS[:6]})
 
 
@@ -47,7 +47,7 @@ def _is_compressed(mnemonic: str, operands: list[str]) -> bool:
     return in_place and mnemonic in ("add", "slli")
 
 
-class RiscV(Assembly):
+class RiscV(CountingAssembly):
     """One routine for RV32. `feature` is the most demanding one that it uses."""
 
     def __init__(self, feature: str = "rv32im") -> None:
@@ -74,13 +74,12 @@ class RiscV(Assembly):
         self("ret")
 
     def constant(self, register: str, value: int) -> None:
-        """Sets a register to any 32 bits."""
         low = (value + 2048) % 4096 - 2048
         high = (value - low) >> 12 & 0xFFFFF
         if high == 0:
             self(f"li {register}, {low}")
         else:
-            self(f"lui {register}, {high}")
+            self(f"lui {register}, {high:#x}")
             self.add(register, register, low)
 
     def add(self, result: str, source: str, amount: int, temporary: str | None = None) -> None:
@@ -99,8 +98,14 @@ class RiscV(Assembly):
             self.constant(holder, amount)
             self(f"add {result}, {source}, {holder}")
 
+    def load_word(self, register: str, base: str, offset: int = 0) -> None:
+        self(f"lw {register}, {offset}({base})")
+
+    def store_word(self, register: str, base: str, offset: int) -> None:
+        self(f"sw {register}, {offset}({base})")
+
     def branch_back(self, branch: str, operands: str, label: int, distance: int) -> None:
-        """A `bne`, `blt` or `bltu` to a label about `distance` bytes above, however far that is."""
+        """A `bne` or `blt` to a label about `distance` bytes above, however far that is."""
         if distance < _NEAR_BYTES:
             self(f"{branch} {operands}, {label}b")
             return
@@ -118,13 +123,7 @@ class RiscV(Assembly):
             self.branch_back(branch, f"{first}, {second}", top, self.code_bytes - start)
 
     @contextmanager
-    def loop(self, times: int, counter: str) -> Iterator[None]:
-        """Runs the body `times` times, at least once. A single pass leaves `counter` alone."""
-        assert times >= 1
-        if times == 1:
-            yield
-            return
-        self.constant(counter, times)
+    def _counting_down(self, times: int, counter: str) -> Iterator[None]:
         with self.repeat(times, counter, "zero"):
             yield
             self.add(counter, counter, -1)

@@ -30,7 +30,7 @@ def clamped(value, bounds):
 
 def _activated(rng, sums, bounds):
     bias = Constant(rng.normal(size=sums.tensor_type.shape[-1]).astype("float32"))
-    return clamped(apply(nn.BiasAdd(axis=-1), sums, bias), bounds)
+    return clamped(apply(tensor.Add(), sums, bias), bounds)
 
 
 def conv2d(rng, source, filters, size=(1, 1), padding="same", bounds=RELU, hybrid=False, **fields):

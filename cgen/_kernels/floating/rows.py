@@ -9,15 +9,15 @@ from __future__ import annotations
 from functools import lru_cache
 
 from cgen._base.numbers import round_up
+from cgen._kernels.assembly import Built
 from cgen._kernels.floating.machine import FLOAT_BYTES, Cursor, Level, Machine
 from cgen._kernels.floating.products import Tile
 from cgen._kernels.floating.tiling import Shape, Tiling, filter_tiles
-from cgen._kernels.kernel import ENTRY_PARAMETERS, Cost, Routine
 from cgen._kernels.patches import Run, source_column, tile_runs
 
 
 @lru_cache(maxsize=256)
-def row_routine(isa: type[Machine], shape: Shape, tiling: Tiling) -> tuple[Routine, Cost]:
+def row_routine(isa: type[Machine], shape: Shape, tiling: Tiling) -> Built:
     machine, source, result = isa(shape.bounds), shape.source, shape.result
     with machine.function(tiling.registers):
         machine.move_column(source_column(shape.window, 0) * source.pixel_bytes)
@@ -33,7 +33,7 @@ def row_routine(isa: type[Machine], shape: Shape, tiling: Tiling) -> tuple[Routi
         f"A row of {result.width} pixels: {shape.window.size[0]}x{shape.window.size[1]} window, "
         f"{source.channels} to {result.channels} channels."
     )
-    return machine.asm.routine(name, summary, ENTRY_PARAMETERS), machine.asm.cost
+    return machine.asm.built(name, summary)
 
 
 def _all_filters(machine: Machine, shape: Shape, tiling: Tiling, run: Run) -> None:

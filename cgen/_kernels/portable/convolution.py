@@ -7,6 +7,7 @@ the weights. The compact kernel computes every pixel in that way.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -38,7 +39,7 @@ def convolution_kernels(conv: Form) -> Iterator[Kernel]:
         yield layer.kernel(layer.interior, pixels)
 
 
-class _Layer:
+class _Layer(ABC):
     """The row, its tiles and their stores. A subclass orders the weights and sums the products."""
 
     name: str
@@ -60,8 +61,8 @@ class _Layer:
             count = max(conv.weights.shape[3], lanes)
             self._constants += records(np.full((1, count), value, conv.source.dtype))
 
-    def compute(self, code: Source, pixels: int, at_border: bool) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def compute(self, code: Source, pixels: int, at_border: bool) -> None: ...
 
     def kernel(self, tiled_pixels: range, pixels: int) -> Kernel:
         conv, code = self.conv, Source()

@@ -11,7 +11,7 @@ from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import round_up
 from cgen._kernels.kernel import WHOLE, Kernel, Reach, Reduction
 from cgen._kernels.packing import tiled
-from cgen._kernels.portable.pooling import covers_image
+from cgen._kernels.patches import covers_image
 from cgen._kernels.portable.source import Function, Source, index
 from cgen._kernels.portable.sums import Sums, sums_of, tile_filters
 from cgen._layers.forms import FloatConv, Form, IntegerConv
@@ -20,7 +20,7 @@ from cgen._layers.forms import FloatConv, Form, IntegerConv
 def dense_reductions(conv: Form) -> Iterator[Kernel]:
     if not isinstance(conv, IntegerConv | FloatConv) or conv.groups > 1 or conv.source.height == 1:
         return
-    if not covers_image(conv.source, conv.result, conv.window):
+    if not covers_image(conv):
         return
     sums, rows, filters = sums_of(conv), conv.source.height, conv.result.channels
     lanes = tile_filters(filters)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from cgen._kernels.elementwise import is_identity, linear_add
 from cgen._kernels.kernel import Kernel, consecutive_rows
 from cgen._kernels.portable.source import Source, elementwise_lead, index, lanes_for
 from cgen._kernels.portable.stores import Factors, Store, clamp, number, requantizing, rescale
-from cgen._kernels.requantization import uniform_bounds
+from cgen._kernels.requantization import Bounds, product_bounds, uniform_bounds
 from cgen._layers.forms import Add, Binary, Form, Lookup
 
 
@@ -92,17 +91,11 @@ def _add(code: Source, add: Binary, second: str) -> None:
         if not is_identity(scale) or scale.rounding == "double":
             rescale(code, name, scale, Factors())
     total = f"cgen_{'sub' if add.subtract else 'add'}_i32(a, b)"
-    _store(add, *integer_range("int32")).emit(code, "result[i]", total)
+    _store(add, uniform_bounds(*integer_range("int32"))).emit(code, "result[i]", total)
 
 
 def _multiply(code: Source, form: Binary, second: str) -> None:
-    ranges = (
-        [limit - zero_point for limit in integer_range(image.dtype)]
-        for image, zero_point in zip((form.source, form.other), form.input_zero_points)
-    )
-    corners = [a * b for a, b in product(*ranges)]
-    fits = max(map(abs, corners)) < 1 << 31
-    store = _store(form, *((min(corners), max(corners)) if fits else integer_range("int32")))
+    store = _store(form, product_bounds(form).wrapped())
     code(f"const int32_t product = cgen_mul_i32({', '.join(_centred(form, second))});", 5)
     store.emit(code, "result[i]", "product")
 
@@ -114,6 +107,6 @@ def _centred(form: Binary, second: str) -> list[str]:
     ]
 
 
-def _store(form: Binary, low: int, high: int) -> Store:
+def _store(form: Binary, bounds: Bounds) -> Store:
     no_bias = np.zeros(1, np.int64)
-    return requantizing(form.output, no_bias, uniform_bounds(low, high), "int32", form.result.dtype)
+    return requantizing(form.output, no_bias, bounds, "int32", form.result.dtype)

@@ -14,10 +14,17 @@ import numpy as np
 
 from cgen._base.dtypes import c_type, integer_range, item_bytes
 from cgen._kernels.kernel import WHOLE, Kernel, Reach, Reduction, consecutive_rows, window_rows
-from cgen._kernels.patches import Run, row_lead, source_column, tile_runs
+from cgen._kernels.patches import (
+    Run,
+    covers_image,
+    reads_padding_rows,
+    row_lead,
+    source_column,
+    tile_runs,
+)
 from cgen._kernels.portable.source import Source, index, lanes_for
 from cgen._kernels.portable.stores import Store, number, pooling, requantizing
-from cgen._kernels.requantization import uniform_bounds
+from cgen._kernels.requantization import global_sum_bounds
 from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, MaxPool, Window
 
 _DTYPES = ("int8", "uint8", "int16", "uint16", "float32")
@@ -90,7 +97,7 @@ def pool_kernels(form: Form) -> Iterator[Kernel]:
         return
     if isinstance(form, GlobalSum):
         store = _sum_store(form, pixels)
-    elif covers_image(form.source, form.result, form.window):
+    elif covers_image(form):
         store = pooling(form, pixels, fold.dtype)
     else:
         yield from _sliding(form, fold)
@@ -100,15 +107,9 @@ def pool_kernels(form: Form) -> Iterator[Kernel]:
         yield _row_by_row(fold, fold.kept_dtype, store, form.result)
 
 
-def covers_image(source: Image, result: Image, window: Window) -> bool:
-    whole = Window((source.height, source.width), window.strides)
-    return window == whole and result.height == result.width == 1
-
-
 def _sum_store(form: GlobalSum, pixels: int) -> Store:
-    bias = -form.input_zero_point * pixels
-    bounds = uniform_bounds(*(limit * pixels + bias for limit in integer_range(form.source.dtype)))
-    return requantizing(form.output, np.array([bias]), bounds, "int32", form.result.dtype)
+    bias = np.array([-form.input_zero_point * pixels])
+    return requantizing(form.output, bias, global_sum_bounds(form), "int32", form.result.dtype)
 
 
 def _at_once(fold: _Fold, store: Store, result: Image) -> Kernel:
@@ -161,9 +162,7 @@ def _row_by_row(fold: _Fold, kept_dtype: str, store: Store, result: Image) -> Re
 def _sliding(pool: MaxPool | AveragePool, fold: _Fold) -> Iterator[Kernel]:
     source, result, window = pool.source, pool.result, pool.window
     rows, runs = window_rows(source, window, 1), tile_runs(source, result, window)
-    # A call cannot tell a padding row from a row of the image, so it could not count its taps.
-    pads_rows = any(len(rows.touched(y)) < window.size[0] for y in (0, result.height - 1))
-    if (pads_rows and not fold.is_maximum) or len(runs) > _MAX_RUNS:
+    if (reads_padding_rows(pool) and not fold.is_maximum) or len(runs) > _MAX_RUNS:
         return
     code, is_small = Source(), window.taps <= _UNROLLED_TAPS
     if is_small:

@@ -13,7 +13,7 @@ import numpy as np
 from cgen._base.dtypes import Array, c_type, integer_range
 from cgen._kernels.packing import words
 from cgen._kernels.portable.source import Function, Source, index
-from cgen._kernels.requantization import Bounds, linear_scaling
+from cgen._kernels.requantization import Bounds, linear_scaling, used_multiplier
 from cgen._layers.forms import AveragePool, FloatConv, MaxPool, Requantization, Rescale
 from cgen._loops.c.syntax import literal, memory_type
 
@@ -102,7 +102,7 @@ def rescale(code: Source, name: str, scale: Rescale, factors: Factors) -> None:
 
 
 def _wide_product(total: str, scale: Rescale, factors: Factors) -> str:
-    multiplier = factors(np.minimum((scale.multiplier + (1 << 15)) >> 16, (1 << 15) - 1))
+    multiplier = factors(used_multiplier(scale) >> 16)
     halves = f"(cgen_mul_i64({total}, {multiplier}) >> {factors(14 - scale.shift)})"
     return f"(int32_t)(cgen_add_i64({halves}, 1) >> 1)"
 

@@ -10,13 +10,14 @@ from typing import Literal
 import numpy as np
 
 from cgen._base.dtypes import Array, item_bytes
+from cgen._kernels.assembly import Built
 from cgen._kernels.elementwise import add_tables, is_identity, linear_add
 from cgen._kernels.kernel import Kernel, consecutive_rows
 from cgen._kernels.packing import words
-from cgen._kernels.requantization import uniform_bounds
+from cgen._kernels.requantization import product_bounds
 from cgen._kernels.scalar.driver import OUT, Address, Driver
 from cgen._kernels.scalar.epilogue import Epilogue, plan_scaling
-from cgen._kernels.scalar.machine import Built, Machine
+from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Place, Pointer, Register, Shifted
 from cgen._layers.forms import Add, Binary
 
@@ -91,9 +92,7 @@ def _plan_add(isa: type[Machine], add: Add) -> tuple[_Formula, Array] | None:
 
 
 def _plan_multiply(isa: type[Machine], form: Binary) -> tuple[_Formula, Array] | None:
-    first, second = (np.array([-128, 127]) - zero_point for zero_point in form.input_zero_points)
-    corners = np.outer(first, second)
-    scaling = plan_scaling(isa, form.output, uniform_bounds(corners.min(), corners.max()))
+    scaling = plan_scaling(isa, form.output, product_bounds(form))
     if scaling is None:
         return None
     constants = np.concatenate([form.input_zero_points, scaling.adjustment, scaling.words[0]])

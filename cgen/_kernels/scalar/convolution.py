@@ -11,6 +11,7 @@ from itertools import groupby, pairwise, product
 from math import gcd
 
 from cgen._base.numbers import ceil_div
+from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import MAX_POINTERS, Cost, Kernel, consecutive_rows, window_rows
 from cgen._kernels.patches import inside_taps, row_lead, row_pointers, tile_runs
 from cgen._kernels.scalar.dense import GROUP_FILTERS, Dense, dense_records, dense_routine
@@ -19,7 +20,7 @@ from cgen._kernels.scalar.epilogue import Scaling
 from cgen._kernels.scalar.gather import Pixel
 from cgen._kernels.scalar.lanes import FOUR_IN_THREE, Group, densest_group, groups_for, word_count
 from cgen._kernels.scalar.layer import Constants, Layer
-from cgen._kernels.scalar.machine import Built, Machine
+from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.products import Products, product_records, product_routine
 from cgen._layers.forms import IntegerConv
 

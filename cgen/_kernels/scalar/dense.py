@@ -18,10 +18,11 @@ import numpy as np
 
 from cgen._base.dtypes import Array
 from cgen._base.numbers import ceil_div
+from cgen._kernels.assembly import Built
 from cgen._kernels.packing import records, tiled
 from cgen._kernels.scalar.epilogue import Epilogue
 from cgen._kernels.scalar.lanes import FOUR_IN_THREE, separated
-from cgen._kernels.scalar.machine import Built, Machine
+from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.products import accumulating
 from cgen._kernels.scalar.values import Place, Pointer, Register, Shifted, Value
 

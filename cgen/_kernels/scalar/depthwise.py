@@ -16,12 +16,13 @@ from functools import lru_cache
 import numpy as np
 
 from cgen._base.numbers import ceil_div
+from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import Kernel
 from cgen._kernels.packing import padded, records, tiled, words
 from cgen._kernels.patches import row_lead, source_column, tile_runs
 from cgen._kernels.scalar.driver import OUT, Driver, row_kernel
 from cgen._kernels.scalar.epilogue import Epilogue, Scaling
-from cgen._kernels.scalar.machine import Built, Machine
+from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Place, Pointer, Register
 from cgen._layers.forms import IntegerConv, Window
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from cgen._base.numbers import ceil_div
+from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import (
     ENTRY_PARAMETERS,
     Cost,
@@ -15,7 +16,6 @@ from cgen._kernels.kernel import (
     consecutive_rows,
     window_rows,
 )
-from cgen._kernels.scalar.machine import Built
 from cgen._layers.forms import Convolution
 
 # Instructions that a C compiler spends, at about two cycles and three bytes each.

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
+from cgen._kernels.assembly import Built
 from cgen._kernels.scalar.lanes import ALONE, Group
-from cgen._kernels.scalar.machine import Built, Machine
+from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Memory, Pointer, Register, Shifted
 
 _PARAMETERS = ("const void *const *rows", "int offset", "void *operands")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgen._base.dtypes import Array
+from cgen._kernels.assembly import Built
 from cgen._kernels.packing import words
 from cgen._kernels.patches import source_column
 from cgen._kernels.requantization import folded_bias
@@ -15,7 +16,7 @@ from cgen._kernels.scalar.driver import Address, Driver, Index
 from cgen._kernels.scalar.epilogue import Scaling
 from cgen._kernels.scalar.gather import Gather, Pixel, gather_routine
 from cgen._kernels.scalar.lanes import Group
-from cgen._kernels.scalar.machine import Built, Machine
+from cgen._kernels.scalar.machine import Machine
 from cgen._layers.forms import IntegerConv
 
 

@@ -13,8 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from cgen._kernels.assembly import Assembly
-from cgen._kernels.kernel import Cost, Routine
+from cgen._kernels.assembly import Assembly, Built
 from cgen._kernels.scalar.values import Memory, Place, Pointer, Register, Registers, Shifted, Value
 
 Operation = Literal["add", "subtract", "and", "multiply", "left", "right", "unsigned right"]
@@ -33,12 +32,6 @@ class Tuning:
     depthwise_accumulators: int
     # How many multiplications make a loop that, with its epilogue, takes about 1 KB.
     loop_products: int
-
-
-@dataclass(frozen=True)
-class Built:
-    routine: Routine
-    cost: Cost  # of one call
 
 
 class Machine(ABC):
@@ -298,7 +291,7 @@ class Machine(ABC):
         body, self.code.lines = self.code.lines, []
         with self.frame(self._stack.position, self.registers.touched):
             self.code.lines += body
-        return Built(self.code.routine(name, summary, parameters), self.code.cost)
+        return self.code.built(name, summary, parameters)
 
     # Instruction selection. Registers are work registers unless it says otherwise.
 

@@ -14,10 +14,11 @@ from functools import lru_cache
 import numpy as np
 
 from cgen._base.dtypes import Array
+from cgen._kernels.assembly import Built
 from cgen._kernels.packing import padded, records, tiled
 from cgen._kernels.scalar.epilogue import Epilogue
 from cgen._kernels.scalar.lanes import Group, separated, word_count
-from cgen._kernels.scalar.machine import Built, Machine
+from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Place, Pointer, Register
 
 _PARAMETERS = ("const void *operands", "const void *constants", "void *out")

@@ -14,17 +14,17 @@ from functools import lru_cache
 
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
+from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import Kernel, consecutive_rows, window_rows
 from cgen._kernels.patches import Run, row_lead, source_column, tile_runs
-from cgen._kernels.requantization import Bounds, accumulator_bounds, folded_bias
+from cgen._kernels.requantization import Bounds, accumulator_bounds, folded_bias, saturated_bounds
 from cgen._kernels.vector.gather import Gather
-from cgen._kernels.vector.machine import Built, VectorMachine
+from cgen._kernels.vector.machine import VectorMachine
 from cgen._kernels.vector.scaling import (
     STORED_TYPES,
     Epilogue,
     Operation,
     Scaling,
-    saturated_bounds,
     scaling,
 )
 from cgen._layers.forms import Form, Image, IntegerConv, Window
@@ -141,8 +141,8 @@ def long_convolutions(
     """For products that are summed in 64 bits and then saturated to 32, where 32 are too few."""
     if not isinstance(form, IntegerConv):
         return
-    bounds = accumulator_bounds(form)
-    if not bounds.fit(32).all() and (narrowed := saturated_bounds(form.output, bounds)):
+    # The epilogue comes after the saturation, and with it any adjustment.
+    if narrowed := saturated_bounds(form.output, accumulator_bounds(form), room=0):
         yield from _kernels(isa, kind, form, narrowed)
 
 

@@ -14,12 +14,13 @@ import numpy as np
 
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div, round_up
+from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import Kernel, consecutive_rows, window_rows
 from cgen._kernels.packing import records, tiled
 from cgen._kernels.patches import Run, row_lead, source_column, tile_runs
 from cgen._kernels.requantization import accumulator_bounds, folded_bias
 from cgen._kernels.vector.convolution import horizontal, is_supported
-from cgen._kernels.vector.machine import Built, Pointer, VectorMachine
+from cgen._kernels.vector.machine import Pointer, VectorMachine
 from cgen._kernels.vector.scaling import STORED_TYPES, Epilogue, Operation, Scaling, scaling
 from cgen._layers.forms import Form, Image, IntegerConv, Window
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._base.numbers import round_up
+from cgen._kernels.assembly import Built
 from cgen._kernels.elementwise import linear_add
 from cgen._kernels.kernel import Kernel, consecutive_rows
 from cgen._kernels.requantization import scaled_bound, uniform_bounds
-from cgen._kernels.vector.machine import Built, Combination, Pointer, VectorMachine
+from cgen._kernels.vector.machine import Combination, Pointer, VectorMachine
 from cgen._kernels.vector.scaling import (
     Epilogue,
     Operation,

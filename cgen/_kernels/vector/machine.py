@@ -7,15 +7,14 @@ them feed widening products.
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 from cgen._base.dtypes import Array
-from cgen._kernels.assembly import Assembly
-from cgen._kernels.kernel import ENTRY_PARAMETERS, Cost, Routine
+from cgen._kernels.assembly import CountingAssembly
 from cgen._kernels.vector.scaling import Epilogue, Operation, Step
 
 Combination = Literal["add", "sub", "mul", "max"]
@@ -44,12 +43,7 @@ class Place(NamedTuple):
     offset: int | None
 
 
-class Built(NamedTuple):
-    routine: Routine
-    cost: Cost  # of one call
-
-
-class VectorMachine(Assembly, ABC):
+class VectorMachine(CountingAssembly):
     # The start of its kernels' names.
     title: ClassVar[str]
     # At least 11 for a generator's own use, beginning with the four arguments.
@@ -72,9 +66,6 @@ class VectorMachine(Assembly, ABC):
         with self._frame(local_bytes):
             self._start = len(self.lines)
             yield
-
-    def built(self, name: str, summary: str) -> Built:
-        return Built(self.routine(name, summary, ENTRY_PARAMETERS), self.cost)
 
     @contextmanager
     def _hoisted(self) -> Iterator[None]:
@@ -136,29 +127,13 @@ class VectorMachine(Assembly, ABC):
     def _frame(self, local_bytes: int) -> AbstractContextManager[None]: ...
 
     @abstractmethod
-    def constant(self, register: str, value: int) -> None: ...
-
-    @abstractmethod
     def add(self, result: str, source: str, amount: int) -> None: ...
 
     @abstractmethod
     def add_register(self, result: str, other: str) -> None: ...
 
     @abstractmethod
-    def load_word(self, register: str, base: str, offset: int = 0) -> None: ...
-
-    @abstractmethod
     def load_next_word(self, register: str, base: str) -> None: ...
-
-    @abstractmethod
-    def store_word(self, register: str, base: str, offset: int) -> None: ...
-
-    @abstractmethod
-    def loop(self, times: int, counter: str) -> AbstractContextManager[None]: ...
-
-    @abstractmethod
-    def stack_loop(self, times: int, slot: int, temporary: str) -> AbstractContextManager[None]:
-        """A loop that counts in a local word, so that its body may use every register."""
 
     @abstractmethod
     def call(self, label: int) -> None:

@@ -9,12 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from cgen._base.dtypes import integer_range, item_bytes
+from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import round_up
 from cgen._kernels.kernel import Kernel, consecutive_rows
-from cgen._kernels.requantization import uniform_bounds
+from cgen._kernels.requantization import product_bounds
 from cgen._kernels.vector.machine import DOT_ROWS, Pointer, VectorMachine
 from cgen._kernels.vector.scaling import Epilogue, Operation, scaling
 from cgen._layers.forms import Form, MatMul
@@ -35,9 +33,7 @@ def matrix_products(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
     if not isinstance(form, MatMul) or (form.source.dtype, form.other.dtype) != ("int8", "int8"):
         return
     depth, columns = form.source.channels, form.other.width
-    first, second = (np.array(integer_range("int8")) - zero for zero in form.input_zero_points)
-    corners = np.outer(first, second) * depth
-    scaled = scaling(form.output, uniform_bounds(corners.min(), corners.max()), form.result.dtype)
+    scaled = scaling(form.output, product_bounds(form, depth), form.result.dtype)
     if scaled is None:
         return
     asm, scratch = isa(), _Scratch(4 * columns, 8 * columns, 8 * columns + 4)

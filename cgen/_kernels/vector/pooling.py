@@ -7,10 +7,18 @@ from dataclasses import replace
 
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._base.numbers import round_up
+from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import WHOLE, Kernel, Reduction, consecutive_rows, window_rows
-from cgen._kernels.patches import Run, row_lead, source_column, tile_runs
-from cgen._kernels.requantization import uniform_bounds
-from cgen._kernels.vector.machine import Built, Combination, Pointer, VectorMachine
+from cgen._kernels.patches import (
+    Run,
+    covers_image,
+    reads_padding_rows,
+    row_lead,
+    source_column,
+    tile_runs,
+)
+from cgen._kernels.requantization import global_sum_bounds
+from cgen._kernels.vector.machine import Combination, Pointer, VectorMachine
 from cgen._kernels.vector.scaling import (
     Epilogue,
     Operation,
@@ -18,7 +26,7 @@ from cgen._kernels.vector.scaling import (
     division_steps,
     scaling,
 )
-from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, MaxPool, Window
+from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, MaxPool
 
 _UNROLLED_TAPS = 9
 
@@ -33,12 +41,6 @@ def _clamp(pool: _Pool) -> tuple[int, int]:
 def _mean(pool: AveragePool, taps: int) -> Epilogue | None:
     steps = division_steps(taps, pool.division, pool.source.dtype)
     return None if steps is None else Epilogue(steps, pool.result.dtype, 0, *_clamp(pool))
-
-
-def _is_global(pool: _Pool) -> bool:
-    source, window = pool.source, pool.window
-    whole = Window((source.height, source.width), window.strides)
-    return window == whole and pool.result.height == pool.result.width == 1
 
 
 def _fold(
@@ -64,10 +66,8 @@ def window_pools(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
     reach = window_rows(source, window, 1)
     runs = tile_runs(source, result, window)
     if isinstance(form, AveragePool):
-        # A call cannot tell padding rows from real ones, which a mean must count.
-        padded = any(len(reach.touched(call)) < window.size[0] for call in (0, result.height - 1))
         divides = all(_mean(form, window.size[0] * len(run.inside[0])) for run in runs)
-        if padded or not divides or _is_global(form):
+        if reads_padding_rows(form) or not divides or covers_image(form):
             return
     asm = isa()
     _, out, column, counter = asm.registers[:4]
@@ -141,9 +141,8 @@ def global_pools(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
 def _global_epilogue(form: GlobalSum | AveragePool) -> Epilogue | None:
     pixels = form.source.height * form.source.width
     if isinstance(form, AveragePool):
-        return _mean(form, pixels) if _is_global(form) else None
-    low, high = ((end - form.input_zero_point) * pixels for end in integer_range(form.source.dtype))
-    scaled = scaling(form.output, uniform_bounds(low, high), form.result.dtype)
+        return _mean(form, pixels) if covers_image(form) else None
+    scaled = scaling(form.output, global_sum_bounds(form), form.result.dtype)
     return scaled.epilogue.after(Operation.ADD, -form.input_zero_point * pixels) if scaled else None
 
 

@@ -17,10 +17,10 @@ from cgen._base.dtypes import Array, integer_range
 from cgen._kernels.elementwise import is_identity
 from cgen._kernels.requantization import (
     Bounds,
-    exact_scaling,
     linear_scaling,
     scaled_bound,
     uniform_bounds,
+    used_multiplier,
 )
 from cgen._layers.forms import Requantization, Rescale
 
@@ -94,7 +94,7 @@ def _common(operands: Array | int) -> int | None:
 
 def rescale_recipe(rescale: Rescale, bounds: Bounds, *, rectified: bool = False) -> Recipe | None:
     """If `rectified`, results below 0 need only stay at or below 0."""
-    multiplier, shift = np.broadcast_arrays(rescale.multiplier, rescale.shift)
+    multiplier, shift = np.broadcast_arrays(used_multiplier(rescale), rescale.shift)
     if (multiplier < 0).any() or (abs(shift) > 31).any() or not bounds.fit(32).all():
         return None
     if is_identity(rescale) and bounds.fit(31).all():
@@ -110,8 +110,6 @@ def rescale_recipe(rescale: Rescale, bounds: Bounds, *, rectified: bool = False)
         ]
     if rescale.rounding == "tonearest" and not rectified and _may_tie(multiplier, shift, bounds):
         return None
-    if rescale.rounding == "wide":
-        multiplier = np.minimum((multiplier + (1 << 15)) >> 16, 32767) << 16
     left = np.maximum(shift + 2, 0)
     if left.max() > 31 or not bounds.fit(32 - left).all():
         return None
@@ -158,19 +156,6 @@ def _may_saturate(output: Requantization, bounds: Bounds, dtype: str) -> bool:
         return False
     largest = scaled_bound(rescale, np.maximum(-bounds.low, bounds.high))
     return distance == 0 or largest + distance < 1 << 31
-
-
-def saturated_bounds(output: Requantization, bounds: Bounds) -> Bounds | None:
-    """The bounds of sums that are saturated to 32 bits, if that changes no clamped result."""
-    low, high = (ends.clip(*integer_range("int32")) for ends in (bounds.low, bounds.high))
-    exact = exact_scaling(output.rescale, Bounds(low, high))
-    # With more bits the true result would wrap.
-    if exact is None or not bounds.fit(np.minimum(31 - output.rescale.shift, 48)).all():
-        return None
-    low_is_safe = (low <= bounds.low) | (exact(low) + output.zero_point <= output.low)
-    high_is_safe = (high >= bounds.high) | (exact(high) + output.zero_point >= output.high)
-    is_safe = (low_is_safe & high_is_safe) | (exact.multiplier == 0)
-    return Bounds(low, high) if is_safe.all() else None
 
 
 def division_steps(divisor: int, division: str, dtype: str) -> tuple[Step, ...] | None:

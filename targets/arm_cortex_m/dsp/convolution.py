@@ -8,7 +8,9 @@ from functools import cached_property
 
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
-from cgen._kernels.kernel import MAX_POINTERS, Cost, Kernel, Reach, Routine, window_rows
+from cgen._kernels.assembly import Built
+from cgen._kernels.kernel import MAX_POINTERS, Cost, Kernel, Reach, window_rows
+from cgen._kernels.patches import row_lead
 from cgen._kernels.requantization import accumulator_bounds, saturated_bounds
 from cgen._layers.forms import Form, IntegerConv, Window
 
@@ -18,7 +20,7 @@ from .filters import FilterLoop, PatchTiles
 from .patch import Patch
 from .products import Products, Weights
 from .records import filter_records, second_filters, weight_storage
-from .rows import Tiles, gathering_lead, row_routine
+from .rows import Tiles, row_routine
 from .winograd import WinogradTiles, suits_winograd, winograd_constants
 
 # With its epilogue, the longest loop about fills a flash cache of 1 KB.
@@ -174,7 +176,7 @@ def _as_one_row(conv: IntegerConv) -> IntegerConv:
     )
 
 
-def _routine(conv: IntegerConv, tiles: Tiles, method: str) -> tuple[Routine, Cost]:
+def _routine(conv: IntegerConv, tiles: Tiles, method: str) -> Built:
     size = "x".join(map(str, conv.window.size))
     summary = f"{size} convolution from {conv.source.channels} to {conv.result.channels} channels."
     return row_routine(tiles, f"conv{size}_{method}", summary)
@@ -184,6 +186,8 @@ def _kernel(
     conv: IntegerConv, tiles: Tiles, method: str, constants: bytes, scratch_bytes: int
 ) -> Kernel:
     entry, cost = _routine(conv, tiles, method)
+    pixels = tiles.runs[0].tile_pixels
+    lead = row_lead(conv.source, conv.result, conv.window, pixels, buffered=True)
     return Kernel(
         f"dsp {entry.name}",
         (window_rows(conv.source, conv.window, 1),),
@@ -193,7 +197,7 @@ def _kernel(
         constants,
         constant_passes=conv.result.height * sum(run.tiles for run in tiles.runs),
         scratch_bytes=scratch_bytes,
-        lead=gathering_lead(tiles) if conv.groups == 1 else None,
+        lead=lead if conv.groups == 1 else None,
     )
 
 
@@ -206,7 +210,7 @@ def _vertical_kernel(conv: IntegerConv, tiles: PatchTiles, method: str, constant
         _kernel(conv, tiles, method, constants, products.input_bytes),
         inputs=(window_rows(conv.source, conv.window, products.pixels),),
         output=Reach(height, products.pixels, tuple(range(products.pixels))),
-        cost=_routine(conv, tiles, method)[1] * calls + last_cost,
+        cost=_routine(conv, tiles, method).cost * calls + last_cost,
         constant_passes=ceil_div(height, products.pixels),
         last=last,
     )

@@ -7,15 +7,14 @@ from dataclasses import replace
 from functools import lru_cache
 
 from cgen._base.dtypes import item_bytes
+from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import (
-    ENTRY_PARAMETERS,
     MAX_POINTERS,
-    Cost,
     Kernel,
     Reach,
-    Routine,
     window_rows,
 )
+from cgen._kernels.patches import row_lead
 from cgen._kernels.requantization import accumulator_bounds
 from cgen._layers.forms import Form, IntegerConv
 
@@ -69,7 +68,8 @@ def _sliding(conv: IntegerConv, scaling: Scaling, *, compact: bool) -> Kernel:
     byte_weights = compact and weight_storage(conv) is not Weights.HALFWORDS
     plan = Sliding(source, result, conv.window, scaling.epilogue, compact, byte_weights)
     tiles = sum(run.tiles for run in plan.runs)
-    return _kernel(conv, plan, plan.constants(conv, scaling), tiles, plan.lead)
+    lead = row_lead(source, result, conv.window, plan.runs[0].tile_pixels, buffered=False)
+    return _kernel(conv, plan, plan.constants(conv, scaling), tiles, lead)
 
 
 def _kernel(
@@ -93,7 +93,7 @@ def _kernel(
 
 
 @lru_cache(maxsize=256)
-def _routine(plan: Column | Sliding, name: str, summary: str) -> tuple[Routine, Cost]:
+def _routine(plan: Column | Sliding, name: str, summary: str) -> Built:
     asm = Thumb("dsp")
     plan.emit(asm)
-    return asm.routine(name, summary, ENTRY_PARAMETERS), asm.cost
+    return asm.built(name, summary)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cgen._base.dtypes import integer_range, item_bytes
-from cgen._kernels.kernel import ENTRY_PARAMETERS, Kernel, consecutive_rows
+from cgen._kernels.kernel import Kernel, consecutive_rows
 from cgen._kernels.packing import aligned, words
 from cgen._layers.forms import Add, Binary, Form, Image, Lookup, Multiply
 
@@ -50,7 +50,7 @@ def _kernels(
             f"dsp {name}_{unrolled}",
             tuple(consecutive_rows(image, 1) for image in operands),
             consecutive_rows(result, 1),
-            asm.routine(name, summary, ENTRY_PARAMETERS),
+            asm.built(name, summary).routine,
             asm.cost * result.height,
             constants,
             lead=max(0, result.row_bytes - operands[0].row_bytes) if alike else None,

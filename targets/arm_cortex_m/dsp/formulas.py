@@ -10,7 +10,7 @@ import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
 from cgen._kernels.elementwise import AddTables, add_tables, is_identity, linear_add
-from cgen._kernels.requantization import scaled_bound, uniform_bounds
+from cgen._kernels.requantization import product_bounds, scaled_bound, uniform_bounds
 from cgen._layers.forms import Add, Multiply, Requantization
 
 from ..thumb import LOAD, Thumb
@@ -248,13 +248,7 @@ def _line_through(table: Array, shift: int) -> tuple[int, int] | None:
 
 
 def plan_multiply(form: Multiply) -> tuple[Formula, Array] | None:
-    first, second = (
-        np.array(integer_range(image.dtype)) - zero_point
-        for image, zero_point in zip((form.source, form.other), form.input_zero_points)
-    )
-    corners = np.outer(first, second)
-    bounds = uniform_bounds(corners.min(), corners.max())
-    if scaling := best_scaling(form.output, bounds, form.result.dtype):
+    if scaling := best_scaling(form.output, product_bounds(form), form.result.dtype):
         constants = np.concatenate([scaling.adjustment, scaling.words[0]])
         return _Product(scaling.epilogue, form.input_zero_points), constants
     return None

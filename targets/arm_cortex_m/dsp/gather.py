@@ -32,7 +32,7 @@ class Gather:
     unrolled_words: int
 
     def emit(self, asm: Thumb) -> None:
-        asm.comment(f"Widen the inputs of {self.pixels} pixel(s)")
+        asm.comment(f"Widen the inputs of a {self.pixels}-pixel tile")
         asm(f"ldr {_PATCH}, [sp, #{frame.PATCH}]", f"ldr {_TABLE}, [sp, #{frame.ROWS}]")
         for sweep in self.patch.sweeps:
             with asm.stack_loop(len(sweep.rows), frame.ROW_COUNT, _ROW):

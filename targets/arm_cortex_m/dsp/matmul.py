@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._base.dtypes import integer_range, item_bytes
-from cgen._kernels.kernel import ENTRY_PARAMETERS, Kernel, consecutive_rows
+from cgen._base.dtypes import item_bytes
+from cgen._kernels.kernel import Kernel, consecutive_rows
 from cgen._kernels.packing import words
-from cgen._kernels.requantization import uniform_bounds
+from cgen._kernels.requantization import product_bounds
 from cgen._layers.forms import Form, MatMul
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address, listed
@@ -31,9 +31,7 @@ _UNROLLED_WORDS = 8
 def matrix_products(form: Form) -> Iterator[Kernel]:
     if not isinstance(form, MatMul) or (form.source.dtype, form.other.dtype) != ("int8", "int8"):
         return
-    first, second = (np.array(integer_range("int8")) - zero for zero in form.input_zero_points)
-    corners = np.outer(first, second) * form.source.channels
-    bounds = uniform_bounds(corners.min(), corners.max())
+    bounds = product_bounds(form, form.source.channels)
     scaling = best_scaling(form.output, bounds, form.result.dtype)
     furthest_store = form.result.pixel_bytes + item_bytes(form.result.dtype)
     if scaling is None or furthest_store > MAX_OFFSET:
@@ -46,7 +44,7 @@ def matrix_products(form: Form) -> Iterator[Kernel]:
         "dsp matmul_2x2",
         (consecutive_rows(form.source, 1), consecutive_rows(form.other, 1)),
         consecutive_rows(form.result, 1),
-        asm.routine("matmul", summary, ENTRY_PARAMETERS),
+        asm.built("matmul", summary).routine,
         asm.cost * form.result.height,
         words(np.concatenate([halves, scaling.adjustment, scaling.words[0]])).tobytes(),
     )

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cgen._base.dtypes import integer_range, item_bytes
-from cgen._kernels.kernel import ENTRY_PARAMETERS, MAX_POINTERS, Kernel, Reach, window_rows
-from cgen._kernels.patches import tile_runs
+from cgen._kernels.kernel import MAX_POINTERS, Kernel, Reach, window_rows
+from cgen._kernels.patches import reads_padding_rows, tile_runs
 from cgen._layers.forms import AveragePool, Form, Image, MaxPool
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, address
@@ -99,11 +99,8 @@ def pools(form: Form) -> Iterator[Kernel]:
     rows = window.size[0]
     if window.taps > _MAX_TAPS or rows >= MAX_POINTERS or not all(run.inside[0] for run in runs):
         return
-    if isinstance(form, AveragePool):
-        # A call cannot tell which of its rows are padding, and so how many taps to count.
-        padded = any(len(reach.touched(y)) < rows for y in (0, result.height - 1))
-        if padded or not Division(form, window.taps).is_exact:
-            return
+    if isinstance(form, AveragePool) and not _can_average(form):
+        return
     asm = Thumb("dsp")
     with asm.function():
         asm(f"ldr {_OUT}, [r1]")
@@ -117,10 +114,14 @@ def pools(form: Form) -> Iterator[Kernel]:
         f"dsp {name}",
         (reach,),
         Reach(result.height, 1, (0,)),
-        asm.routine(name, summary, ENTRY_PARAMETERS),
+        asm.built(name, summary).routine,
         asm.cost * result.height,
         lead=window.padding[1] * source.pixel_bytes,
     )
+
+
+def _can_average(pool: AveragePool) -> bool:
+    return not reads_padding_rows(pool) and Division(pool, pool.window.taps).is_exact
 
 
 def _pixels(asm: Thumb, pool: MaxPool | AveragePool, count: int, taps: range) -> None:

@@ -13,9 +13,14 @@ import numpy as np
 
 from cgen._base.dtypes import Array, integer_range, item_bytes
 from cgen._base.numbers import ceil_div, round_up
-from cgen._kernels.kernel import ENTRY_PARAMETERS, WHOLE, Reach, Reduction
+from cgen._kernels.kernel import WHOLE, Reach, Reduction
 from cgen._kernels.packing import words
-from cgen._kernels.requantization import accumulator_bounds, folded_bias, uniform_bounds
+from cgen._kernels.patches import covers_image
+from cgen._kernels.requantization import (
+    accumulator_bounds,
+    folded_bias,
+    global_sum_bounds,
+)
 from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, IntegerConv, Window
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, listed
@@ -40,11 +45,11 @@ class _Finish:
 def reductions(form: Form) -> Iterator[Reduction]:
     if isinstance(form, GlobalSum):
         finish = _sum_finish(form)
-    elif isinstance(form, AveragePool) and is_integer_pool(form) and _covers_image(form):
+    elif isinstance(form, AveragePool) and is_integer_pool(form) and covers_image(form):
         division = Division(form, form.window.taps)
         constants = np.array([[0, division.reciprocal]])
         finish = _Finish(division.emit, constants) if division.is_exact else None
-    elif isinstance(form, IntegerConv) and _covers_image(form):
+    elif isinstance(form, IntegerConv) and covers_image(form):
         yield from _dense(form)
         return
     else:
@@ -56,18 +61,11 @@ def reductions(form: Form) -> Iterator[Reduction]:
         )
 
 
-def _covers_image(form: AveragePool | IntegerConv) -> bool:
-    whole = Window((form.source.height, form.source.width), form.window.strides)
-    return form.window == whole and form.result.height == form.result.width == 1
-
-
 def _sum_finish(form: GlobalSum) -> _Finish | None:
     if form.source.dtype not in RESULT_TYPES:
         return None
-    pixels = form.source.height * form.source.width
-    bias = -form.input_zero_point * pixels
-    bounds = uniform_bounds(*(limit * pixels + bias for limit in integer_range(form.source.dtype)))
-    scaling = best_scaling(form.output, bounds, form.result.dtype)
+    bias = -form.input_zero_point * form.source.height * form.source.width
+    scaling = best_scaling(form.output, global_sum_bounds(form), form.result.dtype)
     if scaling is None:
         return None
     return _Finish(scaling.epilogue.emit, np.c_[bias + scaling.adjustment, scaling.words])
@@ -163,12 +161,12 @@ def _reduction(
         f"dsp {name}",
         (Reach(source.height, 1, (0,)),),
         WHOLE,
-        entry.routine(name, f"Adds one row into {result.channels} sums.", ENTRY_PARAMETERS),
+        entry.built(name, f"Adds one row into {result.channels} sums.").routine,
         first.cost + entry.cost * source.height + last.cost,
         words(finish.constants).tobytes(),
         scratch_bytes=4 * scratch_words,
-        begin=first.routine("clear_sums", f"Clears {scratch_words} words.", ENTRY_PARAMETERS),
-        finish=last.routine("store_sums", f"Scales {result.channels} sums.", ENTRY_PARAMETERS),
+        begin=first.built("clear_sums", f"Clears {scratch_words} words.").routine,
+        finish=last.built("store_sums", f"Scales {result.channels} sums.").routine,
     )
 
 

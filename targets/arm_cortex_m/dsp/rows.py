@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Protocol
 
 from cgen._base.dtypes import item_bytes
-from cgen._kernels.kernel import ENTRY_PARAMETERS, Cost, Routine
+from cgen._kernels.assembly import Built
 from cgen._kernels.patches import Run, source_column
 from cgen._layers.forms import Image
 
@@ -50,8 +50,7 @@ class Tiles(Hashable, Protocol):
 
 
 @lru_cache(maxsize=256)
-def row_routine(tiles: Tiles, name: str, summary: str) -> tuple[Routine, Cost]:
-    """The routine and the cost of one call."""
+def row_routine(tiles: Tiles, name: str, summary: str) -> Built:
     asm = Thumb("dsp")
     runs = tiles.runs
     widths = [run.tile_pixels for run in runs]
@@ -74,23 +73,13 @@ def row_routine(tiles: Tiles, name: str, summary: str) -> tuple[Routine, Cost]:
             asm(f"str lr, [sp, #{frame.RETURN}]")
             tiles.multiply(asm, width)
             asm(f"ldr pc, [sp, #{frame.RETURN}]")
-    return asm.routine(name, summary, ENTRY_PARAMETERS), asm.cost
+    return asm.built(name, summary)
 
 
 def tile_code_bytes(tiles: Tiles, pixels: int, usual: int) -> int:
     """How far to unroll a tile, which may be a narrow one at the end of a long row."""
     rare = pixels < tiles.runs[0].tile_pixels and tiles.result.width > _RARE * pixels
     return min(usual, _RARE_CODE_BYTES) if rare else usual
-
-
-def gathering_lead(tiles: Tiles) -> int:
-    """A tile is gathered before it is stored, so results must only stay behind the next tile."""
-    patch, result, pixels = tiles.patch, tiles.result, tiles.runs[0].tile_pixels
-    gaps = (
-        x * result.pixel_bytes - max(source_column(patch.window, x), 0) * patch.source.pixel_bytes
-        for x in range(0, result.width, pixels)
-    )
-    return max(0, *gaps)
 
 
 def _tile(asm: Thumb, tiles: Tiles, run: Run, label: int | None) -> None:

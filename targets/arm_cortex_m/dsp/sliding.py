@@ -17,7 +17,7 @@ import numpy as np
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._kernels.packing import padded, records, words
-from cgen._kernels.patches import Run, source_column, tile_runs
+from cgen._kernels.patches import Run, tile_runs
 from cgen._layers.forms import Image, IntegerConv, Window
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address
@@ -103,16 +103,6 @@ class Sliding:
             parts = [_interleaved(part) for part in parts]
         return records(words(biases), np.concatenate(parts, axis=2), words(scaling.words))
 
-    @property
-    def lead(self) -> int:
-        """A tile is stored channel by channel, so it must end before its own first input."""
-        pixels = self.runs[0].tile_pixels
-        return max(
-            min(x + pixels, self.result.width) * self.result.pixel_bytes
-            - max(source_column(self.window, x), 0) * self.source.pixel_bytes
-            for x in range(0, self.result.width, pixels)
-        )
-
     def emit(self, asm: Thumb) -> None:
         rows, pixel_bytes = self.window.size[0], self.source.pixel_bytes
         with asm.function(_ROW_POINTERS + 4 * rows):
@@ -134,7 +124,7 @@ class Sliding:
             asm.advance_slot(_ROW_POINTERS + 4 * row, distance, "r0")
 
     def _tile(self, asm: Thumb, run: Run) -> None:
-        asm.comment(f"{run.tile_pixels} pixel(s), one channel at a time")
+        asm.comment(f"A {run.tile_pixels}-pixel tile, one channel at a time")
         asm(f"ldr {_STREAM}, [sp, #{_CONSTANTS}]")
         asm.constant(_CHANNEL, -self.source.pixel_bytes)
         with asm.repeat(self.source.channels):

@@ -110,7 +110,7 @@ class WinogradTiles:
         asm.comment("Winograd's F(2,3) along the row")
 
     def gather(self, asm: Thumb, run: Run) -> None:
-        asm.comment(f"Transform the inputs of {run.tile_pixels} pixel(s)")
+        asm.comment(f"Transform the inputs of a {run.tile_pixels}-pixel tile")
         asm(f"ldr r0, [sp, #{frame.PATCH}]", f"ldr r2, [sp, #{frame.ROWS}]")
         with asm.stack_loop(self.patch.window.size[0], frame.ROW_COUNT, "r1"):
             asm("ldr r1, [r2], #4", f"str r2, [sp, #{_ROW_CURSOR}]")

@@ -78,14 +78,8 @@ class Helium(Thumb, VectorMachine):
     def add_register(self, result: str, other: str) -> None:
         self(f"add {result}, {result}, {other}")
 
-    def load_word(self, register: str, base: str, offset: int = 0) -> None:
-        self(f"ldr {register}, {address(base, offset)}")
-
     def load_next_word(self, register: str, base: str) -> None:
         self.load_words([register], base)
-
-    def store_word(self, register: str, base: str, offset: int) -> None:
-        self(f"str {register}, {address(base, offset)}")
 
     def call(self, label: int) -> None:
         self(f"bl {label}f")

@@ -78,27 +78,9 @@ class Vectors(RiscV, VectorMachine):
     def add_register(self, result: str, other: str) -> None:
         self(f"add {result}, {result}, {other}")
 
-    def load_word(self, register: str, base: str, offset: int = 0) -> None:
-        self(f"lw {register}, {offset}({base})")
-
     def load_next_word(self, register: str, base: str) -> None:
         self.load_word(register, base)
         self.add(base, base, 4)
-
-    def store_word(self, register: str, base: str, offset: int) -> None:
-        self(f"sw {register}, {offset}({base})")
-
-    @contextmanager
-    def stack_loop(self, times: int, slot: int, temporary: str) -> Iterator[None]:
-        if times == 1:
-            yield
-            return
-        self.constant(temporary, times)
-        with self.repeat(times, temporary, "zero"):
-            self.store_word(temporary, "sp", slot)
-            yield
-            self.load_word(temporary, "sp", slot)
-            self.add(temporary, temporary, -1)
 
     def call(self, label: int) -> None:
         self(f"jal {_LINK}, {label}f")
