@@ -80,6 +80,40 @@ PROGRAMS = {
           if (%i > 0) { @f(%i - 1, ref(ref_read(%r) * 2 + %i)) } else { ref_read(%r) } }
         def @main(%n: int32) { let %r = ref(1); (@f(%n, %r), ref_read(%r)) }""",
     ),
+    "each round keeps its reference or makes a new one": (
+        3,  # It may still be the caller's, at first for certain.
+        """def @f(%i: int32, %r: ref(int32)) -> int32 {
+          ref_write(%r, ref_read(%r) + %i);
+          if (%i > 0) { @f(%i - 1, if (mod(%i, 3) == 2) { ref(ref_read(%r) * 2) } else { %r }) }
+          else { ref_read(%r) } }
+        def @main(%n: int32) { let %r = ref(1); (@f(%n, %r), ref_read(%r)) }""",
+    ),
+    "each round keeps its closure or makes one with a new reference": (
+        1,
+        """def @counter(%start: int32) {
+          let %r = ref(%start); fn () { ref_write(%r, ref_read(%r) + 1); ref_read(%r) } }
+        def @f(%i: int32, %next: fn () -> int32, %s: int32) -> int32 {
+          if (%i > 0) {
+            @f(%i - 1, if (mod(%i, 3) == 2) { @counter(%s) } else { %next }, %s + %next()) }
+          else { %s } }
+        def @main(%n: int32) { @f(%n, @counter(%n), 0) }""",
+    ),
+    "functions in a tuple call each other": (
+        1,
+        """def @main(%n: int32) {
+          let %t: (fn (int32) -> int32, fn (int32) -> int32) = (
+            fn (%i: int32) { if (%i > 0) { %t.1(%i - 1) } else { %n } },
+            fn (%j: int32) { if (%j > 0) { %t.0(%j - 1) } else { -1 } });
+          %t.0(%n) }""",
+    ),
+    "the input chooses a recursive function": (
+        1,
+        """def @main(%n: int32) {
+          let %f: fn (int32, int32) -> int32 = if (%n > 2) {
+            fn (%i: int32, %s: int32) { if (%i > 0) { %f(%i - 1, %s + %i) } else { %s } }
+          } else { fn (%j: int32, %t: int32) { %t * %j } };
+          %f(%n, 3) }""",
+    ),
     "recursion through a reference": (
         1,
         """def @main(%n: int32) {
@@ -330,6 +364,10 @@ def test_deep_recursion_needs_no_python_stack():
             def @g(%t: Tensor[(?), int32]) -> Tensor[(?), int32] { %t }
             def @main(%n: int32) { sum(@f(%n)) }""",
             "on one path",
+        ),
+        (
+            "def @main(%n: int32) { let %v: int32 = (fn () { %v + %n })(); %v }",
+            "%v is used before it has a value",
         ),
         ("def @f(%n: int32) -> int32 { @f(%n + 1) } def @main(%n: int32) { @f(%n) }", "never ends"),
         (LIST + "def @main(%n: int32) { match? (Cons(%n, Nil)) { Nil => 0 } }", ":2:.*no clause"),

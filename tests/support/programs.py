@@ -140,8 +140,7 @@ class _Writer:
     def let(self, kind, scope, depth):
         name, bound = self.name(), self.random.choice(_KINDS)
         body = self.value(kind, [*scope, (bound, name)], depth)
-        # A loop that keeps either an old reference or a new one is refused, so none escapes.
-        if bound == "reference" and kind not in ("reference", "function"):
+        if bound == "reference":
             return f"(let {name} = ref({self.value('vector', scope, depth)}); {body})"
         return f"(let {name} = {self.value(bound, scope, depth)}; {body})"
 

@@ -18,6 +18,8 @@ class Code:
         self.captures: dict[Expr, list[Expr]] = {}
         # The variable by which a local function calls itself.
         self.own_names: dict[Expr, Var] = {}
+        # For each block, the variables that it binds after a closure has captured them.
+        self.promised: dict[Block, list[Var]] = {}
 
     def add(self, function: Function) -> int:
         """Take in a global function, and give the number of steps that are new."""
@@ -32,7 +34,8 @@ class Code:
         for owner in reversed(found):
             self.captures[owner] = self._outer_operands(owner)
         for block in blocks:
-            _expose_tail(block)
+            self.promised[block] = self._captured_early(block)
+            _expose_tail(block, self.promised[block])
         return sum(1 + len(block.steps) for block in blocks)
 
     def _note_name(self, binding: Binding) -> None:
@@ -41,6 +44,15 @@ class Code:
             value = value.body
         if isinstance(value, Function):
             self.own_names.setdefault(value, binding.var)
+
+    def _captured_early(self, block: Block) -> list[Var]:
+        captured: set[Expr] = set()
+        early = []
+        for step in block.steps:
+            captured.update(self.captures.get(step, ()))
+            if isinstance(step, Binding) and step.var in captured:
+                early.append(step.var)
+        return early
 
     def _outer_operands(self, owner: Expr) -> list[Expr]:
         inner: set[Expr | None] = {*binders(owner), self.own_names.get(owner)}
@@ -65,13 +77,13 @@ class Code:
         yield from direct
 
 
-def _expose_tail(block: Block) -> None:
+def _expose_tail(block: Block, promised: Sequence[Var]) -> None:
     """Drop last steps that only hand a value on, as in `let %r = @f(%x); %r` and `@f(%x); ()`."""
     while block.steps:
         last, before = block.steps[-1], block.steps[-2:][0]
         if isinstance(last, Let) and last is block.result:
             block.result = last.body
-        elif isinstance(last, Binding) and last.var is block.result:
+        elif isinstance(last, Binding) and last.var is block.result and last.var not in promised:
             block.result = last.value
         elif last is block.result and isinstance(before, Binding) and _is_unit(last, before.var):
             block.result = before.var

@@ -17,12 +17,14 @@ from cgen._layers.staging.values import (
     Cell,
     Compound,
     Constructed,
+    Form,
     Value,
     as_tensor,
     fields_of,
     is_choice,
     options_of,
     parts_of,
+    promised_cell,
 )
 from cgen._relay import adt
 from cgen._relay.blocks import Binding, Block
@@ -91,27 +93,40 @@ class Evaluator:
 
     def _value(self, node: Expr, frame: _Frame) -> Value:
         if node in frame:
-            return frame[node]
+            cell = promised_cell(frame[node])
+            return frame[node] if cell is None else self._promised_value(node, cell)
         match node:
             case Constant():
                 return node
             case adt.Constructor():
                 return self._compounds.make(Constructed(node.name_hint, applied=False), ())
-            case GlobalVar():
-                self._budget.earn(self._code.add(self._module[node]))
-                return self._compounds.make(self._module[node], ())
-        assert isinstance(node, Var), node
-        raise error_at(
-            node,
-            f"%{node.name_hint} is captured before it has a value",
-            "Bind a recursive function directly, as in let %f = fn ..., or make it global.",
-        )
+        assert isinstance(node, GlobalVar), node
+        self._budget.earn(self._code.add(self._module[node]))
+        return self._compounds.make(self._module[node], ())
+
+    def _promised_value(self, variable: Expr, cell: Cell) -> Value:
+        """Until the variable is bound, its cell holds itself."""
+        assert isinstance(variable, Var)
+        value = self._paths.store[cell]
+        if value is cell:
+            raise error_at(variable, f"%{variable.name_hint} is used before it has a value")
+        return value
+
+    def _promise(self) -> Value:
+        cell = Cell()
+        self._paths.write(cell, cell)
+        return self._compounds.make(Form.PROMISE, [cell])
 
     def _block(self, block: Block, frame: _Frame, chain: Chain | None) -> Exits:
         self._budget.spend(1 + len(block.steps), block.result)
+        for variable in self._code.promised[block]:
+            frame[variable] = self._promise()
         for step in block.steps:
+            if isinstance(step, Binding):
+                self._bind(step, frame)
+                continue
             if not _may_branch(step):
-                frame[step.var if isinstance(step, Binding) else step] = self._plain(step, frame)
+                frame[step] = self._plain(step, frame)
                 continue
             if step is block.result and step is block.steps[-1]:
                 exits: list[Exit] = yield self._branching(step, frame, chain)
@@ -123,15 +138,18 @@ class Evaluator:
             frame[step] = yield self._paths.join(step, exits, start)
         return self._paths.exit(self._value(block.result, frame))
 
+    def _bind(self, step: Binding, frame: _Frame) -> None:
+        value = self._value(step.value, frame)
+        if cell := promised_cell(frame.get(step.var)):
+            self._paths.write(cell, value)
+        frame[step.var] = value
+
     def _plain(self, step: Expr, frame: _Frame) -> Value:
         match step:
             case Call():
                 args = [self._value(arg, frame) for arg in step.args]
-                return self._operators.apply(
-                    step, args, step.span or self._budget.calls[-1][0].span
-                )
-            case Binding():
-                return self._value(step.value, frame)
+                span = step.span or self._budget.calls[-1].site.span
+                return self._operators.apply(step, args, span)
             case Let():
                 return self._value(step.body, frame)
             case Tuple():
@@ -139,7 +157,7 @@ class Evaluator:
             case TupleGetItem():
                 return fields_of(self._value(step.tuple_value, frame))[step.index]
             case Function():
-                captured = [self._value(node, frame) for node in self._code.captures[step]]
+                captured = [frame[node] for node in self._code.captures[step]]
                 return self._compounds.make(step, captured)
         assert isinstance(step, RefCreate), step
         cell = Cell()

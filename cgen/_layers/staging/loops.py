@@ -20,7 +20,10 @@ from cgen._layers.staging.values import (
     Compound,
     UnboundedError,
     Value,
+    cells_of,
     fields_of,
+    is_choice,
+    options_of,
     parts_of,
     reachable_cells,
 )
@@ -29,6 +32,8 @@ from cgen._relay.types import TensorType
 
 # Stages a function's body, given the closure followed by the arguments.
 Enter = Callable[[Sequence[Value], "Chain"], Exits]
+# Walking so many parts of a state costs one step of the budget.
+_PARTS_PER_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,10 @@ class Chain:
         self._own: list[Cell] = []
 
     def call(self, site: Expr, call: Compound) -> Exits:
-        state = self._state(site, call)
+        state, cells = self._state(site, call)
+        if choice := self._growing_choice(site, state, cells):
+            return (yield from self._call_each_option(site, state, choice))
+        state = self._renamed(site, state, cells)
         earlier = self._loops.get(state.outline)
         if earlier and not self._is_counted(earlier):
             return self._paths.exit(state, jumps=True)
@@ -106,35 +114,64 @@ class Chain:
         is_direct = self._draft.section is loop.start.place.section
         return self._policy.unrolls_counted_loops and is_direct
 
-    def _state(self, site: Expr, call: Compound) -> Compound:
-        """References made within the chain are renamed in order, so that outlines can recur."""
+    def _state(self, site: Expr, call: Compound) -> tuple[Compound, list[Cell]]:
+        """The state, and those of its references that were made within the chain."""
         store, compounds = self._paths.store, self._paths.compounds
         cells = reachable_cells([*self._shared, *call.cells], store)
-        self._paths.budget.spend(len(cells) // 8, site)
+        self._paths.budget.spend(len(cells) // _PARTS_PER_STEP, site)
         state = compounds.tuple_of([call, *cells, *(store[cell] for cell in cells)])
-        fresh = cells[len(self._shared) :]
-        self._own += [Cell() for _ in fresh[len(self._own) :]]
-        if fresh == self._own[: len(fresh)]:
-            return state
-        self._tensors(site, state)  # This charges for the walk.
-        names: dict[Value, Value] = dict(zip(fresh, self._own))
-        return compounds.mapped(state, lambda leaf: names.get(leaf, leaf))
+        return state, cells[len(self._shared) :]
 
-    def _run(self, state: Value) -> Exits:
+    def _growing_choice(self, site: Expr, state: Compound, cells: list[Cell]) -> Value | None:
+        """A choice between references of an earlier call and new ones gains options each round."""
+        old = set(self._own).intersection(cells)
+        new = set(cells) - old
+        for choice in filter(is_choice, self._parts(site, state)) if old and new else ():
+            held = [set(cells_of(option)) for _, option in options_of(choice)]
+            if any(each & new for each in held) and any(
+                each & old and not each & new for each in held
+            ):
+                return choice
+        return None
+
+    def _call_each_option(self, site: Expr, state: Compound, choice: Value) -> Exits:
+        def follow(option: Value) -> Exits:
+            chosen = self._paths.compounds.mapped(state, lambda v: option if v is choice else v)
+            return self.call(site, self._restore(chosen))
+
+        return self._paths.branch(site, options_of(choice), follow)
+
+    def _renamed(self, site: Expr, state: Compound, cells: list[Cell]) -> Compound:
+        """The chain's references get their names in order, so that outlines can recur."""
+        self._own += [Cell() for _ in cells[len(self._own) :]]
+        if cells == self._own[: len(cells)]:
+            return state
+        self._parts(site, state)  # This charges for the walk.
+        names: dict[Value, Value] = dict(zip(cells, self._own))
+        return self._paths.compounds.mapped(state, lambda part: names.get(part, part))
+
+    def _restore(self, state: Value) -> Compound:
+        """Give the state's references their contents. What is left is the call."""
         call, *references = fields_of(state)
         for cell, value in zip(references, references[len(references) // 2 :]):
             assert isinstance(cell, Cell)
             if self._paths.store.get(cell) is not value:
                 self._paths.write(cell, value)
-        return self._enter(fields_of(call), self)
+        assert isinstance(call, Compound)
+        return call
+
+    def _run(self, state: Value) -> Exits:
+        return self._enter(self._restore(state).fields, self)
+
+    def _parts(self, site: Expr, state: Value) -> list[Value]:
+        parts = []
+        for part in parts_of(state):
+            parts.append(part)
+            self._paths.budget.spend(len(parts) % _PARTS_PER_STEP == 0, site)
+        return parts
 
     def _tensors(self, site: Expr, state: Value) -> list[Expr]:
-        tensors = []
-        for count, part in enumerate(parts_of(state), 1):
-            self._paths.budget.spend(count % 8 == 0, site)
-            if isinstance(part, Expr):
-                tensors.append(part)
-        return tensors
+        return [part for part in self._parts(site, state) if isinstance(part, Expr)]
 
     def _inline_or_loop(self, loop: _Loop, state: Compound) -> Exits:
         hints, hint = self._policy.hints, (loop.site, state.outline)
@@ -216,7 +253,7 @@ class Chain:
     def _general(self, entry: _Entry) -> Compound:
         tensors = iter(entry.tensors)
         return self._paths.compounds.mapped(
-            entry.state, lambda leaf: next(tensors) if isinstance(leaf, Expr) else leaf
+            entry.state, lambda part: next(tensors) if isinstance(part, Expr) else part
         )
 
     def _finish(self, loop: _Loop, repeat: Repeat, exits: list[Exit]) -> Exits:

@@ -23,6 +23,8 @@ class Form(enum.Enum):
     TUPLE = enum.auto()
     # One of several values, decided at run time. A flag precedes each, and exactly one is set.
     CHOICE = enum.auto()
+    # A variable that a closure captured before it was bound. The one field is a cell for its value.
+    PROMISE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -79,13 +81,13 @@ class Compounds:
     def tuple_of(self, fields: Iterable[Value]) -> Compound:
         return self.make(Form.TUPLE, fields)
 
-    def mapped(self, whole: Compound, replace: Callable[[Expr | Cell], Value]) -> Compound:
-        """The same structure over other leaves, which are visited from left to right."""
+    def mapped(self, whole: Compound, replace: Callable[[Value], Value]) -> Compound:
+        """The structure with its parts replaced, from left to right and from the outside in."""
 
         def rebuild(compound: Compound) -> Task[Compound]:
             fields = []
-            for old in compound.fields:
-                fields.append((yield rebuild(old)) if isinstance(old, Compound) else replace(old))
+            for part in map(replace, compound.fields):
+                fields.append((yield rebuild(part)) if isinstance(part, Compound) else part)
             return self.make(compound.kind, fields)
 
         return complete(rebuild(whole))
@@ -130,6 +132,11 @@ def fields_of(value: Value) -> tuple[Value, ...]:
 
 def is_choice(value: Value) -> bool:
     return isinstance(value, Compound) and value.kind is Form.CHOICE
+
+
+def promised_cell(value: Value | None) -> Cell | None:
+    is_promise = isinstance(value, Compound) and value.kind is Form.PROMISE
+    return cells_of(value)[0] if value is not None and is_promise else None
 
 
 def options_of(choice: Value) -> list[tuple[Expr, Value]]:
