@@ -14,11 +14,11 @@ from cgen._loops.c import runtime, syntax
 from cgen._loops.c.function import Parameter, c_function
 from cgen._loops.datatypes import HANDLE, RANGES, element, lanes
 from cgen._loops.expr import IntImm, PrimExpr, Var, const
-from cgen._loops.nodes import Address, Buffer
+from cgen._loops.nodes import Buffer
 from cgen._loops.passes.pipeline import finished, prepared, restructured
 from cgen._loops.schedule import Argument, Schedule, function_of
 from cgen._loops.tensor import Tensor
-from cgen._loops.visit import nodes_in, statements, substitute, variables
+from cgen._loops.visit import statements, substitute, variables, written
 from cgen._relay.module import IRModule
 from cgen._relay.ndarray import NDArray
 from cgen._runner.calls import call_function
@@ -119,7 +119,7 @@ class BuiltFunction:
         extents = [n for buffer in function.buffer_map.values() for n in buffer.shape]
         self._sizes = [var for var in variables(*extents) if var not in set(function.params)]
         self._work = _work_arrays(body, {*function.params, *self._sizes})
-        self._written = _written(body)
+        self._written = written(body)
         self._parameters = [*self._given, *self._sizes, *self._work]
         self.c = c_function(body, [Parameter(x, not self._is_written(x)) for x in self._parameters])
 
@@ -163,22 +163,15 @@ class BuiltFunction:
             if isinstance(parameter, Var) and _is_scalar(parameter):
                 values[parameter] = _scalar(parameter, argument)
                 arrays.append(_boxed(values[parameter]))
-            elif isinstance(argument, np.ndarray | NDArray):
-                arrays.append(np.asarray(argument))
             else:
-                raise Error(f"{parameter.name} must be an array, not {type(argument).__name__}")
+                arrays.append(_array(parameter.name, argument, self._is_written(parameter)))
         buffers = [(x, array) for x, array in zip(self._given, arrays) if isinstance(x, Buffer)]
         for buffer, array in buffers:
             for extent, size in zip(buffer.shape, array.shape):
                 if isinstance(extent, Var):
                     values.setdefault(extent, const(size, extent.dtype))
         for buffer, array in buffers:
-            wanted = element(buffer.dtype), _shape(buffer, values)
-            if (array.dtype.name, array.shape) != wanted:
-                raise Error(
-                    f"{buffer.name} must be {wanted[0]} of shape {wanted[1]}, "
-                    f"and got {array.dtype.name} of shape {array.shape}"
-                )
+            _check_type(buffer, array, values)
         arrays += [_boxed(values[var]) for var in self._sizes]
         return arrays + [np.zeros(_shape(each, values), each.dtype) for each in self._work]
 
@@ -189,14 +182,6 @@ def _work_arrays(body: s.Stmt, known: set[Var]) -> list[Buffer]:
         each.buffer.data: each.buffer for each in statements(body) if isinstance(each, s.Declare)
     }
     return [b for b in declared.values() if b.size is None and known >= set(variables(*b.shape))]
-
-
-def _written(body: s.Stmt) -> set[PrimExpr]:
-    """The pointers that are stored through, or that a C function is given."""
-    inside = nodes_in(body)
-    stored = {each.buffer.data for each in statements(body) if isinstance(each, s.BufferStore)}
-    passed = {node.buffer.data for node in inside if isinstance(node, Address)}
-    return {*stored, *passed, *(node for node in inside if node.dtype == HANDLE)}
 
 
 def _is_scalar(parameter: Var | Buffer) -> bool:
@@ -221,6 +206,24 @@ def _scalar(var: Var, argument: Any) -> Any:
     if var.dtype in RANGES and value.value != argument:
         raise Error(f"{var.name} is {var.dtype}, which cannot hold {argument}")
     return value
+
+
+def _array(name: str, argument: Any, is_written: bool) -> Array:
+    if not isinstance(argument, np.ndarray | NDArray):
+        raise Error(f"{name} must be an array, not {type(argument).__name__}")
+    array = np.asarray(argument)
+    if is_written and not array.flags.writeable:
+        raise Error(f"{name} is written, but its array is read-only", remedy="Pass a copy.")
+    return array
+
+
+def _check_type(buffer: Buffer, array: Array, values: Mapping[Var, PrimExpr]) -> None:
+    dtype, shape = element(buffer.dtype), _shape(buffer, values)
+    if (array.dtype.name, array.shape) != (dtype, shape):
+        raise Error(
+            f"{buffer.name} must be {dtype} of shape {shape}, "
+            f"and got {array.dtype.name} of shape {array.shape}"
+        )
 
 
 def _shape(buffer: Buffer, values: Mapping[Var, PrimExpr]) -> tuple[int, ...]:

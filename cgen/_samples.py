@@ -14,11 +14,13 @@ from cgen._base import limits
 from cgen._base.dtypes import Array, integer_range, is_float, is_integer
 from cgen._base.errors import Error
 from cgen._base.files import read_file, write_file
+from cgen._base.names import shortened
 from cgen._relay.signature import Port
 from cgen._relay.text.spelling import local_name
 
 # Unquantized wide integers are mostly counts and indices, so random ones stay small.
 _SMALL_INTEGERS = 8
+_LONGEST_LIST = 400
 _SPLIT = "Split the samples over several files."
 
 
@@ -82,7 +84,7 @@ def _keys_of(ports: Sequence[Port], first: int, arrays: Mapping[str, Any]) -> li
         choices = (port.name, f"in_{port.name}", by_position, printed.get(port.name))
         key = next((key for key in choices if key is not None and key in unused), None)
         if key is None:
-            found = ", ".join(map(repr, arrays)) or "none"
+            found = shortened(", ".join(map(repr, arrays)), _LONGEST_LIST) or "none"
             raise Error(
                 f"there is no array for the input {describe_port(port)}",
                 remedy=f"Name it {port.name!r} or {by_position!r}. Found: {found}.",
@@ -109,13 +111,22 @@ def _checked(port: Port, given: Any) -> Array:
             remedy="Give that shape, or put one axis of samples in front of it.",
         )
     if array.dtype.name != port.dtype:
-        remedy = f"Convert it with .astype({port.dtype!r})."
-        if port.scale and array.dtype.kind == "f":
-            remedy = f"Quantize it: round(x / {port.scale:.9g}) + {port.zero_point}, clamped."
-        raise Error(
-            f"the input {describe_port(port)} got an array of {array.dtype.name}", remedy=remedy
-        )
+        cause = f"the input {describe_port(port)} got an array of {array.dtype.name}"
+        raise Error(cause, remedy=_how_to_convert(port, array))
     return array.astype(port.dtype)  # in the host's byte order
+
+
+def _how_to_convert(port: Port, array: Array) -> str:
+    quantize = f"round(x / {port.scale or 1:.9g}) + {port.zero_point}, clamped"
+    if port.scale and array.dtype.kind == "f":
+        return f"Quantize it: {quantize}."
+    if not is_float(port.dtype) and array.dtype.kind in "iuf" and array.size:
+        low, high = integer_range(port.dtype)
+        # A cast would wrap these, as it does the bright pixels of a uint8 image.
+        if array.min().item() < low or array.max().item() > high:
+            how = f"Quantize the real values: {quantize}" if port.scale else "Rescale them"
+            return f"Its values do not fit in {low} to {high}. {how}."
+    return f"Convert it with .astype({port.dtype!r})."
 
 
 def describe_port(port: Port) -> str:

@@ -110,8 +110,10 @@ def _write_draft(path: Path, draft: Path, data: bytes, undo: ExitStack) -> None:
     if os.path.lexists(path):
         # A copy, so that a build in parallel never finds the file missing.
         undo.callback(_remove, _backup_of(draft))
-        shutil.copy2(path, _backup_of(draft), follow_symlinks=False)
+        shutil.copyfile(path, _backup_of(draft), follow_symlinks=False)
+        # Some shared drives refuse these.
         with suppress(OSError):
+            shutil.copystat(path, _backup_of(draft), follow_symlinks=False)
             shutil.copymode(path, draft)
 
 

@@ -92,8 +92,10 @@ class _Trace:
             slot = self._slots[number, after, tensor]
             for turn, call in enumerate(calls):
                 unfinished = isinstance(kernel, Reduction) and after and turn + 1 < len(calls)
+                if unfinished:
+                    continue
                 rows = self._rows(step, tensor, WHOLE if call is None else reach, call or 0)
-                for source, start, size in [] if unfinished else rows:
+                for source, start, size in rows:
                     self._copies.append(_Copy(number, turn, after, source, slot + start, size))
                     self._recorded[slot].append(slice(start, start + size))
 
@@ -142,9 +144,8 @@ class _Trace:
     def _value(self, number: int, after: bool, tensor: Tensor, record: Array) -> Array:
         root, offset = self._plan.homes.of(tensor)
         if root.constant is not None:
-            data = root.constant.tobytes()
+            data = memoryview(root.constant.tobytes())
         else:
-            data, offset = record.tobytes(), self._slots[number, after, tensor]
-        return np.frombuffer(data[offset : offset + tensor.nbytes], tensor.dtype).reshape(
-            tensor.shape
-        )
+            data, offset = record.data, self._slots[number, after, tensor]
+        flat = np.frombuffer(data[offset : offset + tensor.nbytes], tensor.dtype)
+        return flat.reshape(tensor.shape)

@@ -5,6 +5,7 @@ Each command imports the compiler's stages only when it runs, so that help and m
 
 from __future__ import annotations
 
+import atexit
 import gc
 from typing import Annotated
 
@@ -63,5 +64,7 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Spares the last collection, which is about a tenth of a small compilation.
+    atexit.register(gc.freeze)
     with failures_as_messages():
         app(prog_name="cgen")

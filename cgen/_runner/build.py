@@ -7,11 +7,12 @@ not depend on the model, and comes from the user's cache.
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from cgen._base.errors import Error
 from cgen._emit.artifact import Artifact
 from cgen._runner import firmware, tools
 from cgen._runner.options import RunOptions
@@ -38,9 +39,7 @@ def build_image(
     """Build in a new folder. In an `aligned` image only assembly can make an unaligned access."""
     target, machine = artifact.target, artifact.target.machine
     files = {**artifact.files, **options.extra_sources, **firmware.binding_sources(artifact)}
-    folder.mkdir()
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
+    _write_sources(folder, files)
 
     flags = shlex.split(options.optimization) + _overridden(target.flags, options.extra_flags)
     support = _support_sources(target)
@@ -62,6 +61,19 @@ def build_image(
     run_tool([*command, "-o", program.name], folder, "the test firmware does not link")
     generated = [folder / compiled[name] for name in compiled if name in artifact.files]
     return Image(program, tuple(generated))
+
+
+def _write_sources(folder: Path, files: Mapping[str, str]) -> None:
+    try:
+        folder.mkdir()
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Error(
+            f"cannot write the test firmware's sources: {error.strerror}",
+            place=str(folder),
+            remedy="Make room there, or set TMPDIR to another folder.",
+        ) from None
 
 
 def _compiler_and_linker(target: Target, options: RunOptions) -> tuple[str, str]:

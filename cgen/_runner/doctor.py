@@ -20,16 +20,10 @@ class Finding:
     tool: Tool
     # The names of the targets that need it.
     targets: tuple[str, ...]
-    path: str = ""
     # The first line of its `--version`.
     version: str = ""
     # Why it cannot be used; empty if it can.
     problem: str = ""
-
-    @property
-    def install_command(self) -> str:
-        """For this kind of computer; `tool` has all three kinds."""
-        return tools.install_command(self.tool)
 
 
 def examine_tools() -> list[Finding]:
@@ -51,10 +45,10 @@ def _examine(tool: Tool, targets: Sequence[Target], folder: Path) -> Finding:
     try:
         version = run_tool([path, "--version"], folder, "does not start").partition("\n")[0]
     except Error:
-        return Finding(tool, names, path, problem="does not start")
+        return Finding(tool, names, problem="does not start")
     is_compiler = tool == tools.compiler_of(targets[0])
     check = _compiler_problem if is_compiler else _emulator_problem
-    return Finding(tool, names, path, version.strip(), check(path, targets, folder))
+    return Finding(tool, names, version.strip(), check(path, targets, folder))
 
 
 def _compiler_problem(path: str, targets: Sequence[Target], folder: Path) -> str:

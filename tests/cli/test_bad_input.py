@@ -70,6 +70,8 @@ def test_a_wrong_option(command, option, value, remedy):
     [
         ({"image": IMAGE[0]}, ["shape [8, 8, 1]", "int8[1, 8, 8, 1]"]),
         ({"image": IMAGE.astype("float32")}, ["float32", "Quantize"]),
+        ({"image": IMAGE.astype("int64")}, [".astype('int8')"]),
+        ({"image": IMAGE.astype("uint8") + 200}, ["do not fit in -128 to 127", "Quantize"]),
         ({"picture": IMAGE}, ["no array", "picture"]),
         ({"image": IMAGE, "in_1": IMAGE}, ["'in_1' belongs to no input"]),
         ({"image": np.zeros((0, *IMAGE.shape), np.int8)}, ["no sample"]),
