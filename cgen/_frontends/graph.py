@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from cgen import _ops  # noqa: F401 (registers the operators)
 from cgen._base import limits
 from cgen._base.dtypes import Array, Shape
 from cgen._base.errors import Error
+from cgen._frontends.budget import Budget
 from cgen._ops.checks import require
 from cgen._ops.shapes import normalize_axis, replaced, shape_text
 from cgen._relay.expr import (
@@ -27,28 +28,20 @@ from cgen._relay.expr import (
     Expr,
     Function,
     GlobalVar,
-    If,
-    Op,
     Span,
     Tuple,
     TupleGetItem,
-    Var,
     apply,
     layer_span,
 )
 from cgen._relay.operator import OPERATORS, Operator
-from cgen._relay.sizes import Allowance
-from cgen._relay.traversal import post_order, with_children
-from cgen._relay.types import TensorType, TupleType, tensor_leaves
+from cgen._relay.traversal import post_order
+from cgen._relay.types import TupleType, tensor_leaves
 
 # A result of up to this many elements is always evaluated. It is enough for any shape or padding.
-SMALL = 4 * limits.RANK
-# A converter may be written in terms of other operations.
-_CONVERSIONS_PER_OPERATION = 32
+_SMALL = 4 * limits.RANK
 
 Argument = Expr | Array | int | float
-# From a step's number and the state before it, to the state after it and the step's results.
-Step = Callable[[Expr, Sequence[Expr]], tuple[Sequence[Expr], Sequence[Expr]]]
 
 
 def shape_of(value: Expr) -> Shape:
@@ -59,50 +52,20 @@ def dtype_of(value: Expr) -> str:
     return value.tensor_type.dtype
 
 
-def require_operations(count: int) -> None:
-    require(
-        count <= limits.OPERATIONS,
-        f"the model has {count:,} operations, above the limit of {limits.OPERATIONS:,}",
-        "Write repeated parts as loops.",
-    )
-
-
-class _Conversions:
-    left = limits.REPEATED_OPERATIONS
-
-
 class Graph:
     """Builds expressions, and collects the global functions that its loops need."""
 
-    def __init__(self, always_evaluated: int = SMALL) -> None:
+    def __init__(self, budget: Budget, always_evaluated: int = _SMALL) -> None:
+        self.budget = budget
         self.always_evaluated = always_evaluated
         self.functions: dict[GlobalVar, Function] = {}
         self.span: Span | None = None
-        self._calls = 0
-        self._conversions = _Conversions()
-        self._allowance = Allowance()
         # The calls on constants that were not evaluated, with their values once asked for.
         self._postponed: dict[Expr, Any] = {}
 
-    def expect_operations(self, stored: int) -> None:
-        """Take note of how many operations the file holds."""
-        require_operations(stored)
-        self._conversions.left += _CONVERSIONS_PER_OPERATION * stored
-
-    def count_operation(self) -> None:
-        """Subgraphs that each use the next one twice would take for ever."""
-        self._conversions.left -= 1
-        require(
-            self._conversions.left >= 0,
-            f"its subgraphs repeat over {limits.REPEATED_OPERATIONS:,} operations, the limit",
-            "Write repeated parts as loops.",
-        )
-
     def evaluating(self) -> Graph:
         """An empty graph that evaluates all that it can, at this one's expense."""
-        graph = Graph(always_evaluated=limits.TENSOR_BYTES)
-        graph._allowance, graph._conversions = self._allowance, self._conversions
-        return graph
+        return Graph(self.budget, always_evaluated=limits.TENSOR_BYTES)
 
     @contextlib.contextmanager
     def layer(self, name: str, kind: str) -> Iterator[None]:
@@ -136,7 +99,7 @@ class Graph:
             return call
         if _elements(call) > max(self.always_evaluated, sum(map(_elements, operands))):
             return call
-        if not self._allowance.grants(call):
+        if not self.budget.evaluation.grants(call):
             return call
         with np.errstate(all="ignore"):
             result = operator.reference(*values)
@@ -167,7 +130,7 @@ class Graph:
         for node in post_order(value) if found(value) is None else ():
             if isinstance(node, Call) and node.operator and self._postponed[node] is None:
                 require(
-                    self._allowance.grants(node),
+                    self.budget.evaluation.grants(node),
                     "this must be known at compile time, but takes too long to compute",
                     "Store its value in the model.",
                 )
@@ -176,8 +139,7 @@ class Graph:
         return np.asarray(found(value))
 
     def _check_size(self, call: Call) -> None:
-        self._calls += 1
-        require(self._calls <= limits.NODES, f"the model has over {limits.NODES} operations")
+        self.budget.count_call()
         for tensor in tensor_leaves(call.checked_type):
             require(
                 tensor.nbytes <= limits.TENSOR_BYTES,
@@ -218,6 +180,11 @@ class Graph:
         if list(axes) == list(range(value.tensor_type.rank)):
             return value
         return self.call("transpose", value, axes=tuple(axes))
+
+    def swap_last_axes(self, value: Expr) -> Expr:
+        """Transpose each matrix. A vector stays as it is."""
+        axes = range(value.tensor_type.rank)
+        return self.transpose(value, (*axes[:-2], *reversed(axes[-2:])))
 
     def broadcast(self, value: Expr, shape: Sequence[int]) -> Expr:
         if tuple(shape) == shape_of(value):
@@ -277,103 +244,6 @@ class Graph:
             start += size
         return parts
 
-    # Control flow
-
-    def branch(self, condition: Expr, then: Sequence[Expr], other: Sequence[Expr]) -> list[Expr]:
-        """The values of `then` or of `other`. Only the chosen ones are computed."""
-        _require_same_types(then, other, "the two branches")
-        choice = If(self._scalar_condition(condition), Tuple(then), Tuple(other), self.span)
-        choice.known_type = choice.true_branch.checked_type
-        return self.fields(choice)
-
-    def loop(
-        self,
-        variables: Sequence[Var],
-        initial: Sequence[Expr],
-        condition: Expr,
-        updated: Sequence[Expr],
-    ) -> list[Expr]:
-        """While `condition` holds, `variables` become `updated`. Gives their last values.
-
-        The loop is a tail-recursive global function, so the last two use no other variables.
-        """
-        _require_same_types(initial, updated, "a loop's values before and after a step")
-        changing = [variable for variable, new in zip(variables, updated) if new is not variable]
-        name = GlobalVar(f"loop{len(self.functions)}")
-        result = Tuple(changing)
-        again = Call(name, updated, span=self.span)
-        body = If(self._scalar_condition(condition), again, result, self.span)
-        self.functions[name] = Function(variables, body, result.checked_type)
-        start = Call(name, initial, span=self.span)
-        start.known_type = result.checked_type
-        final = dict(zip(changing, self.fields(start)))
-        return [final.get(variable, value) for variable, value in zip(variables, initial)]
-
-    def capturing_loop(
-        self,
-        variables: Sequence[Var],
-        initial: Sequence[Expr],
-        condition: Expr,
-        updated: Sequence[Expr],
-    ) -> list[Expr]:
-        """A `loop` that may use any value. What no step changes is computed once, before it."""
-        root = Tuple([condition, *updated])
-        inside: dict[Expr, Expr] = {variable: variable for variable in variables}
-        captured: dict[Expr, Var] = {}
-
-        def passed_in(node: Expr) -> Expr:
-            if node in inside or self.is_known(node) or isinstance(node, GlobalVar | Op):
-                return inside.get(node, node)
-            if isinstance(node, Tuple):
-                return Tuple(map(passed_in, node.fields))
-            return captured.setdefault(node, Var(f"outer{len(captured)}", node.checked_type))
-
-        for node in post_order(root):
-            if any(child in inside for child in node.children()):
-                inside[node] = with_children(node, [passed_in(child) for child in node.children()])
-        condition, *updated = map(passed_in, root.fields)
-        extra = list(captured.values())
-        final = self.loop([*variables, *extra], [*initial, *captured], condition, updated + extra)
-        return final[: len(variables)]
-
-    def counted_loop(
-        self, count: int, initial: Sequence[Expr], step: Step, backwards: bool = False
-    ) -> tuple[Sequence[Expr], list[Expr]]:
-        """The last state, and each result of the steps stacked by their numbers, from 0."""
-        require(0 <= count < 2**31, f"a loop of {count} steps is out of range")
-        if count == 1:
-            state, rows = step(Constant(np.int32(0)), initial)
-            return state, [self.reshape(row, (1, *shape_of(row))) for row in rows]
-        number = Var("step", TensorType((), "int32"))
-        before = [Var(f"carried{i}", value.checked_type) for i, value in enumerate(initial)]
-        after, rows = step(number, before)
-        empty = [self.call("zeros", shape=(count, *shape_of(r)), dtype=dtype_of(r)) for r in rows]
-        stacks = [Var(f"stacked{i}", stack.checked_type) for i, stack in enumerate(empty)]
-        filled = [self._with_row(stack, number, row) for stack, row in zip(stacks, rows) if count]
-        final = self.capturing_loop(
-            [number, *before, *stacks],
-            [Constant(np.int32(count - 1 if backwards else 0)), *initial, *empty],
-            self.call("greater", number, -1) if backwards else self.call("less", number, count),
-            [self.call("add", number, -1 if backwards else 1), *after, *(filled or stacks)],
-        )
-        return final[1 : 1 + len(initial)], final[1 + len(initial) :]
-
-    def functions_used_by(self, main: Function) -> dict[GlobalVar, Function]:
-        def reached(node: Expr) -> Sequence[Expr]:
-            return [self.functions[node]] if isinstance(node, GlobalVar) else node.children()
-
-        used = set(post_order(main, reached))
-        return {name: function for name, function in self.functions.items() if name in used}
-
-    def _with_row(self, stack: Expr, number: Expr, row: Expr) -> Expr:
-        begin = self.call("multiply", number, np.eye(len(shape_of(stack)), dtype=np.int32)[0])
-        block = self.reshape(row, (1, *shape_of(row)))
-        return self.call("tflite.dynamic_update_slice", stack, block, begin)
-
-    def _scalar_condition(self, condition: Expr) -> Expr:
-        require(dtype_of(condition) == "bool", f"the condition is {dtype_of(condition)}, not bool")
-        return self.reshape(condition, ())
-
 
 def _as_expr(argument: Argument, siblings: Sequence[Argument]) -> Expr:
     if isinstance(argument, Expr):
@@ -394,16 +264,3 @@ def _value_of(operand: Expr) -> Array | tuple[Array, ...] | None:
 
 def _elements(value: Expr) -> int:
     return sum(math.prod(tensor.shape) for tensor in tensor_leaves(value.checked_type))
-
-
-def _require_same_types(first: Sequence[Expr], second: Sequence[Expr], what: str) -> None:
-    require(len(first) == len(second), f"{what} differ in number")
-    for one, other in zip(first, second):
-        require(
-            one.checked_type == other.checked_type,
-            f"{what} differ in type: {_describe(one.tensor_type)}, {_describe(other.tensor_type)}",
-        )
-
-
-def _describe(tensor: TensorType) -> str:
-    return f"{tensor.dtype} {shape_text(tensor.shape)}"

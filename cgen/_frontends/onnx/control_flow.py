@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cgen._base.errors import Error
+from cgen._frontends.control_flow import branch, capturing_loop, counted_loop
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import Items, Layer, NotFixedError, Value, as_tensor, converts
 from cgen._frontends.onnx.tensors import DAMAGED
@@ -38,8 +39,8 @@ def _if(layer: Layer) -> Sequence[Value]:
     truth = _truth(layer, layer.input(0))
     if truth is not None:
         return layer.scope.run(branches[not truth], [])
-    then, other = (_tensors(layer.scope.run(branch, [])) for branch in branches)
-    return layer.graph.branch(layer.input(0), then, other)
+    then, other = (_tensors(layer.scope.run(body, [])) for body in branches)
+    return branch(layer.graph, layer.input(0), then, other)
 
 
 @converts("Loop")
@@ -82,12 +83,13 @@ def _rolled(layer: Layer) -> Sequence[Value]:
             _, new, rows = _body(layer, number, state)
             return _tensors(new), rows
 
-        last, stacks = graph.counted_loop(max(int(graph.evaluate(limit)), 0), initial, step)
+        last, stacks = counted_loop(graph, max(int(graph.evaluate(limit)), 0), initial, step)
         return [*last, *stacks]
     if any(layer.wants(len(initial) + index) for index in range(len(rows))):
         cause = "the length of its scan outputs is decided at run time"
         raise NotFixedError(cause, remedy="Give the loop a constant trip count and no condition.")
-    final = graph.capturing_loop(
+    final = capturing_loop(
+        graph,
         [number, is_on, *before],
         [Constant(np.int64(0)), graph.reshape(start, ()), *initial],
         call("logical_and", is_on, call("less", number, limit)),
@@ -140,7 +142,7 @@ def _scan(layer: Layer) -> Sequence[Value]:
         results = _tensors(layer.scope.run(body, [*state, *rows]))
         return results[: len(state)], results[len(state) :]
 
-    last, stacks = graph.counted_loop(count, initial, step)
+    last, stacks = counted_loop(graph, count, initial, step)
     axes = list(_per_tensor(layer, "scan_output_axes", len(stacks)))
     for index, backwards in enumerate(_per_tensor(layer, "scan_output_directions", len(stacks))):
         stack = layer.call("reverse", stacks[index], axis=0) if backwards else stacks[index]

@@ -51,7 +51,7 @@ def _range(layer: Layer) -> Expr:
     start, limit, delta = (layer.number(i, n) for i, n in enumerate(("start", "limit", "delta")))
     require(delta and math.isfinite((limit - start) / delta), "its numbers give no range")
     count, dtype = max(math.ceil((limit - start) / delta), 0), dtype_of(layer.input(0))
-    require_size((count,), "float64")
+    layer.budget.count_table(count)
     return Constant((start + np.arange(count) * delta).astype(dtype))
 
 
@@ -60,6 +60,7 @@ def _eye_like(layer: Layer) -> Expr:
     data, code = layer.input(0), layer.attribute("dtype")
     require_rank(data.tensor_type, 2)
     rows, columns = shape_of(data)
+    layer.budget.count_table(rows, columns)
     diagonal = min(max(layer.attribute("k"), -rows), columns)
     dtype = dtype_of(data) if code is None else dtype_named(code)
     return Constant(np.eye(rows, columns, diagonal, dtype))

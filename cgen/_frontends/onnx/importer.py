@@ -11,7 +11,8 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from cgen._base.dtypes import Shape
 from cgen._base.errors import Error
-from cgen._frontends.graph import require_operations
+from cgen._frontends.budget import require_operations
+from cgen._frontends.control_flow import functions_used_by
 from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     activations,
     arithmetic,
@@ -35,7 +36,7 @@ from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     trees,
 )
 from cgen._frontends.onnx.layer import CONVERTERS, as_tensor
-from cgen._frontends.onnx.model import all_nodes, kind_of, local_functions, parse_model, read_opsets
+from cgen._frontends.onnx.model import all_nodes, kind_of, parse_model, read_opsets
 from cgen._frontends.onnx.scope import Context, Scope, custom_operator
 from cgen._frontends.onnx.tensors import DAMAGED, dtype_named, require_size, text
 from cgen._ops.checks import require, require_positive
@@ -57,11 +58,11 @@ def import_onnx(
     """`input_shapes` replaces the shapes of inputs by name. External data is read from `folder`."""
     model = parse_model(model) if isinstance(model, bytes) else model
     require(model.graph.output, "the model has no outputs", DAMAGED)
-    context = Context(folder, local_functions(model))
+    context = Context(model, folder)
     scope = Scope(context, read_opsets(model.opset_import))
     require_operations(len(model.graph.node))
     bodies = (model.graph, *model.functions)
-    context.graph.expect_operations(sum(1 for body in bodies for _ in all_nodes(body.node)))
+    context.graph.budget.expect_operations(sum(1 for each in bodies for _ in all_nodes(each.node)))
     _require_supported(model, context)
     params = _parameters(model.graph, input_shapes or {})
     # Extreme numbers overflow to infinity, which the checks on sizes and factors then refuse.
@@ -69,11 +70,10 @@ def import_onnx(
         results = [as_tensor(value, "an output") for value in scope.run(model.graph, params)]
     names = [text(output.name) for output in model.graph.output]
     attributes = {"output_tensor_names": names}
-    attributes |= _quantization("input", params, context) | _quantization(
-        "output", results, context
-    )
+    attributes |= _quantization("input", params, context)
+    attributes |= _quantization("output", results, context)
     main = Function(params, results[0] if len(results) == 1 else Tuple(results), attrs=attributes)
-    functions: dict[Any, Function] = {**context.graph.functions_used_by(main), "main": main}
+    functions: dict[Any, Function] = {**functions_used_by(context.graph, main), "main": main}
     return infer_types(IRModule(functions))
 
 
@@ -94,7 +94,7 @@ def _require_supported(model: ModelProto, context: Context) -> None:
             is_defined = kind in CONVERTERS or (kind, node.overload) in context.functions
             if not is_defined and custom_operator(node) is None:
                 missing[kind] = not text(node.domain or "ai.onnx").startswith("ai.onnx")
-    remedies = [] if all(missing.values()) else ["docs/onnx.md lists the operators."]
+    remedies = [] if all(missing.values()) else ["docs/operators.md lists the operators."]
     if any(missing.values()):
         remedies.append(
             "Register each custom operator under its name: see docs/custom-operators.md."

@@ -107,6 +107,7 @@ def _tensor_scatter(layer: Layer) -> Expr:
     shape = shape_of(update)
     require_rank(update.tensor_type, len(shape_of(cache)), "the update")
     ones = (1,) * len(shape)
+    layer.budget.count_table(shape[axis])
     positions: Expr = Constant(np.arange(shape[axis]).reshape(replaced(ones, axis, shape[axis])))
     if layer.has_input(2):
         starts = graph.reshape(layer.input(2), (shape[0], *ones[1:]))
@@ -118,17 +119,25 @@ def _tensor_scatter(layer: Layer) -> Expr:
     )
 
 
+def _marked(layer: Layer, index: int, what: str) -> Array:
+    """The coordinates of a known input's elements that are not 0, with a row for each axis."""
+    marks = layer.constant(index, what)
+    layer.budget.count_table(marks.ndim, int(np.count_nonzero(marks)))
+    return np.argwhere(marks).T.astype(np.int64)
+
+
 @converts("Compress")
 def _compress(layer: Layer) -> Expr:
+    require_rank(layer.input(1).tensor_type, 1, "the condition")
     data, axis = layer.input(0), layer.attribute("axis")
-    positions = Constant(np.flatnonzero(layer.constant(1, "condition")).astype(np.int64))
+    positions = Constant(_marked(layer, 1, "condition").ravel())
     source = layer.graph.reshape(data, (-1,)) if axis is None else data
     return layer.emit("Gather", source, positions, axis=axis or 0)
 
 
 @converts("NonZero")
 def _non_zero(layer: Layer) -> Expr:
-    return Constant(np.argwhere(layer.constant(0, "input")).T.astype(np.int64))
+    return Constant(_marked(layer, 0, "input"))
 
 
 @converts("OneHot")

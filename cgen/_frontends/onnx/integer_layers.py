@@ -273,6 +273,7 @@ def _average_pool(layer: Layer, data: Steps, result: Expr) -> Pending | None:
         return None
     counts_inside = not (is_padded and layer.flag("count_include_pad"))
     is_plain = window.kernel == window.spans and max(window.padding) < min(window.kernel)
+    layer.budget.count_table(channels, *window.kernel)
     ones = np.ones((channels, 1, *window.kernel), np.int64)
     filters = Filters(ones, np.full(channels, 1 / taps), np.zeros(channels))
 

@@ -192,6 +192,7 @@ def _embed_layer_normalization(layer: Layer) -> list[Expr]:
         )
 
     batch, length = shape_of(words)
+    layer.budget.count_table(length)
     total = call("add", real(2, words), real(3, Constant(np.arange(length, dtype=np.int64))))
     if layer.has_input(1):
         total = call("add", total, real(4, layer.input(1)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,6 +12,7 @@ from onnx import NodeProto
 
 from cgen._base.dtypes import Array, is_integer
 from cgen._base.errors import Error
+from cgen._frontends.budget import require_short_list
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.model import Attributes, Schema, attribute_value, kind_of
 from cgen._frontends.onnx.tensors import DAMAGED, Packed
@@ -58,6 +60,8 @@ class Layer:
         self.scope = scope
         self.graph = scope.context.graph
         self.forms = scope.context.forms
+        self.tensors = scope.context.tensors
+        self.budget = self.graph.budget
         self.call = self.graph.call
         self.node = node
         self.kind = kind_of(node)
@@ -108,10 +112,16 @@ class Layer:
                 f"its {what} must be a constant, but is computed at run time",
                 remedy="Export the model with fixed shapes and a constant here.",
             )
-        return self.graph.evaluate(self.input(index))
+        array = self.graph.evaluate(self.input(index))
+        self.budget.count_bytes(array.nbytes)  # most callers make a copy
+        return array
 
     def ints(self, index: int, what: str) -> tuple[int, ...]:
         require(is_integer(dtype_of(self.input(index))), f"its {what} must be integers")
+        return self.numbers(index, what)
+
+    def numbers(self, index: int, what: str) -> tuple[Any, ...]:
+        require_short_list(math.prod(shape_of(self.input(index))), what)
         return tuple(self.constant(index, what).ravel().tolist())
 
     def number(self, index: int, what: str) -> Any:
@@ -130,7 +140,7 @@ class Layer:
         """The given value, else the schema's default, else `default`."""
         self._read.add(name)
         found = self.attributes.get(name, self.schema.defaults.get(name) if self.schema else None)
-        return default if found is None else attribute_value(found, self.scope.context.folder)
+        return default if found is None else attribute_value(found, self.tensors)
 
     def choice(self, name: str, choices: Collection[Any], default: Any = None) -> Any:
         value = self.attribute(name, default)
@@ -160,7 +170,7 @@ class Layer:
     def require_attributes_read(self) -> None:
         defaults = self.schema.defaults if self.schema else {}
         for name, value in self.unread_attributes().items():
-            is_default = name in defaults and value == attribute_value(defaults[name], None)
+            is_default = name in defaults and value == attribute_value(defaults[name], self.tensors)
             require(is_default, f"the attribute {name} is not supported")
 
 

@@ -6,7 +6,6 @@ import copy
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -15,7 +14,7 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorS
 from onnx.defs import OpSchema
 
 from cgen._base.errors import Error
-from cgen._frontends.onnx.tensors import DAMAGED, read_sparse_tensor, read_tensor, text
+from cgen._frontends.onnx.tensors import DAMAGED, TensorReader, text
 from cgen._ops.checks import require
 
 # Before this opset, operators broadcast by other rules.
@@ -85,12 +84,12 @@ def local_functions(model: ModelProto) -> dict[tuple[str, str], FunctionProto]:
     return {(qualified(f.domain, f.name), f.overload): f for f in model.functions}
 
 
-def attribute_value(attribute: AttributeProto, folder: Path | None) -> Any:
+def attribute_value(attribute: AttributeProto, tensors: TensorReader) -> Any:
     """Lists are tuples, strings are text, tensors are arrays, and graphs stay messages."""
     if attribute.type == AttributeProto.TENSOR:
-        return read_tensor(attribute.t, folder)
+        return tensors.dense(attribute.t)
     if attribute.type == AttributeProto.SPARSE_TENSOR:
-        return read_sparse_tensor(attribute.sparse_tensor, folder)
+        return tensors.sparse(attribute.sparse_tensor)
     value = onnx.helper.get_attribute_value(attribute)
     if attribute.type == AttributeProto.STRINGS:
         return tuple(map(text, value))

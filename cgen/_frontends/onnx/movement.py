@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from cgen._base.dtypes import Array
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import Layer, Value, converts
@@ -132,17 +132,16 @@ def _pad(layer: Layer) -> Expr:
     for axis, pair in enumerate(widths):
         if any(pair):
             require(kept[axis], f"an empty axis has nothing to {mode}")
-            positions = np.pad(np.arange(len(kept[axis]), dtype=np.int32), pair, mode)
-            data = _copy_pad(layer, data, axis, pair, mode, positions)
+            data = _copy_pad(layer, data, axis, pair, mode)
     return data
 
 
-def _copy_pad(
-    layer: Layer, data: Expr, axis: int, pair: Sequence[int], mode: str, positions: Array
-) -> Expr:
+def _copy_pad(layer: Layer, data: Expr, axis: int, pair: Sequence[int], mode: Any) -> Expr:
     """Relay's own padding needs no table, but cannot wrap or reflect more than once."""
     shape = shape_of(data)
     if mode == "wrap" or max(pair) >= shape[axis]:
+        layer.budget.count_table(shape[axis] + sum(pair))
+        positions = np.pad(np.arange(shape[axis], dtype=np.int32), pair, mode)
         return layer.call("take", data, positions, axis=axis, mode="fast")
     widths = replaced([(0, 0)] * len(shape), axis, tuple(pair))
     return layer.call("nn.pad", data, 0, pad_width=widths, pad_mode=mode)

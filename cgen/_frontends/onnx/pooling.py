@@ -37,9 +37,9 @@ def _pool(layer: Layer, name: str, data: Expr, window: Window, **attributes: boo
     return layer.call(operator, data, pool_size=window.kernel, **window.attributes, **attributes)
 
 
-def _taps(window: Window, axis: int, outputs: int) -> Array:
+def _taps(layer: Layer, window: Window, axis: int, outputs: int) -> Array:
     """For each output on an axis, the position of each tap."""
-    require_size((outputs, window.kernel[axis]), "int64")
+    layer.budget.count_table(outputs, window.kernel[axis])
     starts = np.arange(outputs)[:, None] * window.strides[axis] - window.before[axis]
     return np.asarray(starts + np.arange(window.kernel[axis]) * window.dilation[axis])
 
@@ -48,8 +48,9 @@ def average_divisors(layer: Layer, result: Expr) -> Array:
     """How many taps count at each position of an average pool's result."""
     declared, window = pool_windows(layer)
     with_pads, divisors = layer.flag("count_include_pad"), np.ones((), np.int64)
+    layer.budget.count_table(*shape_of(result)[2:])
     for axis, (size, outputs) in enumerate(zip(shape_of(layer.input(0))[2:], shape_of(result)[2:])):
-        taps = _taps(window, axis, outputs)
+        taps = _taps(layer, window, axis, outputs)
         low, high = (
             (-declared.before[axis], size + declared.after[axis]) if with_pads else (0, size)
         )
@@ -87,13 +88,14 @@ def _maxima_offsets(layer: Layer, window: Window, result: Expr, by_columns: bool
     graph, call, data = layer.graph, layer.call, layer.input(0)
     batch, channels, *sizes = shape_of(data)
     count, outputs = len(sizes), shape_of(result)[2:]
-    require_size((*outputs, math.prod(window.kernel)), "int64")
+    layer.budget.count_table(*outputs, *window.kernel)
+    layer.budget.count_table(batch, channels)
     positions = []
     for axis in range(count):
         shape = [1] * (2 * count)
         shape[axis], shape[count + axis] = outputs[axis], window.kernel[axis]
         # A tap in the padding repeats the nearest tap inside.
-        taps = _taps(window, axis, outputs[axis])
+        taps = _taps(layer, window, axis, outputs[axis])
         first = np.where(taps >= 0, taps, sizes[axis]).min(axis=1, keepdims=True)
         positions.append(np.where((taps >= 0) & (taps < sizes[axis]), taps, first).reshape(shape))
     require_positive(sizes, "each dimension")
@@ -179,7 +181,7 @@ def _columns_to_image(layer: Layer) -> Expr:
     room = [n + a + b - span for n, a, b, span in zip(sizes, pads, window.after, window.spans)]
     steps, extra = zip(*map(divmod, room, strides))
     blocks = graph.reshape(columns, (batch * depth // taps, taps, *(step + 1 for step in steps)))
-    require_size((taps, taps), dtype_of(columns))
+    layer.budget.count_table(taps, taps)
     filters = np.eye(taps, dtype=dtype_of(columns)).reshape(taps, 1, *kernel)
     name = f"nn.conv{count}d_transpose"
     planes = layer.call(name, blocks, filters, output_padding=extra, **window.attributes)

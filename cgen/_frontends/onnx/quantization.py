@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from cgen._base.dtypes import Array, integer_range, is_float
+from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import OFFSETS, Grid, Steps, Weights
 from cgen._frontends.onnx.layer import Layer, converts
@@ -39,8 +40,9 @@ def _spread(layer: Layer, numbers: Expr) -> Expr:
     if block <= 0:
         require_shape(numbers.tensor_type, (shape[axis],), "its scales and zero points")
         return graph.reshape(numbers, replaced([1] * len(shape), axis, shape[axis]))
-    wanted = replaced(shape, axis, -(-shape[axis] // block))
+    wanted = replaced(shape, axis, ceil_div(shape[axis], block))
     require_shape(numbers.tensor_type, wanted, "its scales and zero points")
+    layer.budget.count_table(shape[axis])
     blocks = (np.arange(shape[axis]) // block).astype(np.int32)
     return layer.call("take", numbers, blocks, axis=axis, mode="fast")
 
@@ -133,9 +135,10 @@ def _dequantize_linear(layer: Layer) -> Expr:
 
 def known_weights(layer: Layer, data: Expr, zero_points: Expr, scales: Array) -> Weights:
     require_broadcast(shape_of(zero_points), shape_of(data))
-    steps = np.asarray(
-        layer.graph.evaluate(data).astype(np.int64) - layer.graph.evaluate(zero_points)
-    )
+    stored = layer.graph.evaluate(data)
+    wide = np.dtype(np.int16 if stored.itemsize == 1 else np.int64)
+    layer.budget.count_bytes(stored.size * wide.itemsize)
+    steps = np.asarray(stored.astype(wide) - layer.graph.evaluate(zero_points))
     return Weights(steps, scales.reshape(scales.shape or (1,) * steps.ndim))
 
 

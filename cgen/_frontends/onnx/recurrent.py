@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from cgen._frontends.control_flow import counted_loop
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.integer_products import scaled_product
 from cgen._frontends.onnx.layer import Layer, converts
@@ -255,5 +256,5 @@ def _run(cell: _Cell, backwards: bool) -> list[Expr]:
             after = [call("where", is_active, new, old) for new, old in zip(after, before)]
         return after, [output] if layer.wants(0) else []
 
-    last, outputs = graph.counted_loop(steps, initial, step, backwards)
+    last, outputs = counted_loop(graph, steps, initial, step, backwards)
     return [outputs[0] if outputs else zeros, *last]

@@ -15,7 +15,7 @@ from cgen._base.dtypes import Array, is_float
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import Grid, Steps
 from cgen._frontends.onnx.layer import Layer, converts
-from cgen._frontends.onnx.tensors import DAMAGED, require_size
+from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._frontends.onnx.windows import channels_first
 from cgen._ops.checks import require, require_positive, require_rank
 from cgen._ops.shapes import normalize_axes, replaced
@@ -62,7 +62,7 @@ def picks_pixels(layer: Layer) -> bool:
 
 
 def _floats(layer: Layer, index: int, what: str) -> list[float]:
-    return list(layer.constant(index, what).ravel().tolist()) if layer.has_input(index) else []
+    return list(layer.numbers(index, what)) if layer.has_input(index) else []
 
 
 def _axes(layer: Layer) -> Iterator[_Axis]:
@@ -77,8 +77,8 @@ def _axes(layer: Layer) -> Iterator[_Axis]:
     scales, sizes = _scales_and_sizes(layer, old)
     for axis in map(_Axis, axes, old, sizes, scales, roi, roi[len(axes) :]):
         require_positive(axis.new, "each new size")
-        require_size((axis.new, 4 * math.ceil(1 / axis.scale)), "float64")
         if (axis.new, axis.scale, axis.start, axis.end) != (axis.old, 1, 0, 1):
+            layer.budget.count_table(axis.new, 4 * math.ceil(1 / axis.scale))
             yield axis
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from cgen._base.errors import Error
+from cgen._frontends.budget import Budget
 from cgen._frontends.graph import Graph, dtype_of
 from cgen._frontends.onnx.forms import Forms
 from cgen._frontends.onnx.integer import record_integer_forms
@@ -23,15 +23,15 @@ from cgen._frontends.onnx.model import (
     Schema,
     all_nodes,
     kind_of,
+    local_functions,
     read_opsets,
     schema_of,
 )
 from cgen._frontends.onnx.tensors import (
     DAMAGED,
     Packed,
+    TensorReader,
     onnx_name,
-    read_sparse_tensor,
-    read_tensor,
     text,
 )
 from cgen._ops.checks import require
@@ -44,17 +44,14 @@ _EMITTED = 21
 _DEEPEST = 32
 
 
-@dataclass
 class Context:
     """What all scopes of one model share."""
 
-    folder: Path | None
-    functions: dict[tuple[str, str], FunctionProto]
-    graph: Graph = field(default_factory=Graph)
-
-    @functools.cached_property
-    def forms(self) -> Forms:
-        return Forms(self.graph)
+    def __init__(self, model: ModelProto, folder: Path | None) -> None:
+        self.functions = local_functions(model)
+        self.graph = Graph(Budget())
+        self.forms = Forms(self.graph)
+        self.tensors = TensorReader(folder, self.graph.budget)
 
 
 def custom_operator(node: NodeProto) -> type[Operator] | None:
@@ -83,7 +80,7 @@ class Scope:
     def run(self, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
         """The outputs of a graph, which can also read the names of this scope."""
         inner = self._inner(self.opsets, self.values.new_child(), self.arguments, self.caller)
-        for name, stored in _initializers(graph, self.context.folder):
+        for name, stored in _initializers(graph, self.context.tensors):
             inner.values[name] = stored
         names = [each.name for each in graph.input if each.name not in inner.values.maps[0]]
         require(len(names) == len(inputs), f"its graph takes {len(names)} inputs", DAMAGED)
@@ -136,7 +133,7 @@ class Scope:
         read = (name for node in all_nodes(nodes) for name in _names_read(node))
         self.used_names = frozenset((*read, *outputs)) - {""}
         for node in nodes:
-            self.context.graph.count_operation()
+            self.context.graph.budget.count_operation()
             with self.context.graph.layer(self._name(node), kind_of(node)):
                 results = self._run_node(node)
                 for index, name in enumerate(node.output[len(results) :], len(results)):
@@ -179,13 +176,13 @@ def _names_read(node: NodeProto) -> list[str]:
     return [*node.input, *(output.name for each in node.attribute for output in each.g.output)]
 
 
-def _initializers(graph: GraphProto, folder: Path | None) -> Iterable[tuple[str, Value]]:
-    dense = ((tensor.name, read_tensor, tensor) for tensor in graph.initializer)
-    sparse = ((each.values.name, read_sparse_tensor, each) for each in graph.sparse_initializer)
+def _initializers(graph: GraphProto, tensors: TensorReader) -> Iterable[tuple[str, Value]]:
+    dense = ((tensor.name, tensors.dense, tensor) for tensor in graph.initializer)
+    sparse = ((each.values.name, tensors.sparse, each) for each in graph.sparse_initializer)
     readers: list[tuple[str, Any, Any]] = [*dense, *sparse]
     for name, read, tensor in readers:
         try:
-            array = read(tensor, folder)
+            array = read(tensor)
         except Error as error:
             raise error.at(f"tensor {text(name)!r}") from None
         yield name, array if isinstance(array, Packed) else Constant(array)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cgen._base.errors import Error
+from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import shape_of
 from cgen._frontends.onnx.layer import Items, Layer, Value, as_tensor, converts
 from cgen._frontends.onnx.movement import chunk_sizes
@@ -21,6 +22,10 @@ def _tensors(layer: Layer) -> tuple[Expr, ...]:
     if not isinstance(sequence, Items):
         raise Error("its first input is not a sequence", remedy=DAMAGED)
     return sequence.tensors
+
+
+def _require_short(length: int) -> None:
+    require(length <= _LONGEST, f"a sequence holds at most {_LONGEST} tensors")
 
 
 def _position(layer: Layer, index: int, last: int) -> int:
@@ -50,6 +55,7 @@ def _at(layer: Layer) -> Expr:
 @converts("SequenceInsert")
 def _insert(layer: Layer) -> Items:
     tensors = _tensors(layer)
+    _require_short(len(tensors) + 1)
     return Items(inserted(tensors, _position(layer, 2, len(tensors)), layer.input(1)))
 
 
@@ -65,9 +71,10 @@ def _split(layer: Layer) -> Items:
     graph, data, axis = layer.graph, layer.input(0), layer.axis()
     shape, keepdims = shape_of(data), layer.flag("keepdims") or layer.has_input(1)
     if layer.has_input(1) and shape_of(layer.input(1)):
+        _require_short(shape_of(layer.input(1))[0])
         return Items(tuple(graph.split(data, layer.ints(1, "split"), axis)))
     chunk = layer.number(1, "split") if layer.has_input(1) else 1
-    require(shape[axis] <= _LONGEST * chunk, f"a sequence holds at most {_LONGEST} tensors")
+    _require_short(ceil_div(shape[axis], max(chunk, 1)))
     parts = graph.split(data, chunk_sizes(shape[axis], chunk), axis)
     return Items(tuple(x if keepdims else graph.reshape(x, replaced(shape, axis)) for x in parts))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import Layer, converts
-from cgen._frontends.onnx.tensors import DAMAGED, dtype_named, require_size
+from cgen._frontends.onnx.tensors import DAMAGED, dtype_named
 from cgen._ops.checks import require, require_min_rank, require_positive, require_rank
 from cgen._ops.shapes import normalize_axis, replaced
 from cgen._relay.expr import Constant, Expr, Tuple
@@ -55,6 +55,7 @@ def _dft(layer: Layer) -> Expr:
     parts = [_resized(layer, x, length) for x in _parts(layer, graph.transpose(signal, order))]
     if inverse and onesided:
         # Each frequency that has a mirror image counts for that too.
+        layer.budget.count_table(length)
         twice = 2 * np.arange(length)
         counts = np.select([(twice == 0) | (twice == length), twice < length], [1, 2])
         parts = [layer.call("multiply", x, counts.astype(dtype_of(x))) for x in parts]
@@ -83,7 +84,7 @@ def _mel_weight_matrix(layer: Layer) -> Expr:
     names = ("number of bins", "length", "sample rate", "lower edge", "upper edge")
     bins, length, rate, *edges = (layer.number(index, name) for index, name in enumerate(names))
     require_positive((bins, length, rate), "its sizes and its rate")
-    require_size((length // 2 + 1, bins + 2), "float64")
+    layer.budget.count_table(length // 2 + 1, bins + 2)
     low, high = 2595 * np.log10(1 + np.array(edges) / 700)
     mels = low + np.arange(bins + 2) * (high - low) / (bins + 2)
     points = (length + 1) * 700 * (10 ** (mels / 2595) - 1) // rate

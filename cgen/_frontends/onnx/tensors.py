@@ -13,6 +13,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array, Shape
 from cgen._base.errors import Error
+from cgen._frontends.budget import Budget
 from cgen._ops.checks import require
 from cgen._ops.shapes import shape_text
 
@@ -52,39 +53,52 @@ def type_code(dtype: str) -> int:
 
 
 def require_size(shape: Shape, dtype: str) -> None:
-    """Call this before making an array of a shape that the model chose."""
     require(len(shape) <= limits.RANK, f"rank {len(shape)} is above the limit of {limits.RANK}")
     require(min(shape, default=0) >= 0, f"the shape {shape_text(shape)} has a negative dimension")
     size = math.prod(filter(None, shape)) * np.dtype(dtype).itemsize
     require(size <= limits.TENSOR_BYTES, f"a tensor of shape {shape_text(shape)} is too large")
 
 
-def read_tensor(tensor: TensorProto, folder: Path | None) -> Array | Packed:
-    widened = _WIDENED.get(_TYPE_NAMES.get(tensor.data_type, ""))
-    dtype = widened or dtype_named(tensor.data_type)
-    require_size(tuple(tensor.dims), dtype)
-    if tensor.data_location == TensorProto.EXTERNAL:
-        data = _external_bytes(tensor, folder)
-        tensor = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
-    try:
-        array = numpy_helper.to_array(tensor).astype(dtype)
-    except ValueError:
-        raise Error("its data does not fit its shape", remedy=DAMAGED) from None
-    return Packed(array) if widened else array != 0 if dtype == "bool" else array
+@dataclass(frozen=True)
+class TensorReader:
+    # Where the model's file is, if it came from one.
+    folder: Path | None
+    budget: Budget
 
+    def dense(self, tensor: TensorProto) -> Array | Packed:
+        widened = _WIDENED.get(_TYPE_NAMES.get(tensor.data_type, ""))
+        dtype = widened or dtype_named(tensor.data_type)
+        self._count(tuple(tensor.dims), dtype)
+        if tensor.data_location == TensorProto.EXTERNAL:
+            tensor = TensorProto(
+                dims=tensor.dims,
+                data_type=tensor.data_type,
+                raw_data=_external_bytes(tensor, self.folder),
+            )
+        try:
+            array = numpy_helper.to_array(tensor).astype(dtype, copy=False)
+        except ValueError:
+            raise Error("its data does not fit its shape", remedy=DAMAGED) from None
+        if widened:
+            return Packed(array)
+        return np.asarray(array.view(np.uint8) != 0) if dtype == "bool" else array
 
-def read_sparse_tensor(sparse: SparseTensorProto, folder: Path | None) -> Array:
-    values, indices = (read_tensor(part, folder) for part in (sparse.values, sparse.indices))
-    if isinstance(values, Packed) or isinstance(indices, Packed):
-        raise Error("a sparse tensor of under 8 bits is not supported")
-    require_size(tuple(sparse.dims), values.dtype.name)
-    dense = np.zeros(tuple(sparse.dims), values.dtype)
-    try:
-        offsets = indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape)
-        dense.reshape(-1)[offsets] = values
-    except (ValueError, IndexError, TypeError):
-        raise Error("its indices do not fit its shape", remedy=DAMAGED) from None
-    return dense
+    def sparse(self, tensor: SparseTensorProto) -> Array:
+        values, indices = self.dense(tensor.values), self.dense(tensor.indices)
+        if isinstance(values, Packed) or isinstance(indices, Packed):
+            raise Error("a sparse tensor of under 8 bits is not supported")
+        self._count(tuple(tensor.dims), values.dtype.name)
+        whole = np.zeros(tuple(tensor.dims), values.dtype)
+        try:
+            offsets = indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, whole.shape)
+            whole.reshape(-1)[offsets] = values
+        except (ValueError, IndexError, TypeError):
+            raise Error("its indices do not fit its shape", remedy=DAMAGED) from None
+        return whole
+
+    def _count(self, shape: Shape, dtype: str) -> None:
+        require_size(shape, dtype)
+        self.budget.count_bytes(math.prod(shape) * np.dtype(dtype).itemsize)
 
 
 def _external_bytes(tensor: TensorProto, folder: Path | None) -> bytes:

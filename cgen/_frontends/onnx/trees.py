@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cgen._base.dtypes import Array, is_float
+from cgen._frontends.control_flow import counted_loop
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.classical import (
     TRANSFORMS,
@@ -78,9 +80,10 @@ def _missing_is_true(layer: Layer, count: int) -> Array:
 
 
 def _leaf_tables(
-    leaves: Array, targets: Array, weights: Array, shape: tuple[int, int]
+    layer: Layer, leaves: Array, targets: Array, weights: Array, shape: tuple[int, int]
 ) -> list[Array]:
     require_size(shape, "float64")
+    layer.budget.count_bytes(32 * math.prod(shape))  # with the copies that the scores need
     require(np.all((targets >= 0) & (targets < shape[1])), "a leaf has a wrong target", DAMAGED)
     table, is_set = np.zeros(shape), np.zeros(shape, bool)
     places = leaves.astype(np.int64), targets.astype(np.int64)
@@ -114,7 +117,7 @@ def _listed_forest(layer: Layer, prefix: str, target_count: int) -> _Forest:
         values[is_branch],
         _missing_is_true(layer, len(modes))[is_branch],
         np.stack([found(trees[is_branch], side[is_branch]) for side in children], axis=1),
-        *_leaf_tables(leaves, targets, weights, (int((~is_branch).sum()), target_count)),
+        *_leaf_tables(layer, leaves, targets, weights, (int((~is_branch).sum()), target_count)),
     )
 
 
@@ -156,7 +159,7 @@ def _scores(layer: Layer, forest: _Forest, aggregate: str) -> Expr:
     def step(_: Expr, state: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
         return [_descend(layer, forest, rows, state[0])], []
 
-    (nodes,), _ = graph.counted_loop(depth, [nodes], step) if depth else ([nodes], [])
+    (nodes,), _ = counted_loop(graph, depth, [nodes], step) if depth else ([nodes], [])
     name = _AGGREGATES[aggregate]
     # A leaf without a weight for some target takes no part in its minimum or maximum.
     absent = {"min": np.inf, "max": -np.inf}.get(name, 0)
@@ -220,7 +223,7 @@ def _ensemble(layer: Layer) -> Expr:
         splits,
         _missing_is_true(layer, len(tests)),
         np.where(is_leaf, -1 - ids, ids).astype(np.int64),
-        *_leaf_tables(np.arange(len(weights)), targets, weights, shape),
+        *_leaf_tables(layer, np.arange(len(weights)), targets, weights, shape),
     )
     aggregate = list(_AGGREGATES)[layer.choice("aggregate_function", range(len(_AGGREGATES)))]
     transform = TRANSFORMS[layer.choice("post_transform", range(len(TRANSFORMS)))]

@@ -36,7 +36,7 @@ class Filters:
         return cls(weights.steps, np.resize(scales[:, 0], count), np.resize(bias, count))
 
     def dense(self, graph: Graph, data: Steps, grid: Grid) -> Expr | None:
-        operands = self._operands(self.steps, data, grid)
+        operands = self._operands(graph, self.steps, data, grid)
         if operands is None:
             return None
         arrays, fields = operands
@@ -56,7 +56,7 @@ class Filters:
         """Of NCW or NCHW data, with weights [filters, channels / groups, *taps]."""
         window = window.planar()
         taps_first = self.steps.reshape(*self.steps.shape[:2], *window.kernel).transpose(0, 2, 3, 1)
-        operands = self._operands(taps_first, data, grid)
+        operands = self._operands(graph, taps_first, data, grid)
         if operands is None:
             return None
         arrays, fields = operands
@@ -64,9 +64,10 @@ class Filters:
         return on_image(graph, data.stored, lambda x: graph.call(name, x, *arrays, **fields))
 
     def _operands(
-        self, weights: Array, data: Steps, grid: Grid
+        self, graph: Graph, weights: Array, data: Steps, grid: Grid
     ) -> tuple[list[Array], dict[str, Any]] | None:
         """The constants and the fields of the layer, if integers can hold its sums."""
+        graph.budget.count_bytes(weights.size)
         scales = self.scales * data.scale
         bias = np.rint(self.bias / scales)
         low, high = integer_range(dtype_of(data.stored))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cgen._base.errors import Error
+from cgen._frontends.control_flow import branch, loop
 from cgen._frontends.graph import shape_of
 from cgen._frontends.tflite.layer import Layer, Value, as_tensor, converts
 from cgen._frontends.tflite.model import DAMAGED
@@ -22,7 +23,7 @@ def _if(layer: Layer) -> list[Expr]:
         [*(scope.state.get(v, outer.state[v]) for v in written), *map(as_tensor, values)]
         for scope, values in zip(scopes, results)
     )
-    chosen = layer.graph.branch(condition, then, other)
+    chosen = branch(layer.graph, condition, then, other)
     outer.state.update(zip(written, chosen))
     return chosen[len(written) :]
 
@@ -51,7 +52,8 @@ def _while(layer: Layer) -> list[Value]:
     updated = scope.run(body, arguments)
 
     state = {v: entry for v, entry in scope.entry_state.items() if isinstance(entry, Var)}
-    final = layer.graph.loop(
+    final = loop(
+        layer.graph,
         [*carried.values(), *state.values()],
         [*(as_tensor(initial[index]) for index in carried), *(outer.state[v] for v in state)],
         as_tensor(condition[0]),

@@ -113,6 +113,7 @@ def _resize_nearest_neighbor(layer: Layer) -> Expr:
     align_corners, half_pixel = layer.option("AlignCorners"), layer.option("HalfPixelCenters")
     for axis, new in enumerate(_new_size(layer), 1):
         old = image_shape(image)[axis]
+        layer.graph.budget.count_table(new)
         corner = int(align_corners and new > 1)
         step = np.float32(old - corner) / np.float32(new - corner)
         position = (np.arange(new, dtype=np.float32) + np.float32(half_pixel / 2)) * step

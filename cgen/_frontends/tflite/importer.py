@@ -10,6 +10,7 @@ import numpy as np
 from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Shape
 from cgen._base.errors import Error
+from cgen._frontends.budget import Budget
 from cgen._frontends.graph import Graph
 from cgen._frontends.tflite import (  # noqa: F401 (each registers its converters)
     activations,
@@ -41,10 +42,10 @@ def import_tflite(data: bytes, input_shapes: InputShapes | None = None) -> IRMod
     """`input_shapes` replaces the stored shapes of inputs by name. All others are inferred."""
     # Extreme scales overflow to infinity, which the checks on factors then refuse.
     with np.errstate(all="ignore"):
-        model = read_model(data)
+        graph = Graph(Budget())
+        model = read_model(data, graph.budget)
         _require_supported(model)
-        graph = Graph()
-        graph.expect_operations(sum(len(subgraph.operations) for subgraph in model))
+        graph.budget.expect_operations(sum(len(subgraph.operations) for subgraph in model))
         main = _main_function(model, graph, input_shapes or {})
     functions: dict[Any, Function] = {**graph.functions, "main": main}
     return infer_types(IRModule(functions))

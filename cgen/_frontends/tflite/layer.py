@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cgen._base.dtypes import DTYPES, is_integer
 from cgen._base.errors import Error
+from cgen._frontends.budget import require_short_list
 from cgen._frontends.graph import dtype_of
 from cgen._frontends.tflite.model import DAMAGED, Operation, Tensor, enum_names
 from cgen._ops.checks import require
@@ -87,6 +88,7 @@ class Layer:
             )
         require(is_integer(dtype_of(value)), f"its {what} is {dtype_of(value)}, not an integer")
         size = value.array.size
+        require_short_list(size, what)
         require(count in (None, size), f"its {what} has {size} numbers, not {count}")
         return tuple(value.array.ravel().tolist())
 

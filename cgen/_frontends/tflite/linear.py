@@ -68,6 +68,7 @@ def weights_at(layer: Layer, index: int, rank: int, filter_axis: int = 0) -> Wei
         tensor.scales.size <= 1 or tensor.quantized_axis == filter_axis,
         f"the weights have their scales along axis {tensor.quantized_axis}, not {filter_axis}",
     )
+    layer.graph.budget.count_table(shape_of(value)[filter_axis])  # their biases and factors
     axes = list(range(rank))
     axes[0], axes[filter_axis] = filter_axis, 0
     return Weights(tensor, layer.graph.transpose(value, axes))
@@ -204,8 +205,7 @@ def _matrices(layer: Layer, index: int, transposed: bool) -> Expr:
     value = layer.input(index)
     require_min_rank(value.tensor_type, 2, "each operand")
     require(layer.tensor(index).scales.size <= 1, "an operand has a scale for each channel")
-    *batch, rows, columns = range(value.tensor_type.rank)
-    return layer.graph.transpose(value, (*batch, columns, rows)) if transposed else value
+    return layer.graph.swap_last_axes(value) if transposed else value
 
 
 def _product_with_constant(layer: Layer, left: Expr, matrix: Expr) -> Expr:

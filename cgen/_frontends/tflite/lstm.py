@@ -10,6 +10,7 @@ import numpy as np
 import tflite
 
 from cgen._base.dtypes import Array
+from cgen._frontends.control_flow import loop
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.layer import FLOAT_OR_QUANTIZED, Layer, converts
 from cgen._frontends.tflite.linear import Weights, weights_at
@@ -194,4 +195,4 @@ def _over_time(layer: Layer, cell: _Cell, data: Expr, state: list[Expr], axis: i
     row = graph.reshape(after[0], replaced(shape, axis, 1))
     updated = layer.call("tflite.dynamic_update_slice", outputs, row, begin)
     following = [layer.call("add", step, 1), sequence, updated, *after]
-    return graph.loop(variables, initial, layer.call("less", step, steps), following)[2:]
+    return loop(graph, variables, initial, layer.call("less", step, steps), following)[2:]

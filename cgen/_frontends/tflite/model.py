@@ -21,7 +21,7 @@ import tflite
 from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array, Shape, integer_range, is_integer, item_bytes
 from cgen._base.errors import Error
-from cgen._frontends.graph import require_operations
+from cgen._frontends.budget import Budget, require_operations
 from cgen._ops.checks import require
 
 DAMAGED = "Copy or convert the model again."
@@ -92,7 +92,7 @@ class Subgraph:
     operations: tuple[Operation, ...]
 
 
-def read_model(data: bytes) -> tuple[Subgraph, ...]:
+def read_model(data: bytes, budget: Budget) -> tuple[Subgraph, ...]:
     """The subgraphs of a model. The first is its entry."""
     require(
         data[4:8] == b"TFL3",
@@ -100,7 +100,7 @@ def read_model(data: bytes) -> tuple[Subgraph, ...]:
         "A .tflite file has the letters TFL3 in its bytes 4 to 7.",
     )
     try:
-        return _Reader(data).subgraphs()
+        return _Reader(data, budget).subgraphs()
     except (struct.error, TypeError, ValueError) as error:
         # The generated accessors check nothing: these are how an offset past the end shows.
         raise Error("the model is truncated or damaged", remedy=DAMAGED) from error
@@ -113,8 +113,9 @@ def enum_names(enum: type) -> Mapping[int, str]:
 
 
 class _Reader:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, budget: Budget) -> None:
         self.data = data
+        self.budget = budget
         self.root = tflite.Model.GetRootAs(data, 0)
         # Tables can share their contents, so a small file could list far more than it holds.
         self.items_left = min(len(data), limits.NODES)
@@ -168,6 +169,8 @@ class _Reader:
                 f"the element type {stored} is not supported",
             )
             raw = self.buffer(table.Buffer())
+            if raw and stored in ("int4", "bool"):  # the others are views of the file
+                self.budget.count_bytes(math.prod(shape))
             data = _array(raw, shape, stored) if raw and stored != "resource" else None
             dtype = "int8" if stored == "int4" else stored
             quantization = _quantization(table.Quantization())

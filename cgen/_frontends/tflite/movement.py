@@ -48,7 +48,8 @@ def _range(layer: Layer) -> Expr:
     start, limit, step = (
         layer.ints(i, what, 1)[0] for i, what in enumerate(("start", "end", "step"))
     )
-    require(step and (limit - start) // step < 2**20, "its step is 0, or its result too large")
+    require(step, "its step is 0")
+    layer.graph.budget.count_table((limit - start) // step)
     return _index_constant(layer, range(start, limit, step))
 
 

@@ -21,6 +21,7 @@ from cgen._frontends.tflite.model import DAMAGED, Operation, Subgraph, Tensor
 from cgen._ops.checks import require
 from cgen._ops.shapes import shape_text
 from cgen._relay.expr import Constant, Expr, Var
+from cgen._relay.sizes import check_size
 from cgen._relay.types import TensorType
 
 
@@ -70,7 +71,7 @@ class Scope:
         return [self.value(tensor) for tensor in subgraph.outputs]
 
     def _convert(self, operation: Operation) -> None:
-        self.graph.count_operation()
+        self.graph.budget.count_operation()
         layer = Layer(self, operation)
         convert = convert_custom if operation.is_custom else CONVERTERS[operation.kind].convert
         result = convert(layer)
@@ -128,6 +129,7 @@ class Scope:
             return Var(variable.name, outer.checked_type) if self.is_function else outer
         if variable not in self.initial_state:
             self.initial_state[variable] = default()
+            self.graph.budget.count_bytes(self.initial_state[variable].nbytes)
         initial = self.initial_state[variable]
         if not self.is_function:
             return Constant(initial)
@@ -153,4 +155,6 @@ def reset_value(tensor: Tensor, shape: Sequence[int] | None = None) -> Array:
     """What TFLite Micro fills state with: the zero point of int8, and otherwise 0."""
     require(tensor.dtype != "resource", f"the resource {tensor.name!r} has no handle", DAMAGED)
     fill = tensor.zero_point if tensor.dtype == "int8" else 0
-    return np.full(tensor.shape if shape is None else shape, fill, tensor.dtype)
+    type_ = TensorType(tensor.shape if shape is None else tuple(shape), tensor.dtype)
+    check_size(type_)
+    return np.full(type_.concrete_shape, fill, tensor.dtype)

@@ -138,7 +138,9 @@ def test_all_unsupported_operators_are_listed():
     inner = b.inner()
     branch = inner.graph(inner.Det(b.input(2, 2)))
     choice = b.If(True, then_branch=branch, else_branch=branch)
-    with pytest.raises(Error, match=r"Det, Unique, acme\.add\n.*onnx\.md.*\n.*custom-operators"):
+    with pytest.raises(
+        Error, match=r"Det, Unique, acme\.add\n.*operators\.md.*\n.*custom-operators"
+    ):
         import_onnx(b.model(b.node("acme.add", b.Unique(choice))))
 
 
