@@ -5,14 +5,20 @@ Rows above and below the image reach a kernel as padding rows, so only columns c
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
 
 from cgen._base.numbers import ceil_div
 from cgen._kernels.kernel import window_rows
 from cgen._layers.forms import AveragePool, Convolution, Image, MaxPool, Window
 
 Windowed = Convolution | MaxPool | AveragePool
+
+# Either comes to some tens of KB of code.
+_MAX_RUNS = 256
+_MAX_UNROLLED_TAPS = 4096
+# However few its runs are, an unrolled window is also copied for loops and narrow tiles.
+_LEAST_COPIES = 8
 
 
 def covers_image(form: Windowed) -> bool:
@@ -70,16 +76,30 @@ class Run:
 
 def tile_runs(source: Image, result: Image, window: Window, tile_pixels: int = 1) -> list[Run]:
     """Cuts a result row into tiles from the left. The last tile may have fewer pixels."""
-
-    def taps_of_tile(start: int) -> tuple[range, ...]:
+    tiles, runs = ceil_div(result.width, tile_pixels), list[Run]()
+    # Tiles differ only where a tap enters or leaves the image, and at the end of the row.
+    changes = {
+        ceil_div(edge - source_column(window, 0, tap), window.strides[1]) // tile_pixels + after
+        for tap, edge, after in product(range(window.size[1]), (0, source.width), (0, 1))
+    }
+    cuts = sorted({0, tiles - 1, tiles} | {tile for tile in changes if 0 < tile < tiles})
+    for first, stop in pairwise(cuts):
+        start = first * tile_pixels
         pixels = range(start, min(start + tile_pixels, result.width))
-        return tuple(inside_taps(source, window, x) for x in pixels)
-
-    runs = []
-    for inside, alike in groupby(range(0, result.width, tile_pixels), key=taps_of_tile):
-        starts = list(alike)
-        runs.append(Run(starts[0], len(starts), inside))
+        inside = tuple(inside_taps(source, window, x) for x in pixels)
+        if runs and runs[-1].inside == inside:
+            runs[-1] = replace(runs[-1], tiles=runs[-1].tiles + stop - first)
+        else:
+            runs.append(Run(start, stop - first, inside))
     return runs
+
+
+def is_worth_peeling(form: Windowed, *, unrolled: bool = False) -> bool:
+    """Whether code for each run stays small, also if it is `unrolled` over the horizontal taps."""
+    runs = len(tile_runs(form.source, form.result, form.window))
+    if unrolled:
+        return max(runs, _LEAST_COPIES) * form.window.size[1] <= _MAX_UNROLLED_TAPS
+    return runs <= _MAX_RUNS
 
 
 def row_lead(

@@ -67,17 +67,19 @@ def _core(
 
 
 _DSP = ("thumb", "thumb2", "dsp", "fpu")
+# The Cortex-M3 kernels take the windows that are too wide for the DSP ones to unroll.
+_DSP_KERNELS = ("dsp", "fpu", "armv7m")
 
 TARGETS = (
     _core("cortex-m0", boards.AN385, ("thumb",), ("armv6m",)),
     _core("cortex-m3", boards.AN385, ("thumb", "thumb2"), ("armv7m",)),
-    _core("cortex-m4", boards.AN386, _DSP, ("dsp", "fpu"), cortex_m4_cycles),
-    _core("cortex-m7", boards.AN500, _DSP, ("dsp", "fpu")),
-    _core("cortex-m33", boards.AN505, _DSP, ("dsp", "fpu")),
+    _core("cortex-m4", boards.AN386, _DSP, _DSP_KERNELS, cortex_m4_cycles),
+    _core("cortex-m7", boards.AN500, _DSP, _DSP_KERNELS),
+    _core("cortex-m33", boards.AN505, _DSP, _DSP_KERNELS),
     _core(
         "cortex-m55",
         boards.AN547,
         (*_DSP, "helium", "helium_float"),
-        ("helium", "dsp", "helium_float", "fpu"),
+        ("helium", "helium_float", *_DSP_KERNELS),
     ),
 )

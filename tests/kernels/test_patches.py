@@ -1,6 +1,6 @@
 """Borders and row pointers of sliding windows."""
 
-from itertools import product
+from itertools import pairwise, product
 
 from cgen._kernels.kernel import window_rows
 from cgen._kernels.patches import Run, inside_taps, row_lead, row_pointers, tile_runs
@@ -28,6 +28,16 @@ def test_interior_tiles_share_a_run():
         Run(2, 3, (whole, whole)),
         Run(8, 1, (range(2),)),
     ]
+
+
+def test_runs_give_every_pixel_its_own_taps():
+    sizes = product((1, 4), (1, 3), (1, 7), (0, 5), (1, 2, 3), (1, 5, 16))
+    for taps, stride, dilation, padding, pixels, width in sizes:
+        window = Window((1, taps), (1, stride), (1, dilation), (0, padding))
+        runs = tile_runs(image(9), image(width), window, pixels)
+        expanded = [inside for run in runs for inside in run.inside * run.tiles]
+        assert expanded == [inside_taps(image(9), window, x) for x in range(width)]
+        assert all(left.inside != right.inside for left, right in pairwise(runs))
 
 
 def test_row_pointers_lead_to_the_rows_of_each_tap():

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from cgen._base.dtypes import item_bytes
 from cgen._kernels.kernel import MAX_POINTERS, Kernel
+from cgen._kernels.patches import is_worth_peeling
 from cgen._kernels.requantization import accumulator_bounds
 from cgen._kernels.scalar.binary import binary_kernels
 from cgen._kernels.scalar.convolution import convolution_kernels
@@ -33,4 +34,5 @@ def _is_supported(conv: IntegerConv) -> bool:
         and item_bytes(conv.result.dtype) == 1
         and -128 <= conv.weights.min() <= conv.weights.max() <= 127
         and conv.window.size[0] < MAX_POINTERS
+        and is_worth_peeling(conv)
     )

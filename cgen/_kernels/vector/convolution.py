@@ -16,7 +16,7 @@ from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import Kernel, consecutive_rows, window_rows
-from cgen._kernels.patches import Run, row_lead, source_column, tile_runs
+from cgen._kernels.patches import Run, is_worth_peeling, row_lead, source_column, tile_runs
 from cgen._kernels.requantization import Bounds, accumulator_bounds, folded_bias, saturated_bounds
 from cgen._kernels.vector.gather import Gather
 from cgen._kernels.vector.machine import VectorMachine
@@ -152,6 +152,9 @@ def _kernels(
     # Padding is filled in byte by byte.
     pads_in_bytes = form.source.dtype == "int8" or form.input_zero_point == 0
     if form.depthwise or not is_supported(form) or not pads_in_bytes:
+        return
+    taps_adjoin = form.groups == form.window.dilation[1] == 1
+    if not is_worth_peeling(form, unrolled=not taps_adjoin):
         return
     scaled = scaling(form.output, bounds, form.result.dtype)
     if scaled is None:

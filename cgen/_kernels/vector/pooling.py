@@ -12,6 +12,7 @@ from cgen._kernels.kernel import WHOLE, Kernel, Reduction, consecutive_rows, win
 from cgen._kernels.patches import (
     Run,
     covers_image,
+    is_worth_peeling,
     reads_padding_rows,
     row_lead,
     source_column,
@@ -61,6 +62,8 @@ def _fold(
 
 def window_pools(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
     if not isinstance(form, _Pool) or not all_stored((form.source.dtype, form.result.dtype)):
+        return
+    if not is_worth_peeling(form):
         return
     source, result, window = form.source, form.result, form.window
     reach = window_rows(source, window, 1)

@@ -10,7 +10,7 @@ from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._kernels.assembly import Built
 from cgen._kernels.kernel import MAX_POINTERS, Cost, Kernel, Reach, window_rows
-from cgen._kernels.patches import row_lead
+from cgen._kernels.patches import is_worth_peeling, row_lead
 from cgen._kernels.requantization import accumulator_bounds, saturated_bounds
 from cgen._layers.forms import Form, IntegerConv, Window
 
@@ -47,7 +47,7 @@ def has_narrow_types(conv: IntegerConv) -> bool:
 def convolutions(form: Form) -> Iterator[Kernel]:
     if not isinstance(form, IntegerConv) or form.depthwise or not has_narrow_types(form):
         return
-    if form.window.size[0] >= MAX_POINTERS:
+    if form.window.size[0] >= MAX_POINTERS or not is_worth_peeling(form, unrolled=True):
         return
     layer = _Layer(form)
     tiles = [_Tile(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form)

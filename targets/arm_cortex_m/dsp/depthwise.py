@@ -14,7 +14,7 @@ from cgen._kernels.kernel import (
     Reach,
     window_rows,
 )
-from cgen._kernels.patches import row_lead
+from cgen._kernels.patches import is_worth_peeling, row_lead
 from cgen._kernels.requantization import accumulator_bounds
 from cgen._layers.forms import Form, IntegerConv
 
@@ -37,7 +37,7 @@ def depthwise_convolutions(form: Form) -> Iterator[Kernel]:
         return
     if _suits_columns(form):
         yield _column(form, fast)
-    elif form.window.size[0] <= MAX_ROWS:
+    elif form.window.size[0] <= MAX_ROWS and is_worth_peeling(form, unrolled=True):
         yield _sliding(form, fast, compact=False)
         yield _sliding(form, general.tersely(), compact=True)
 
