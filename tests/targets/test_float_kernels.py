@@ -1,6 +1,8 @@
 """The float32 assembly kernels of each instruction set, under QEMU against the interpreter."""
 
 import importlib
+import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -89,3 +91,15 @@ def test_estimates_match_the_profile(target):
 def test_a_very_wide_window_is_not_peeled():
     call = float_layers.conv2d(np.random.default_rng(4), (1, 2, 200, 2), 4, (1, 101))
     assert not offered(generators("cortex-m4"), call)
+
+
+def test_doubles_in_callee_saved_registers_survive_on_risc_v(tmp_path):
+    call = float_layers.conv2d(np.random.default_rng(6), (1, 3, 9, 12), 10, (3, 3))
+    for name, text in cgen.compile(layers.module_of(call), "rv32imafc").files.items():
+        (tmp_path / name).write_text(text)
+    flags = ("-march=rv32imafdc", "-mabi=ilp32d", "--specs=picolibc.specs", "-O2", "-S", "-o", "-")
+    command = ["riscv64-unknown-elf-gcc", *flags, tmp_path / "model.c"]
+    assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    halves, wholes = (set(re.findall(rf"{store}\s+(fs\d+)", assembly)) for store in ("fsw", "fsd"))
+    assert halves
+    assert halves <= wholes

@@ -37,7 +37,7 @@ def float_kernels(isa: type[Machine], conv: Form) -> Iterator[Kernel]:
             f"{isa.name} {routine.name}",
             (window_rows(source, window, 1),),
             consecutive_rows(result, 1),
-            routine,
+            isa.entry(routine),
             cost * result.height,
             constants(conv, shape, tiling.vectors, isa.lanes),
             constant_passes=result.height * ceil_div(result.width, tiling.pixels),

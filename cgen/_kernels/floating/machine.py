@@ -14,6 +14,7 @@ from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
 from cgen._kernels.assembly import Assembly
+from cgen._kernels.kernel import Routine
 
 FLOAT_BYTES = 4
 
@@ -70,6 +71,11 @@ class Machine(ABC):
 
     def __init__(self, bounds: Clamp) -> None:
         self.bounds = bounds
+
+    @staticmethod
+    def entry(routine: Routine) -> Routine:
+        """What a layer calls to run the routine."""
+        return routine
 
     @abstractmethod
     def function(self, used: int) -> AbstractContextManager[None]:

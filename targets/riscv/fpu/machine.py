@@ -10,12 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from cgen._kernels.floating.machine import FLOAT_BYTES, Address, Clamp, Level, Machine, Product
+from cgen._kernels.kernel import Routine
 
 from ..assembly import RiscV
 
 _ROWS, _COLUMN, _TEMPORARY = "a0", "a3", "a4"
 _COUNTERS = dict(zip(Level, ("t2", "t3", "t4", "t5", "t6")))
 _BOUNDS = ("ft0", "ft1")
+_CALLEE_SAVED = tuple(f"fs{number}" for number in range(12))
 
 
 class Fpu(Machine):
@@ -23,7 +25,7 @@ class Fpu(Machine):
     registers = (
         *(f"ft{number}" for number in range(len(_BOUNDS), 12)),
         *(f"fa{number}" for number in range(8)),
-        *(f"fs{number}" for number in range(12)),
+        *_CALLEE_SAVED,
     )
     weight_batch = 2
     sources = ("a5", "a6", "a7", "t0", "t1")
@@ -38,10 +40,28 @@ class Fpu(Machine):
         self.asm = RiscV(self.name)
         self._ahead = 0
 
+    @staticmethod
+    def entry(routine: Routine) -> Routine:
+        """The routine saves 32 bits of a register. Under ilp32d the compiler saves all 64."""
+        saved = [f'"{each}"' for each in _CALLEE_SAVED if f"fsw {each}," in routine.body]
+        if not saved:
+            return routine
+        # On both sides of the call, so that the compiler can neither save later nor restore sooner.
+        clobber = (
+            "#ifdef __riscv_float_abi_double",
+            f'__asm__ volatile("" ::: {", ".join(saved)});',
+            "#endif",
+        )
+        body = "\n".join([*clobber, f"{routine.name}(in, out, constants, scratch);", *clobber])
+        summary = "Keeps the doubles of a caller that has them, around the row."
+        return Routine(
+            f"run_{routine.name}", summary, routine.parameters, body, 0, (routine,), inline=True
+        )
+
     @contextmanager
     def function(self, used: int) -> Iterator[None]:
         asm = self.asm
-        with asm.function(saved=[each for each in self.registers[:used] if each.startswith("fs")]):
+        with asm.function(saved=[each for each in self.registers[:used] if each in _CALLEE_SAVED]):
             asm(f"lw {self.result}, 0({self.result})", f"li {_COLUMN}, 0")
             for register, bound in zip(_BOUNDS, self.bounds):
                 if bound is not None:
