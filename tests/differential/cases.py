@@ -8,6 +8,7 @@ from cgen._checking.comparison import difference
 from cgen._interpreter import run_model
 from cgen._runner import RunOptions, run
 from tests.differential.batches import run_together
+from tests.support.running import least_ram
 
 MODES = {
     "speed": {},
@@ -15,6 +16,8 @@ MODES = {
     "flash": {"optimize": "flash"},
     "external": {"io": "external"},
     "external ram": {"optimize": "ram", "io": "external"},
+    # The budget is the least that the model can do with, whatever that costs.
+    "least ram": {"ram": None},
     "pools": {"pools": {"dtcm": 300, "sram": "1m"}},
 }
 
@@ -61,7 +64,10 @@ def check(cases, build):
 
 def _compile(case, target):
     module = cgen.relay.fromtext(case.module.astext())
-    return cgen.compile(module, target, name=case.name, **MODES[case.mode])._artifact
+    options = dict(MODES[case.mode])
+    if "ram" in options:
+        options["ram"] = least_ram(module, target)
+    return cgen.compile(module, target, name=case.name, **options)._artifact
 
 
 def _run(cases, artifacts, options):

@@ -15,7 +15,7 @@ from cgen._target import all_targets
 from tests.differential.cases import MODES, Build, Case
 from tests.differential.onnx_networks import random_onnx
 from tests.differential.tflite_networks import random_tflite
-from tests.support.graphs import random_graph
+from tests.support.graphs import random_graph, random_hourglass
 from tests.support.graphs.graph import SAMPLES
 from tests.support.networks import random_network
 from tests.support.oracles import run_onnx_runtime, run_tflite_micro
@@ -41,7 +41,8 @@ class Suite:
     builds: object
 
     def case(self, seed):
-        return Case(f"seed{seed}", mode=list(MODES)[seed % len(MODES)], **self.draw(seed))
+        fields = {"mode": list(MODES)[seed % len(MODES)]} | self.draw(seed)
+        return Case(f"seed{seed}", **fields)
 
     def build(self, seed):
         return self.builds(seed // BATCH)
@@ -66,7 +67,8 @@ def _programs(stream, **shares):
         rng = np.random.default_rng([stream, seed])
         family = rng.choice(list(shares), p=np.divide(list(shares.values()), 100))
         module, samples = _program(family, int(rng.integers(1 << 62)))
-        return {"module": module, "samples": samples}
+        fields = {"module": module, "samples": samples}
+        return fields | {"mode": "least ram"} if family == "tall" and seed % 2 else fields
 
     return draw
 
@@ -78,6 +80,8 @@ def _program(family, seed):
     if family == "network":
         module = random_network(seed, blocks=2)
         return module, random_samples(signature_of(module["main"]).inputs, SAMPLES).inputs
+    if family == "tall":
+        return random_hourglass(seed, ("float", "qnn", "integer")[seed % 3])
     return random_graph(seed, family)
 
 
@@ -101,13 +105,13 @@ SUITES = {
     "host": Suite(
         60,
         10_000,
-        _programs(0, tensor=46, float=17, qnn=19, integer=15, network=1, control=2),
+        _programs(0, tensor=42, float=16, qnn=16, integer=13, tall=10, network=1, control=2),
         _on_host,
     ),
     "qemu": Suite(
         BATCH * len(CORES),
         2_000,
-        _programs(1, tensor=15, float=18, qnn=22, integer=39, network=5, control=1),
+        _programs(1, tensor=13, float=15, qnn=19, integer=33, tall=15, network=4, control=1),
         _on_cores,
     ),
     "tflite": Suite(10, 600, _tflite, _mostly_on_host),

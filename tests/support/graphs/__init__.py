@@ -10,7 +10,7 @@ from cgen._relay.inference import infer_types
 from cgen._relay.module import IRModule
 from cgen._relay.traversal import post_order
 from cgen._relay.types import TensorType
-from tests.support.graphs import images, quantized, rare, tensors  # noqa: F401
+from tests.support.graphs import images, quantized, rare, rare_images, tensors  # noqa: F401
 from tests.support.graphs.graph import (
     MOST_ELEMENTS,
     SAMPLES,
@@ -32,6 +32,11 @@ THEMES = {
     "qnn": ("qnn", "image"),
     "integer": ("integer",),
 }
+_CONVOLUTIONS = {
+    "float": images.convolution,
+    "qnn": quantized.qnn_convolution,
+    "integer": quantized.integer_convolution,
+}
 _ATTEMPTS = 40
 
 
@@ -49,6 +54,35 @@ def random_graph(seed, theme):
     return _finished(g, [*results, x][:: g.pick(1, -1)])
 
 
+def random_hourglass(seed, theme):
+    """Likewise, but tall and widest in the middle, so that it pays to run it row by row."""
+    g = Graph(seed)
+    g.layout = "NHWC" if theme == "integer" or g.chance(0.7) else "NCHW"
+    sizes = {"N": 1, "H": g.int(12, 30), "W": g.int(2, 5), "C": g.int(1, 2)}
+    x = first = g.input([sizes[letter] for letter in g.layout], _stored_type(g, theme))
+    convolution = _CONVOLUTIONS[theme]
+    g.filter_counts = (8, 11, 16)
+    x = _tried(g, x, [convolution] * _ATTEMPTS, lambda y: _size(y) > 3 * _size(first))
+    for _ in range(g.int(1, 3)):
+        g.visible.append(x)
+        if g.chance(0.3):
+            x = _tried(g, x, [convolution, images.pool] * 5, lambda y: _size(y) > _size(first))
+        else:
+            usable = [step.build for step in STEPS if step.takes(x) and step.theme != "view"]
+            builds = (g.pick(*usable) for _ in range(_ATTEMPTS))
+            x = _tried(g, x, builds, lambda y, x=x: y.tensor_type == x.tensor_type)
+    g.filter_counts = (1, 2, 3)
+    return _finished(g, [_tried(g, x, [g.pick(convolution, convolution, images.global_pool)] * 5)])
+
+
+def _size(x):
+    return math.prod(shape_of(x))
+
+
+def _stored_type(g, theme):
+    return "float32" if theme == "float" else g.pick("int8", "int8", *quantized.NARROW)
+
+
 def _first_input(g, theme):
     if theme == "tensor":
         dtype = g.pick(*tensors.DTYPES, "int8", "int32", "int32", "float32", "float32")
@@ -57,22 +91,27 @@ def _first_input(g, theme):
     sizes = {"N": g.pick(1, 1, 1, 1, 2), "H": g.int(1, 10), "W": g.int(1, 10)}
     sizes["C"] = images.filter_count(g)
     shape = [sizes[letter] for letter in g.layout][g.pick(0, 0, 0, 0, 0, 0, 1, 2) :]
-    dtype = "float32" if theme == "float" else g.pick("int8", "int8", *quantized.NARROW)
-    return g.input(shape, dtype)
+    return g.input(shape, _stored_type(g, theme))
 
 
-def _grown(g, x, theme, keeps_type=False):
+def _grown(g, x, theme, is_wanted=None):
     """`x` after one more step, or unchanged if none suits it."""
     usable = [step for step in STEPS if step.takes(x)]
     preferred = [step for step in usable if step.theme in THEMES[theme]]
     views = [step for step in usable if step.theme == "view"]
     steps = g.pick(*[preferred] * 6, views, usable) or usable
-    for attempt in range(_ATTEMPTS):
+    choices = [steps] * (_ATTEMPTS // 2) + [usable] * (_ATTEMPTS // 2)
+    return _tried(g, x, (g.pick(*choice).build for choice in choices), is_wanted)
+
+
+def _tried(g, x, builds, is_wanted=None):
+    """The first result that is usable and wanted, or else `x`."""
+    for build in builds:
         layout = g.layout
         try:
-            y = g.pick(*steps if attempt < _ATTEMPTS // 2 else usable).build(g, x)
-            need(0 < math.prod(shape_of(y)) <= MOST_ELEMENTS and len(shape_of(y)) <= 5)
-            need(not keeps_type or y.tensor_type == x.tensor_type)
+            y = build(g, x)
+            need(0 < _size(y) <= MOST_ELEMENTS and len(shape_of(y)) <= 5)
+            need(is_wanted is None or is_wanted(y))
             need(g.is_varied(y) or g.chance(0.03))
             return y
         except (Unfit, Error):
@@ -82,10 +121,10 @@ def _grown(g, x, theme, keeps_type=False):
 
 def _body(g, x, theme):
     """One or two steps that keep the type. What they make is not visible outside."""
-    visible = list(g.visible)
+    visible, type_ = list(g.visible), x.tensor_type
     for _ in range(g.int(1, 2)):
         g.visible.append(x)
-        x = _grown(g, x, theme, keeps_type=True)
+        x = _grown(g, x, theme, lambda y: y.tensor_type == type_)
     g.visible = visible
     return x
 

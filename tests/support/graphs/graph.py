@@ -100,6 +100,7 @@ class Graph:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.layout = self.pick("NHWC", "NCHW")
+        self.filter_counts = (1, 2, 3, 4, 4, 5, 8, 8, 12, 17)
         self.inputs = []
         # (variable, initial value, next value)
         self.states = []

@@ -29,7 +29,7 @@ def window(g, dilated=True):
 
 
 def filter_count(g):
-    return g.pick(1, 2, 3, 4, 4, 5, 8, 8, 12, 17)
+    return g.pick(*g.filter_counts)
 
 
 def convolution_fields(g, x):
@@ -57,7 +57,7 @@ def padded(g, x, value):
     return call("nn.pad", x, constant(value, dtype_of(x)), pad_width=widths)
 
 
-def _weights(g, shape, filters):
+def random_weights(g, shape, filters):
     weights = g.rng.normal(0, math.sqrt(filters / math.prod(shape)), shape)
     return Constant(weights.astype("float32"))
 
@@ -76,7 +76,9 @@ def _finished(g, x):
 def convolution(g, x):
     x = padded(g, x, g.pick(0, 0, 0.5)) if g.chance(0.2) else x
     shape, fields = convolution_fields(g, x)
-    return _finished(g, call("nn.conv2d", x, _weights(g, shape, fields["channels"]), **fields))
+    return _finished(
+        g, call("nn.conv2d", x, random_weights(g, shape, fields["channels"]), **fields)
+    )
 
 
 @step("float", FLOAT, [4])
@@ -89,13 +91,15 @@ def hybrid_convolution(g, x):
 @step("float", FLOAT, [4])
 def transposed_convolution(g, x):
     shape, fields = transposed_fields(g, x)
-    return _finished(g, call("nn.conv2d_transpose", x, _weights(g, shape, shape[1]), **fields))
+    return _finished(
+        g, call("nn.conv2d_transpose", x, random_weights(g, shape, shape[1]), **fields)
+    )
 
 
 @step("float", FLOAT, [3], weight=4)
 def convolution_1d(g, x):
     layout, filters, taps = g.pick("NCW", "NWC"), filter_count(g), g.int(1, 3)
-    weights = _weights(g, (filters, shape_of(x)[layout.index("C")], taps), filters)
+    weights = random_weights(g, (filters, shape_of(x)[layout.index("C")], taps), filters)
     fields = {"strides": g.ints(1, 2, 1), "padding": g.ints(0, taps - 1, 2)}
     y = call("nn.conv1d", x, weights, data_layout=layout, **fields)
     pool = g.pick("nn.max_pool1d", "nn.avg_pool1d")
@@ -105,7 +109,7 @@ def convolution_1d(g, x):
 @step("float", FLOAT, [2, 3, 4], weight=2)
 def dense(g, x):
     x, filters = call("nn.batch_flatten", x), filter_count(g)
-    weights = _weights(g, (filters, shape_of(x)[1]), filters)
+    weights = random_weights(g, (filters, shape_of(x)[1]), filters)
     return _finished(g, call("nn.dense", x, weights, units=filters))
 
 

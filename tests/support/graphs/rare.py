@@ -92,6 +92,30 @@ def variance(g, x):
     return call("variance", x, call("mean", x, axis=axis, keepdims=True), axis=axis)
 
 
+@step("tensor", FLOATS)
+def special_functions(g, x):
+    name = g.pick("fast_exp", "fast_tanh", "fast_erf", "asin", "acos", "power")
+    if name == "power":
+        return call(name, x, constant(g.pick(0, 1, 2, 3), dtype_of(x)))
+    return call(name, call("clip", x, a_min=-0.9, a_max=0.9))
+
+
+@step("tensor", NUMBERS, range(2, 5))
+def advanced_index(g, x):
+    shape = g.ints(1, 3, g.int(1, 2))
+    chosen = [indices(g, shape, size) for size in shape_of(x)[: g.int(1, 2)]]
+    return call("adv_index", tuple_of([x, *chosen]))
+
+
+@step("tensor", ["int32"], ARRAYS)
+def fixed_point_per_axis(g, x):
+    axis = g.axis(x) % len(shape_of(x))
+    bounds = (1 << 30, 2**31 - 1), (0, 2), (0, 9)
+    vectors = [constant(g.ints(*each, shape_of(x)[axis]), "int32") for each in bounds]
+    shifts = {"is_lshift_required": g.chance(0.5), "is_rshift_required": g.chance(0.7)}
+    return call("fixed_point_multiply_per_axis", x, *vectors, axes=(axis,), **shifts)
+
+
 @step("qnn", ("int8", "uint8"), [4])
 def plain_integer_convolution(g, x):
     """As TVM's own quantizer writes it: shifts in place of scales."""
