@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from cgen._relay.operator import Ints, Operator
 
 # What a builder takes for an attribute that is a list of integers.
 Integers = int | Sequence[int] | Constant
+_Builder = Callable[..., Call]
 
 
 def call(definition: type[Operator], /, *args: Expr, **attributes: Any) -> Call:
@@ -49,6 +50,17 @@ def _plain(value: Any, what: str) -> Any:
     if isinstance(value, list | tuple | range):
         return [_plain(item, what) for item in value]
     return value
+
+
+def named(definition: type[Operator]) -> Callable[[_Builder], _Builder]:
+    """Gives a builder that was made for an operator that operator's name and description."""
+
+    def rename(builder: _Builder) -> _Builder:
+        builder.__name__ = builder.__qualname__ = definition.op_name.rpartition(".")[2]
+        builder.__doc__ = definition.__doc__
+        return builder
+
+    return rename
 
 
 def as_expr(value: Any, dtype: str | None = None) -> Expr:

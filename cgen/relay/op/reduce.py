@@ -7,7 +7,7 @@ from collections.abc import Callable
 from cgen._ops import tensor as ops
 from cgen._relay.expr import Call, Expr, Tuple, TupleWrapper
 from cgen._relay.operator import Operator
-from cgen.relay.op._building import Integers, call
+from cgen.relay.op._building import Integers, call, named
 from cgen.relay.op.tensor import add, exp, log, sqrt, subtract
 from cgen.relay.op.transform import reshape_like, squeeze
 
@@ -30,16 +30,17 @@ __all__ = [
 
 
 def _reduction(definition: type[Operator]) -> Callable[..., Call]:
+    @named(definition)
     def build(
         data: Expr, axis: Integers | None = None, keepdims: bool = False, exclude: bool = False
     ) -> Call:
         return call(definition, data, axis=axis, keepdims=keepdims, exclude=exclude)
 
-    build.__name__ = build.__qualname__ = definition.op_name
     return build
 
 
 def _position(definition: type[Operator]) -> Callable[..., Call]:
+    @named(definition)
     def build(
         data: Expr,
         axis: Integers | None = None,
@@ -50,7 +51,6 @@ def _position(definition: type[Operator]) -> Callable[..., Call]:
         attributes = {"axis": axis, "keepdims": keepdims, "exclude": exclude}
         return call(definition, data, **attributes, select_last_index=select_last_index)
 
-    build.__name__ = build.__qualname__ = definition.op_name
     return build
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from cgen._ops import tensor as ops
 from cgen._relay.expr import Call, Expr
 from cgen._relay.operator import Operator
-from cgen.relay.op._building import Integers, as_tuple, call
+from cgen.relay.op._building import Integers, as_tuple, call, named
 
 __all__ = [
     "abs",
@@ -84,18 +84,18 @@ __all__ = [
 
 
 def _unary(definition: type[Operator]) -> Callable[..., Call]:
+    @named(definition)
     def build(data: Expr) -> Call:
         return call(definition, data)
 
-    build.__name__ = build.__qualname__ = definition.op_name
     return build
 
 
 def _binary(definition: type[Operator]) -> Callable[..., Call]:
+    @named(definition)
     def build(lhs: Expr, rhs: Expr) -> Call:
         return call(definition, lhs, rhs)
 
-    build.__name__ = build.__qualname__ = definition.op_name
     return build
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cgen._ops import qnn
 from cgen._relay.expr import Call, Expr, TupleWrapper
+from cgen._relay.operator import Operator
 from cgen.relay.op._arguments import Sizes, called, per_axis, windowed
-from cgen.relay.op._building import as_tuple, call
+from cgen.relay.op._building import as_tuple, call, named
 
 __all__ = [
     "abs",
@@ -247,64 +248,22 @@ def batch_matmul(
     return called(qnn.QnnBatchMatmul, {**locals(), "transpose_b": True})
 
 
-def abs(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """The magnitude of quantized values."""
-    return called(qnn.QnnAbs, locals())
+def _unary(definition: type[Operator]) -> Callable[..., Call]:
+    @named(definition)
+    def build(
+        x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
+    ) -> Call:
+        return call(definition, x, scale, zero_point, output_scale, output_zero_point)
+
+    return build
 
 
-def erf(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """The error function of quantized values."""
-    return called(qnn.QnnErf, locals())
-
-
-def exp(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """The exponential of quantized values."""
-    return called(qnn.QnnExp, locals())
-
-
-def hardswish(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """`x * relu6(x + 3) / 6` of quantized values."""
-    return called(qnn.QnnHardswish, locals())
-
-
-def log(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """The natural logarithm of quantized values."""
-    return called(qnn.QnnLog, locals())
-
-
-def rsqrt(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """One over the square root of quantized values."""
-    return called(qnn.QnnRsqrt, locals())
-
-
-def sigmoid(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """The logistic function of quantized values."""
-    return called(qnn.QnnSigmoid, locals())
-
-
-def sqrt(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """The square root of quantized values."""
-    return called(qnn.QnnSqrt, locals())
-
-
-def tanh(
-    x: Expr, scale: Expr, zero_point: Expr, output_scale: Expr, output_zero_point: Expr
-) -> Call:
-    """The hyperbolic tangent of quantized values."""
-    return called(qnn.QnnTanh, locals())
+abs = _unary(qnn.QnnAbs)
+erf = _unary(qnn.QnnErf)
+exp = _unary(qnn.QnnExp)
+hardswish = _unary(qnn.QnnHardswish)
+log = _unary(qnn.QnnLog)
+rsqrt = _unary(qnn.QnnRsqrt)
+sigmoid = _unary(qnn.QnnSigmoid)
+sqrt = _unary(qnn.QnnSqrt)
+tanh = _unary(qnn.QnnTanh)
