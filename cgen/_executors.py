@@ -16,6 +16,7 @@ from cgen._relay.binding import bind_params_by_name, fix_input_shapes
 from cgen._relay.expr import GlobalVar
 from cgen._relay.inference import infer_types
 from cgen._relay.module import IRModule
+from cgen._relay.signature import without_signature
 from cgen._relay.traversal import rewrite
 from cgen._relay.types import has_open_dimension
 
@@ -52,7 +53,7 @@ def _with_entry(module: IRModule, name: str) -> IRModule:
         renamed[names.get(variable.name_hint, variable)] = rewrite(
             function, lambda n: names.get(n.name_hint) if isinstance(n, GlobalVar) else None
         )
-    renamed["main"] = renamed["main"].without_attr("initial_state")
+    renamed["main"] = without_signature(renamed["main"])
     return infer_types(renamed)
 
 

@@ -12,3 +12,10 @@ class Target:
 
     def __str__(self) -> str:
         return self.target
+
+    def __enter__(self) -> "Target":
+        """Scripts run passes within a target. No pass here depends on it."""
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass

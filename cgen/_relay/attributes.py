@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union
 from cgen._base.dtypes import DTYPES
 from cgen._base.errors import Error
 from cgen._relay.operator import Operator
+from cgen._relay.types import element_type
 
 _NAMES = {int: "an integer", float: "a number", bool: "True or False", str: "a string"}
 _Answer = TypeVar("_Answer")
@@ -70,8 +71,10 @@ def _convert_to_option(value: Any, kind: Any) -> Any:
         kinds = arguments[:1] * len(value) if arguments[-1] is ... else arguments
         if len(kinds) == len(value):
             return tuple(map(_convert, value, kinds))
-    elif origin is Annotated and value in (*DTYPES, "", "void"):
-        return "" if value == "void" else value
+    elif origin is Annotated and isinstance(value, str):
+        dtype = "" if value == "void" else element_type(str(value))
+        if dtype in ("", *DTYPES):
+            return dtype
     elif origin is Literal and value in arguments:
         return value
     elif kind in (int, float) and isinstance(value, int):

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from cgen._base.errors import Error
 from cgen._relay.analysis import bound_vars, free_vars
 from cgen._relay.expr import BOUND_PARAMS, Call, Constant, Expr, Function, Var
 from cgen._relay.inference import infer_types
 from cgen._relay.module import IRModule
+from cgen._relay.signature import without_inputs
 from cgen._relay.text.spelling import local_name
 from cgen._relay.traversal import copy_node, rewrite
 from cgen._relay.types import (
@@ -19,7 +18,6 @@ from cgen._relay.types import (
     TensorType,
     Type,
     has_open_dimension,
-    is_open,
     map_dimensions,
     walk_type,
 )
@@ -52,53 +50,55 @@ def _substitute(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
 
 def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:
     """Make constants of the named parameters. As in TVM, other names are ignored."""
-    binds: dict[Var, Expr] = {}
-    for name, value in params.items():
-        if param := _find_param(func, name):
-            array = value.array if isinstance(value, Constant) else np.asarray(value)
-            constant = binds[param] = Constant(array, param.span)
-            _require_fit(param, constant.tensor_type)
-    bound = bind(func, binds)
-    assert isinstance(bound, Function)
-    return bound
+    named = _NamedParams(func)
+    found = {name: named.find(name) for name in params}
+    return _with_constants(func, {param: params[name] for name, param in found.items() if param})
 
 
 def bind_params(module: IRModule, params: Mapping[str, Any]) -> IRModule:
     """Make constants of parameters of `@main`. Every name must be one. The result is not typed."""
-    main = module["main"]
-    for name in params:
-        _require_param(main, name)
+    named = _NamedParams(module["main"])
+    values = {named.require(name): value for name, value in params.items()}
     bound = module.clone()
-    bound["main"] = bind_params_by_name(main, params)
+    bound["main"] = _with_constants(module["main"], values)
     return bound
 
 
-def _find_param(function: Function, name: str) -> Var | None:
-    """Printing may have put a `v` before the name."""
-    for spelled in (name, local_name(name)):
-        found = [param for param in function.params if param.name_hint == spelled]
+def _with_constants(function: Function, values: Mapping[Var, Any]) -> Function:
+    binds: dict[Var, Expr] = {}
+    for param, value in values.items():
+        array = value.array if isinstance(value, Constant) else value
+        constant = binds[param] = Constant(array, param.span)
+        _require_fit(param, constant.tensor_type)
+    bound = bind(without_inputs(function, binds), binds)
+    assert isinstance(bound, Function)
+    return bound
+
+
+class _NamedParams:
+    def __init__(self, function: Function) -> None:
+        self._by_name: dict[str, list[Var]] = {}
+        for param in function.params:
+            self._by_name.setdefault(param.name_hint, []).append(param)
+
+    def find(self, name: str) -> Var | None:
+        """Printing may have put a `v` before the name."""
+        found = self._by_name.get(name) or self._by_name.get(local_name(name), [])
         if len(found) > 1:
-            raise Error(f"several parameters are named {spelled}")
-        if found:
-            return found[0]
-    return None
+            raise Error(f"several parameters are named {found[0].name_hint}")
+        return found[0] if found else None
 
-
-def _require_param(main: Function, name: str) -> Var:
-    if param := _find_param(main, name):
-        return param
-    names = [param.name_hint for param in main.params]
-    listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-    raise Error(f"@main has no parameter {name!r}", remedy=f"It has {listed or 'none'}.")
+    def require(self, name: str) -> Var:
+        if param := self.find(name):
+            return param
+        names = list(self._by_name)
+        listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        raise Error(f"@main has no parameter {name!r}", remedy=f"It has {listed or 'none'}.")
 
 
 def _require_fit(param: Var, given: TensorType) -> None:
     declared = param.type_annotation or given
-    if not (
-        isinstance(declared, TensorType)
-        and (declared.dtype, declared.rank) == (given.dtype, given.rank)
-        and all(is_open(ours) or ours == size for ours, size in zip(declared.shape, given.shape))
-    ):
+    if not (isinstance(declared, TensorType) and declared.admits(given.shape, given.dtype)):
         raise Error(f"the parameter {param.name_hint} is a {declared}, and cannot be a {given}")
 
 
@@ -108,7 +108,8 @@ def fix_input_shapes(module: IRModule, shapes: Mapping[str, Sequence[int]]) -> I
     A symbolic dimension takes its size everywhere, in other inputs too.
     """
     main = module["main"]
-    inputs = dict(_fixed_input(main, name, shape) for name, shape in shapes.items())
+    named = _NamedParams(main)
+    inputs = dict(_fixed_input(named.require(name), shape) for name, shape in shapes.items())
     sizes = _symbol_sizes(inputs)
 
     def sized(type_: Type) -> Type:
@@ -134,8 +135,7 @@ def fix_input_shapes(module: IRModule, shapes: Mapping[str, Sequence[int]]) -> I
         return infer_types(fixed)
 
 
-def _fixed_input(main: Function, name: str, shape: Sequence[int]) -> tuple[Var, Type]:
-    param = _require_param(main, name)
+def _fixed_input(param: Var, shape: Sequence[int]) -> tuple[Var, Type]:
     fixed = TensorType(shape, getattr(param.type_annotation, "dtype", "float32"))
     _require_fit(param, fixed)
     return param, fixed

@@ -36,6 +36,11 @@ class Block:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.function: Block = self if is_function or parent is None else parent.function
+        # An ancestor for searches to leap to. The leaps' lengths form a skew-binary number, so a
+        # search takes logarithmic time even where each of a chain of ifs lies within the next.
+        self.leap: Block = parent or self
+        if parent and parent.depth + parent.leap.leap.depth == 2 * parent.leap.depth:
+            self.leap = parent.leap.leap
 
 
 def evaluation_order(expr: Expr) -> list[Expr]:
@@ -155,9 +160,16 @@ def _bodies(node: Expr) -> Sequence[Expr]:
 
 
 def _common_block(first: Block, second: Block) -> Block:
+    """The innermost block that encloses both."""
     while first is not second:
         if first.depth < second.depth:
             first, second = second, first
-        assert first.parent
-        first = first.parent
+        parent = first.parent
+        assert parent
+        if first.depth > second.depth:
+            first = first.leap if first.leap.depth >= second.depth else parent
+        elif first.leap is not second.leap:
+            first, second = first.leap, second.leap
+        else:
+            first = parent
     return first

@@ -17,7 +17,7 @@ from cgen._relay.diagnostics import DiagnosticError, Position
 from cgen._relay.ndarray import NDArray, dtype_name, native_array
 from cgen._relay.node import Node
 from cgen._relay.operator import OPERATORS, Operator, find_operator
-from cgen._relay.types import TensorType, TupleType, Type, TypeVar
+from cgen._relay.types import TensorType, TupleType, Type, TypeVar, element_type
 
 # The function attribute that holds, for each parameter, the constant bound to it or None.
 BOUND_PARAMS = "__params__"
@@ -79,7 +79,7 @@ class Expr(Node):
 
     def astype(self, dtype: str) -> Call:
         cast: Callable[..., Operator] = OPERATORS["cast"]
-        return Call(Op.get("cast"), (self,), cast(dtype=dtype))
+        return Call(Op.get("cast"), (self,), cast(dtype=element_type(dtype)))
 
     def __call__(self, *args: Expr) -> Call:
         return Call(self, args)
@@ -162,8 +162,8 @@ class Call(Expr):
         type_args: Iterable[Type] | None = None,
         span: Span | None = None,
     ) -> None:
-        self.op = op
-        self.args = _expressions(args)
+        self.op = _expression(op)
+        self.args = tuple(map(_expression, args))
         # The operator with this call's attributes; None when the callee is a function.
         self.operator = op.definition.adopt(attrs) if isinstance(op, Op) else None
         self.type_args = tuple(type_args or ())
@@ -181,7 +181,7 @@ class Call(Expr):
 
 class Tuple(Expr):
     def __init__(self, fields: Iterable[Expr], span: Span | None = None) -> None:
-        self.fields = _expressions(fields)
+        self.fields = tuple(map(_expression, fields))
         self.span = span
         types = [field.known_type for field in self.fields if field.known_type is not None]
         if len(types) == len(self.fields):
@@ -199,12 +199,12 @@ class Tuple(Expr):
 
 class TupleGetItem(Expr):
     def __init__(self, tuple_value: Expr, index: int, span: Span | None = None) -> None:
-        self.tuple_value = tuple_value
-        self.index = index
+        self.tuple_value = _expression(tuple_value)
+        self.index = int(index)
         self.span = span
         whole = tuple_value.known_type
-        if isinstance(whole, TupleType) and 0 <= index < len(whole.fields):
-            self.known_type = whole.fields[index]
+        if isinstance(whole, TupleType) and 0 <= self.index < len(whole.fields):
+            self.known_type = whole.fields[self.index]
 
     def children(self) -> Sequence[Expr]:
         return (self.tuple_value,)
@@ -229,8 +229,8 @@ class Function(Expr):
         attrs: Mapping[str, Any] | None = None,
         span: Span | None = None,
     ) -> None:
-        self.params = tuple(params)
-        (self.body,) = _expressions([body])
+        self.params = tuple(map(_variable, params))
+        self.body = _expression(body)
         self.ret_type = ret_type
         self.type_params = tuple(type_params or ())
         self.attrs = DictAttrs(attrs or {})
@@ -269,8 +269,9 @@ class Function(Expr):
 
 class Let(Expr):
     def __init__(self, variable: Var, value: Expr, body: Expr, span: Span | None = None) -> None:
-        self.var = variable
-        self.value, self.body = _expressions((value, body))
+        self.var = _variable(variable)
+        self.value = _expression(value)
+        self.body = _expression(body)
         self.span = span
 
     def children(self) -> Sequence[Expr]:
@@ -281,9 +282,9 @@ class If(Expr):
     def __init__(
         self, cond: Expr, true_branch: Expr, false_branch: Expr, span: Span | None = None
     ) -> None:
-        self.cond = cond
-        self.true_branch = true_branch
-        self.false_branch = false_branch
+        self.cond = _expression(cond)
+        self.true_branch = _expression(true_branch)
+        self.false_branch = _expression(false_branch)
         self.span = span
 
     def children(self) -> Sequence[Expr]:
@@ -292,7 +293,7 @@ class If(Expr):
 
 class RefCreate(Expr):
     def __init__(self, value: Expr, span: Span | None = None) -> None:
-        self.value = value
+        self.value = _expression(value)
         self.span = span
 
     def children(self) -> Sequence[Expr]:
@@ -301,7 +302,7 @@ class RefCreate(Expr):
 
 class RefRead(Expr):
     def __init__(self, ref: Expr, span: Span | None = None) -> None:
-        self.ref = ref
+        self.ref = _expression(ref)
         self.span = span
 
     def children(self) -> Sequence[Expr]:
@@ -310,8 +311,8 @@ class RefRead(Expr):
 
 class RefWrite(Expr):
     def __init__(self, ref: Expr, value: Expr, span: Span | None = None) -> None:
-        self.ref = ref
-        self.value = value
+        self.ref = _expression(ref)
+        self.value = _expression(value)
         self.span = span
 
     def children(self) -> Sequence[Expr]:
@@ -341,15 +342,19 @@ class TupleWrapper:
         return f"TupleWrapper({self.tuple_value!r}, {self.size})"
 
 
-def _expressions(values: Iterable[Expr]) -> tuple[Expr, ...]:
-    checked = tuple(values)
-    for value in checked:
-        if not isinstance(value, Expr):
-            raise Error(
-                f"a {type(value).__name__} is not a Relay expression",
-                remedy="Use `relay.const` for a number or array, `.astuple()` for several results.",
-            )
-    return checked
+def _expression(given: object) -> Expr:
+    if not isinstance(given, Expr):
+        raise Error(
+            f"a {type(given).__name__} is not a Relay expression",
+            remedy="Use `relay.const` for a number or array, `.astuple()` for several results.",
+        )
+    return given
+
+
+def _variable(given: object) -> Var:
+    if not isinstance(given, Var):
+        raise Error(f"only a variable can be bound, not a {type(given).__name__}")
+    return given
 
 
 def const(value: Any, dtype: str | TensorType | None = None, span: Span | None = None) -> Constant:

@@ -66,6 +66,9 @@ class NDArray:
         self.array[...] = source
         return self
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.array[index] = value
+
     def copyto(self, target: NDArray | Device) -> NDArray:
         return target.copyfrom(self) if isinstance(target, NDArray) else NDArray(self.numpy())
 

@@ -152,9 +152,10 @@ OPERATORS: dict[str, type[Operator]] = {}
 
 def find_operator(name: str) -> type[Operator]:
     if name not in OPERATORS:
-        similar = difflib.get_close_matches(name, OPERATORS, n=1)
+        shown = name[:80]
+        similar = difflib.get_close_matches(shown, OPERATORS, n=1)
         remedy = f"Did you mean {similar[0]}?" if similar else ""
-        raise Error(f"there is no operator {name}", remedy=remedy)
+        raise Error(f"there is no operator {shown}", remedy=remedy)
     return OPERATORS[name]
 
 

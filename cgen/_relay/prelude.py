@@ -7,6 +7,7 @@ from typing import Any
 from cgen._base.errors import Error
 from cgen._relay.adt import Constructor
 from cgen._relay.expr import GlobalVar
+from cgen._relay.inference import infer_types
 from cgen._relay.module import IRModule
 from cgen._relay.text import parse_module
 
@@ -64,7 +65,7 @@ def @size[A](%t: Tree[A]) -> int32 { match (%t) { Rose(_, %subs) => 1 + @sum(@ma
 def load_library(name: str) -> IRModule:
     if name != "prelude.rly":
         raise Error(f"there is no library {name}", remedy="The only one is prelude.rly.")
-    return parse_module(_TEXT, name)
+    return infer_types(parse_module(_TEXT, name))
 
 
 class Prelude:

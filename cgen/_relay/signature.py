@@ -11,17 +11,28 @@ All of it is kept in `@main`, so it survives printing. The function attributes a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
 
 from cgen._base import limits
 from cgen._base.dtypes import Array, Shape
-from cgen._base.errors import Error
-from cgen._relay.expr import Constant, Function, error_at
+from cgen._relay.expr import Constant, Function, Var, error_at
 from cgen._relay.sizes import check_node_size, total_bytes
-from cgen._relay.types import TensorType, TupleType, has_open_dimension, tensor_leaves, walk_type
+from cgen._relay.types import (
+    IncompleteType,
+    TensorType,
+    TupleType,
+    Type,
+    has_open_dimension,
+    tensor_leaves,
+    walk_type,
+)
+
+_INPUT_ATTRIBUTES = ("input_scales", "input_zero_points")
 
 
 @dataclass(frozen=True)
@@ -92,6 +103,34 @@ def initial_state(main: Function) -> tuple[Array, ...]:
     return tuple(constant.array for constant in _listed(main, "initial_state", Constant, []))
 
 
+def without_inputs(main: Function, bound: Container[Var]) -> Function:
+    """The function with its attributes made ready for these parameters to become constants."""
+    count = max(len(main.params) - len(initial_state(main)), 0)
+    for param in main.params[count:]:
+        if param in bound:
+            cause = f"the parameter {param.name_hint} is state, so it cannot be made a constant"
+            raise error_at(param, cause, "Leave it out: initial_state gives its first value.")
+    is_kept = [param not in bound for param in main.params[:count] for _ in _tensors_of(param)]
+    for name in _INPUT_ATTRIBUTES:
+        numbers = _listed(main, name, Real, [])
+        if name in main.attrs and len(numbers) == len(is_kept):
+            main = main.with_attr(name, list(compress(numbers, is_kept)))
+    return main
+
+
+def _tensors_of(param: Var) -> list[Type]:
+    """One without an annotation counts as a tensor."""
+    parts = walk_type(param.type_annotation or IncompleteType())
+    return [part for part in parts if not isinstance(part, TupleType)]
+
+
+def without_signature(main: Function) -> Function:
+    """The plain function: its state is passed and returned like any other tensor."""
+    for name in ("initial_state", *_INPUT_ATTRIBUTES, "output_scales", "output_zero_points"):
+        main = main.without_attr(name)
+    return main
+
+
 def check_interface(main: Function) -> None:
     """A model takes and gives only tensors, and its state has one type throughout."""
     for node in (*main.params, main.body):
@@ -130,11 +169,15 @@ def _ports(
     scales = _listed(main, f"{side}_scales", Real, [0] * len(tensors))
     zero_points = _listed(main, f"{side}_zero_points", Integral, [0] * len(tensors))
     if not len(scales) == len(zero_points) == len(tensors):
-        raise Error(
+        raise error_at(
+            main,
             f"{side}_scales and {side}_zero_points need {len(tensors)} numbers each",
-            place="@main",
-            remedy=f"Give one for each {side} tensor, or leave both attributes out.",
+            f"Give one for each {side} tensor, or leave both attributes out.",
         )
+    if not all(map(math.isfinite, scales)):
+        raise error_at(main, f"{side}_scales must be finite")
+    if not all(-(2**63) < zero_point < 2**63 for zero_point in zero_points):
+        raise error_at(main, f"{side}_zero_points must fit 64 bits")
     return tuple(
         Port(name, type_.concrete_shape, type_.dtype, float(scale) or None, int(zero_point))
         for (name, type_), scale, zero_point in zip(tensors, scales, zero_points)

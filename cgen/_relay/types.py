@@ -11,7 +11,10 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from cgen._base.dtypes import Shape, item_bytes
+from cgen._base.errors import Error
 from cgen._relay.node import Node
+
+_USUAL_WIDTHS = {"int": "int32", "uint": "uint32", "float": "float32"}
 
 
 class AnyDim:
@@ -80,7 +83,7 @@ class TensorType(Type):
 
     def __init__(self, shape: Iterable[Any], dtype: str = "float32") -> None:
         object.__setattr__(self, "shape", tuple(map(_dimension, shape)))
-        object.__setattr__(self, "dtype", dtype if type(dtype) is str else np.dtype(dtype).name)
+        object.__setattr__(self, "dtype", element_type(dtype))
 
     @property
     def concrete_shape(self) -> Shape:
@@ -101,12 +104,19 @@ class TensorType(Type):
         return all(is_open(ours) or ours == size for ours, size in zip(self.shape, shape))
 
 
+def element_type(given: Any) -> str:
+    """The name of a data type that is given as numpy's, or as a name that may lack its width."""
+    return _USUAL_WIDTHS.get(given, given) if type(given) is str else np.dtype(given).name
+
+
 def _dimension(given: Any) -> Any:
     if type(given) is int:
         return given
     # An integer of the loop IR keeps its number in `value`.
     number = getattr(given, "value", given)
-    return int(number) if isinstance(number, int | np.integer) else given
+    if isinstance(number, float | np.floating) and not number.is_integer():
+        raise Error(f"a dimension must be a whole number, not {number}")
+    return int(number) if isinstance(number, int | float | np.number) else given
 
 
 @dataclass(frozen=True, init=False, repr=False)

@@ -26,7 +26,7 @@ from cgen._relay.types import (
     TypeVar,
 )
 from cgen._relay.types import RefType as RelayRefType
-from cgen.ir import expr
+from cgen.ir import expr, module
 
 __all__ = [
     "Attrs",
@@ -56,6 +56,7 @@ __all__ = [
     "assert_structural_equal",
     "expr",
     "make_node",
+    "module",
     "structural_equal",
     "structural_hash",
     "transform",

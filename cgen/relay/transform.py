@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from cgen._passes import folding, normalizations, scales
-from cgen._passes.dead_code import has_references, remove_dead_code
+from cgen._passes.dead_code import remove_dead_code
+from cgen._passes.effects import has_references
 from cgen._passes.fusion import MAX_GROUP, fuse_operators
 from cgen._passes.layouts.conversion import conversion_rules
 from cgen._passes.rewriting import apply_rules

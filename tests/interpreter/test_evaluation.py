@@ -194,6 +194,12 @@ def test_compiled_executor(kind):
     assert plain(function((2, 3), v=[4])) == (3, ([8],))
 
 
+def test_compiled_executor_takes_the_state_as_an_argument():
+    module = relay.parse("def @main(%x: int8, %s: int8, input_scales=[0.5f]) { (%x * %s, %x) }")
+    module["main"] = module["main"].with_attr("initial_state", [relay.const(1, "int8")])
+    assert plain(relay.create_executor("aot", module).evaluate()(2, 3)) == (6, 2)
+
+
 def test_compiled_executor_runs_an_expression_that_calls_main():
     module = relay.parse("def @main(%x: int32) { %x * %x }")
     call = -module.get_global_var("main")(relay.const(3))

@@ -11,7 +11,7 @@ from cgen._base.dtypes import DTYPES
 from cgen._loops import stmt, tir
 from cgen._relay.expr import layer_span
 from cgen._relay.traversal import rewrite
-from cgen.ir import structural_equal, structural_hash
+from cgen.ir import assert_structural_equal, structural_equal, structural_hash
 
 PAIRS = [
     ("fn (%a) { let %b = %a; %b }", "fn (%x) { let %y = %x; %y }", True),
@@ -44,7 +44,7 @@ def test_free_variables_pair_up_one_to_one():
     x, y, z = map(relay.var, "xyz")
     assert structural_equal(x + y, y + z, map_free_vars=True)
     with pytest.raises(ValueError, match="StructuralEqual"):
-        cgen.ir.assert_structural_equal(x + y, z + z, map_free_vars=True)
+        assert_structural_equal(x + y, z + z, map_free_vars=True)
 
 
 def test_loop_ir_compares_by_structure():
@@ -199,6 +199,40 @@ def test_attributes_read_as_in_tvm():
     assert relay.Call(relay.op.get("max"), [x], attrs).operator.op_name == "max"
     assert relay.exp(x).attrs is None
     assert relay.Function([x], x).with_attr("Primitive", 1).attrs.Primitive == 1
+
+
+def test_idioms_of_scripts():
+    x = relay.var("x", shape=(4 / 2,), dtype="float")
+    data = cgen.nd.empty((2,))
+    data[:] = [1.5, -2.5]
+    relay.backend.te_compiler.get().clear()
+    with cgen.target.Target("llvm"):
+        module = relay.transform.InferType()(cgen.ir.module.IRModule.from_expr(x.astype("int")))
+    assert_structural_equal(
+        module, relay.parse('def @main(%x: Tensor[(2), float]) { cast(%x, dtype="int32") }')
+    )
+    assert relay.create_executor(mod=module).evaluate()(data).numpy().tolist() == [1, -2]
+
+
+def test_prelude_comes_with_its_types():
+    prelude = relay.Prelude()
+    assert str(prelude.mod[prelude.length].checked_type) == "fn [A](List[A]) -> int32"
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (lambda x: relay.If(True, x, x), "a bool is not a Relay expression"),
+        (lambda x: relay.TupleGetItem(relay.split(x, 2), 0), "astuple"),
+        (lambda x: relay.RefWrite(x, 1), "relay.const"),
+        (lambda x: relay.Function([-x], x), "only a variable can be bound"),
+        (lambda x: relay.Let("y", x, x), "only a variable can be bound"),
+        (lambda x: relay.TensorType([2.5]), "whole number"),
+    ],
+)
+def test_node_with_a_wrong_part_is_refused_when_it_is_built(build, cause):
+    with pytest.raises(cgen.Error, match=cause):
+        build(relay.var("x"))
 
 
 def test_params_layout():

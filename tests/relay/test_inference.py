@@ -1,12 +1,16 @@
 """Type inference, and the fixing of parameters and shapes."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import cgen
 from cgen import relay
+from cgen._base import limits
 from cgen._loops import tir
 from cgen._relay.binding import bind_params, fix_input_shapes
+from cgen._relay.blocks import home_blocks
 from cgen._relay.inference import infer_types
 from cgen._relay.signature import signature_of
 from cgen._relay.traversal import post_order
@@ -114,9 +118,54 @@ def test_params_bind_by_their_unprinted_names():
             bind_params(module, params)
 
 
+def quantized_with_state():
+    module = relay.parse("""
+        def @main(%p: (int8, int8), %w: int8, %x: int8, %s: int8, input_scales=[1f, 2f, 3f, 4f]) {
+          (%p.0 + %w * %s, %x)
+        }""")
+    module["main"] = module["main"].with_attr("initial_state", [relay.const(1, "int8")])
+    return module
+
+
+def test_inputs_keep_their_scales_when_another_is_bound():
+    main = infer_types(bind_params(quantized_with_state(), {"w": np.int8(1)}))["main"]
+    assert [port.scale for port in signature_of(main).inputs] == [1, 2, 4]
+
+
+def test_state_cannot_be_bound():
+    with pytest.raises(cgen.Error, match="s is state"):
+        bind_params(quantized_with_state(), {"s": np.int8(1)})
+
+
+def test_limit_on_parts_holds_for_inputs_and_outputs_each(monkeypatch):
+    def identity(count):
+        params = [relay.var("x", "int8") for _ in range(count)]
+        return infer_types(cgen.IRModule.from_expr(relay.Function(params, relay.Tuple(params))))
+
+    monkeypatch.setattr(limits, "TYPE_PARTS", 10)
+    assert len(signature_of(identity(10)["main"]).outputs) == 10
+    with pytest.raises(cgen.Error, match="limit of 10"):
+        identity(11)
+
+
+def test_shared_node_lives_in_the_innermost_block_around_its_uses():
+    def nested(core, depth):
+        for _ in range(depth):
+            core = relay.If(relay.const(True), core, relay.const(0))
+        return core
+
+    shared = -relay.const(1)
+    for above, left, right in itertools.product([0, 1, 6, 14], [0, 3, 7, 20], [1, 7, 8]):
+        fork = nested(shared, left) + nested(shared, right)
+        homes = home_blocks(nested(fork, above))
+        assert homes[shared] is homes[fork]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("def @main(%x: int8, input_scales=[nanf]) { %x }", "finite"),
+        ("def @main(%x: int8, output_zero_points=[99999999999999999999]) { %x }", "64 bits"),
         ("def @main() { ref(1) }", "tensors and tuples"),
         ("def @main(%x: int8, initial_state=1) { %x }", "must be a list"),
         ('def @main(%x: int8, input_scales=["a"]) { %x }', "must be a list"),

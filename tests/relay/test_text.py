@@ -133,6 +133,12 @@ def test_bound_parameters_survive():
     assert param is function.params[1] and constant.array == 3
 
 
+def test_array_that_constants_share_is_written_once():
+    array = np.zeros(30_000, "int8")
+    text = reread(relay.Tuple([relay.Constant(array) for _ in range(9)])).astext()
+    assert len(text) < 2 * array.size
+
+
 def test_attributes_in_the_metadata():
     x = relay.var("x", shape=(4, 3))
     module = typed(relay.split(relay.cumsum(x, axis=1, exclusive=True), [1, 3]).astuple())
@@ -217,10 +223,17 @@ def test_long_chain_of_control_flow_prints_flat(step):
     assert " " * 10 not in reread(typed(value)).astext()
 
 
-def test_program_nested_past_the_limit_is_not_printed():
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: relay.Let(relay.var("v"), x, relay.const(1)),
+        lambda x: relay.If(relay.const(True), x, relay.const(1)),
+    ],
+)
+def test_program_nested_past_the_limit_is_not_printed(step):
     value = relay.const(1)
     for _ in range(2000):
-        value = relay.Let(relay.var("v"), value, relay.const(1))
+        value = step(value)
     with pytest.raises(cgen.Error, match="nested"):
         value.astext()
 

@@ -5,6 +5,8 @@ An open dimension is equal to any other; the interpreter checks it when it is kn
 
 from __future__ import annotations
 
+from operator import is_
+
 from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._relay.types import (
@@ -18,8 +20,6 @@ from cgen._relay.types import (
     is_open,
     walk_type,
 )
-
-# Types that share their parts can double in size with every line of a program.
 
 
 class MismatchError(Exception):
@@ -37,28 +37,36 @@ class Unifier:
         self._meanings: dict[Type, Type] = {}
         # The holes filled since the owner last emptied this list.
         self.filled: list[IncompleteType] = []
+        # What has resolved without holes, and so for good, by the identity of the type asked for.
+        self._settled: dict[int, tuple[Type, Type]] = {}
         self._parts_left = 0
 
     def resolve(self, type_: Type) -> Type:
         """The type with what is known so far in the place of its holes."""
         if isinstance(type_, TensorType):
             return type_
-        self._parts_left = limits.TYPE_PARTS
-        return self._resolve(type_, 0)
+        if id(type_) in self._settled:
+            return self._settled[id(type_)][1]
+        # Types that share their parts can double in size with every line of a program.
+        is_function = isinstance(self._follow(type_), FuncType)
+        self._parts_left = 2 * limits.TYPE_PARTS + 1 if is_function else limits.TYPE_PARTS
+        resolved = self._resolve(type_, 0)
+        if not holes_in(resolved):
+            self._settled[id(type_)] = type_, resolved
+        return resolved
 
     def _resolve(self, type_: Type, depth: int) -> Type:
-        self._parts_left -= 1
-        if depth >= limits.NESTING or self._parts_left < 0:
-            raise Error(
-                f"this type is nested over {limits.NESTING} deep "
-                f"or has over {limits.TYPE_PARTS} parts"
-            )
         type_ = self._follow(type_)
         if isinstance(type_, GlobalTypeVar):
             return type_()
-        if parts := type_.parts():
-            return type_.with_parts([self._resolve(part, depth + 1) for part in parts])
-        return type_
+        parts = type_.parts()
+        self._parts_left -= len(parts)
+        if depth >= limits.NESTING:
+            raise Error(f"this type is nested over {limits.NESTING} deep, which is the limit")
+        if self._parts_left < 0:
+            raise Error(f"this type has more parts than the limit of {limits.TYPE_PARTS:,}")
+        resolved = [self._resolve(part, depth + 1) for part in parts]
+        return type_ if all(map(is_, resolved, parts)) else type_.with_parts(resolved)
 
     def _follow(self, type_: Type) -> Type:
         path = []

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._relay import adt
 from cgen._relay.attributes import checked_operator
@@ -227,7 +228,8 @@ class ExprParser:
         indices: list[int] = []
         while not (node := self._find(name)):
             stem, dot, index = name.rpartition(".")
-            if not (dot and index.isdecimal() and len(index) < 10) or token.endswith('"'):
+            is_projection = dot and index.isdecimal() and len(index) < 10 and token[-1] != '"'
+            if not is_projection or len(indices) >= limits.NESTING:
                 raise ParseError(f"{token[:80]} is not defined here", position=position)
             name = stem
             indices.append(int(index))

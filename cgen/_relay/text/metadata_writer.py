@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._relay.attributes import attribute_kinds
 from cgen._relay.expr import Constant
@@ -75,6 +76,7 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: list[dict[str, Any]] = [{"type_key": ""}]
         self.arrays: list[str] = []
+        self._array_numbers: dict[int, int] = {}
         self._numbers: dict[Any, int] = {None: 0}
         unconstrained = {"device_type_int": "-1", "virtual_device_id": "-1"}
         self._device = RawNode("VirtualDevice", unconstrained, {"target": None, "memory_scope": ""})
@@ -89,6 +91,13 @@ class _Graph:
             self._numbers[value] = number
         self.nodes[number] = {name: part for name, part in self._encode(value).items() if part}
         return number
+
+    def _array_number(self, array: Array) -> int:
+        """An array that several constants share is written once."""
+        if id(array) not in self._array_numbers:
+            self._array_numbers[id(array)] = len(self.arrays)
+            self.arrays.append(base64.b64encode(encode_array(array)).decode())
+        return self._array_numbers[id(array)]
 
     def _encode(self, value: Any) -> dict[str, Any]:
         if isinstance(value, dict):
@@ -118,11 +127,9 @@ class _Graph:
             case float():
                 return RawNode("FloatImm", {"dtype": "float32", "value": repr(value)}, no_span)
             case Constant():
-                self.arrays.append(base64.b64encode(encode_array(value.array)).decode())
+                data = {"data": str(self._array_number(value.array))}
                 links = {"virtual_device_": self._device, "_checked_type_": value.known_type}
-                return RawNode(
-                    "relay.Constant", {"data": str(len(self.arrays) - 1)}, links | no_span
-                )
+                return RawNode("relay.Constant", data, links | no_span)
             case TensorType():
                 return RawNode(
                     "relay.TensorType", {"dtype": value.dtype}, {"shape": value.shape, **no_span}

@@ -7,7 +7,7 @@ becomes a line `%n = ...;` of the current scope, unless the node is an atom or e
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 
 from cgen._base import limits
 from cgen._base.collection import collection_paused
@@ -82,6 +82,10 @@ def _nesting(nodes: Sequence[Expr]) -> int:
     return depths[nodes[-1]]
 
 
+def _too_deep() -> Error:
+    return Error(f"the program is nested about {limits.NESTING} deep, which is the limit")
+
+
 class _Printer:
     def __init__(self, values: ValuePrinter, annotate: Annotate | None) -> None:
         self._values = values
@@ -101,6 +105,8 @@ class _Printer:
         self._typed = any(isinstance(n, Call | Function | Let) and n.known_type for n in nodes)
         # TVM prints a node within the first scope that uses it, which nests a long chain of ifs.
         self._homes = home_blocks(root) if _nesting(nodes) > limits.NESTING // 2 else {}
+        if any(home.depth > limits.NESTING for home in self._homes.values()):
+            raise _too_deep()
         self._composed: dict[Expr, str] = {}
         self._labels: dict[Expr, str] = {}
         self._defined: list[Expr] = []
@@ -202,7 +208,7 @@ class _Printer:
             if operand not in self._labels:
                 self._define(operand)
         if self._depth >= limits.NESTING - 2:
-            raise Error(f"the program is nested about {limits.NESTING} deep, which is the limit")
+            raise _too_deep()
         known = len(self._defined)
         self._depth += 1
         self._composed[node] = self._compose(node)
@@ -220,9 +226,7 @@ class _Printer:
             case Tuple():
                 text = tuple_text([self._use(field) for field in node.fields])
             case TupleGetItem():
-                whole = self._use(node.tuple_value)
-                is_plain = whole[0] == "%" and f"{whole[1:]}.{node.index}" not in self._names
-                text = f"{whole}.{node.index}" if is_plain else f"({whole}).{node.index}"
+                text = self._projection(node)
             case GlobalVar():
                 text = f"@{spelling.write_name(node.name_hint)}"
             case Op():
@@ -234,10 +238,7 @@ class _Printer:
             case Let():
                 text = _indented("(", self._scope(node.body, [self._let_line(node)]), ")")
             case If():
-                text = _indented(
-                    f"if ({self._use(node.cond)}) {{", self._scope(node.true_branch), "}"
-                )
-                text += _indented(" else {", self._scope(node.false_branch), "}")
+                text = self._if(node)
             case adt.Match():
                 text = self._match(node)
             case _:
@@ -252,6 +253,17 @@ class _Printer:
         if isinstance(call.op, adt.Constructor) and not call.op.inputs and not args:
             return call.op.name_hint
         return f"{self._use(call.op)}({', '.join(args)})"
+
+    def _projection(self, node: TupleGetItem) -> str:
+        """Brackets tell it from a variable whose name ends in a dot and a number."""
+        whole = self._use(node.tuple_value)
+        is_plain = whole[0] == "%" and f"{whole[1:]}.{node.index}" not in self._names
+        return f"{whole}.{node.index}" if is_plain else f"({whole}).{node.index}"
+
+    def _if(self, node: If) -> str:
+        heading = f"if ({self._use(node.cond)}) {{"
+        first = _indented(heading, self._scope(node.true_branch), "}")
+        return first + _indented(" else {", self._scope(node.false_branch), "}")
 
     def _function(self, prefix: str, function: Function) -> str:
         values = self._values
@@ -273,7 +285,7 @@ class _Printer:
     def pattern(self, pattern: adt.Pattern) -> str:
         if isinstance(pattern, adt.PatternVar):
             return self._declare(pattern.var)
-        fields = _bracketed(map(self.pattern, pattern.patterns))
+        fields = f"({', '.join(map(self.pattern, pattern.patterns))})"
         if isinstance(pattern, adt.PatternConstructor):
             return pattern.constructor.name_hint + (fields if pattern.patterns else "")
         return fields if isinstance(pattern, adt.PatternTuple) else "_"
@@ -300,7 +312,3 @@ class _Printer:
         if node.span:
             comment += f" span={spelling.write_span(node.span)}"
         return f" /*{comment} */" if comment else ""
-
-
-def _bracketed(items: Iterable[str]) -> str:
-    return f"({', '.join(items)})"

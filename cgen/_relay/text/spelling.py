@@ -19,11 +19,13 @@ from cgen._relay.ndarray import dtype_name
 
 VERSION = "0.0.5"
 
+# Each repetition of a group costs the matcher memory, so a token has a bounded number of them.
+_REPEATS = "{0,100000}"
 # A slash belongs to a name unless it opens a comment, and a colon unless a type may follow it.
-_NAME_PART = r"(?:\w|/(?![/*]))"
-NAME = rf"[A-Za-z_]{_NAME_PART}*(?:(?:\.|::|:(?=\d)){_NAME_PART}+)*"
-IDENTIFIER = r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*"
-STRING = r'"(?:[^"\\\n]|\\.)*"'
+_SLASH = r"/(?![/*])"
+NAME = rf"[A-Za-z_]\w*(?:(?:{_SLASH}|(?:\.|::|:(?=\d))(?=\w|{_SLASH}))\w*){_REPEATS}"
+IDENTIFIER = rf"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*){_REPEATS}"
+STRING = rf'"[^"\\\n]*(?:\\.[^"\\\n]*){_REPEATS}"'
 NUMBER = r"(?:\d+(?:\.\d*)?(?:[eE][-+]?\d+)?(?:[fi]\d*)?|(?:inf|nan)f\d*)(?!\w)"
 
 _NUMBER_PARTS = re.compile(r"(inf|nan|[^fi]+)(.*)")

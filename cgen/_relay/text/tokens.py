@@ -39,6 +39,12 @@ _COMMENT_BRACKET = re.compile(r"/\*|\*/")
 _Item = TypeVar("_Item")
 
 
+def _stray(character: str) -> str:
+    if character == '"':
+        return "this string is not closed on its line, or is too long"
+    return f"no token starts with {character!r} here"
+
+
 class Tokens:
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -63,8 +69,7 @@ class Tokens:
             if kind == "comment":
                 offset = self._skip_comment(start)
             elif kind == "stray":
-                position = Position(self.source, start)
-                raise ParseError(f"no token starts with {found[kind]!r} here", position=position)
+                raise ParseError(_stray(found[kind]), position=Position(self.source, start))
             elif kind != "line_comment":
                 self.kinds.append(found[kind] if kind == "punctuation" else kind)
                 self.texts.append(found[kind])

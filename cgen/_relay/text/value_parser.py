@@ -28,7 +28,7 @@ from cgen._relay.types import (
     TypeVar,
 )
 
-_DTYPE = re.compile(r"(?:bool|(?:u?int|b?float)\d+)(?:x\d+)?")
+_DTYPE = re.compile(r"(?:bool|(?:u?int|b?float)\d*)(?:x\d+)?")
 _WORDS = {"True": True, "False": False, "None": None}
 
 

@@ -43,6 +43,9 @@ class TECompiler:
         ]
         return CachedFunc(list(inputs.values()), outputs, Schedule([each.op for each in outputs]))
 
+    def clear(self) -> None:
+        """Nothing is cached, so there is nothing to forget."""
+
 
 def get() -> TECompiler:
     return TECompiler()
