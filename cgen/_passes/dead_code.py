@@ -7,24 +7,18 @@ from __future__ import annotations
 
 from collections import Counter
 
-from cgen._relay.adt import Constructor
+from cgen._passes.effects import effectful_nodes, shares_effects
 from cgen._relay.analysis import free_vars
 from cgen._relay.blocks import Binding, evaluation_order
-from cgen._relay.expr import Call, Expr, Function, Let, RefCreate, RefRead, RefWrite, Var
-from cgen._relay.module import IRModule
+from cgen._relay.expr import Expr, Function, Let, Var
 from cgen._relay.traversal import post_order, with_children
-
-_REFERENCES = (RefCreate, RefRead, RefWrite)
-
-
-def has_references(module: IRModule) -> bool:
-    functions = module.relay_functions().values()
-    return any(isinstance(node, _REFERENCES) for each in functions for node in post_order(each))
 
 
 def remove_dead_code(expr: Expr, has_effects: bool, inline_once: bool = False) -> Expr:
     """With `inline_once`, a value without effects also replaces a variable that is read once."""
-    effectful = _effectful(expr) if has_effects else set()
+    if has_effects and shares_effects(expr):
+        return expr
+    effectful = effectful_nodes(expr) if has_effects else set()
     nodes = post_order(expr)
     lets = [node for node in nodes if isinstance(node, Let)]
     # Inside a function, a value from outside would be computed again on each call.
@@ -45,18 +39,6 @@ def remove_dead_code(expr: Expr, has_effects: bool, inline_once: bool = False) -
         elif node not in rebuilt:
             rebuilt[node] = with_children(node, [rebuilt[child] for child in node.children()])
     return rebuilt[expr]
-
-
-def _effectful(expr: Expr) -> set[Expr]:
-    """The nodes whose evaluation may touch a reference. Making a closure runs none of it."""
-    found: set[Expr] = set()
-    for node in post_order(expr):
-        is_call = isinstance(node, Call) and node.operator is None
-        runs_code = is_call and not isinstance(node.children()[0], Constructor)
-        inherits = not isinstance(node, Function) and not found.isdisjoint(node.children())
-        if runs_code or inherits or isinstance(node, _REFERENCES):
-            found.add(node)
-    return found
 
 
 def _live_reads(expr: Expr, optional: dict[Var, Expr]) -> Counter[Expr]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from cgen._ops import integer, nn, tensor
 from cgen._passes.building import altered, dtype_of, shape_of
+from cgen._passes.effects import shares_effects
 from cgen._passes.evaluation import result_bytes
 from cgen._passes.rewriting import Graph, apply_rules, rule
 from cgen._passes.weights import hybrid_weights
@@ -88,7 +89,7 @@ def choose_branch(choice: If, _: None, graph: Graph) -> Expr | None:
     return choice.true_branch if choice.cond.array else choice.false_branch
 
 
-def fold_constants(expr: Expr, fold_qnn: bool) -> Expr:
+def fold_constants(expr: Expr, fold_qnn: bool, has_effects: bool = False) -> Expr:
     """TVM's policy, which stops only at operators without operands and at quantized ones."""
 
     @rule(Operator, any_shape=True)
@@ -96,7 +97,8 @@ def fold_constants(expr: Expr, fold_qnn: bool) -> Expr:
         is_kept = not call.args or (op.op_name.startswith("qnn.") and not fold_qnn)
         return _folded(call, graph) if not is_kept and all(map(_is_literal, call.args)) else None
 
-    rules = (choose_branch, project_tuple, measure_fixed_shape, fold)
+    dropping = (choose_branch, project_tuple, measure_fixed_shape)
+    rules = (fold,) if has_effects and shares_effects(expr) else (*dropping, fold)
     return apply_rules(expr, rules, through_lets=True)
 
 

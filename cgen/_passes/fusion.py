@@ -119,18 +119,20 @@ def _join(node: Expr, users: Sequence[Expr], group: Group, groups: dict[Expr, Gr
 
 
 def outline(group: Group, keep_constants: bool) -> tuple[Function, list[Expr]]:
-    """The group as a function, and its arguments. Scalar constants always stay inside."""
-    inside = set(group.nodes)
+    """The group as a function, and its arguments. Scalar constants always stay inside.
+
+    The arguments keep the order in which they were evaluated, as they may touch references.
+    """
+    inside, result = set(group.nodes), group.nodes[0]
     copies: dict[Expr, Expr] = {}
     params: dict[Expr, Var] = {}
-    for node in reversed(group.nodes):
-        for child in node.children():
-            if isinstance(child, Constant) and (keep_constants or child.array.ndim == 0):
-                copies[child] = child
-            elif child not in inside and child not in params:
-                copies[child] = params[child] = Var(f"p{len(params)}", child.checked_type)
-        copies[node] = with_children(node, [copies[child] for child in node.children()])
-    result = group.nodes[0]
+    for node in post_order(result, lambda node: node.children() if node in inside else ()):
+        if node in inside:
+            copies[node] = with_children(node, [copies[child] for child in node.children()])
+        elif isinstance(node, Constant) and (keep_constants or node.array.ndim == 0):
+            copies[node] = node
+        else:
+            copies[node] = params[node] = Var(f"p{len(params)}", node.checked_type)
     function = Function(
         params.values(), copies[result], result.checked_type, attrs={"Primitive": 1}
     )

@@ -35,6 +35,22 @@ def test_a_projection_keeps_the_effects_of_other_fields():
     assert_becomes(transform.FoldConstant(), text, text)
 
 
+@pytest.mark.parametrize(
+    ("pass_", "body"),
+    [
+        (transform.FuseOps(), "%0 = ref_read(%r); %0 + -(let %u = ref_write(%r, 5); 1)"),
+        (
+            transform.DeadCodeElimination(),
+            "%0 = ref_read(%r); let %f = fn () { %0 }; let %u = ref_write(%r, 5); %0",
+        ),
+    ],
+)
+def test_a_read_stays_before_a_write(pass_, body):
+    module = parsed(f"def @main(%x: int32) {{ let %r = ref(%x); {body} }}")
+    before, after = (run_model(load_model(m), [[np.int32(2)]]) for m in (module, pass_(module)))
+    assert list(before) == list(after)
+
+
 def test_quantized_constants_fold_on_request():
     module = parsed('def @main(%w: i8[3]) { qnn.dequantize(%w, 0.5f, 0, out_dtype="float32") }')
     assert operators(transform.FoldConstant()(module)["main"]) == "qnn.dequantize"

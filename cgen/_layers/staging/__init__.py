@@ -16,7 +16,7 @@ from cgen._layers.staging.tasks import complete
 from cgen._layers.staging.values import UnboundedError
 from cgen._relay.expr import Expr, Var
 from cgen._relay.module import IRModule
-from cgen._relay.signature import signature_of
+from cgen._relay.signature import check_results, signature_of
 from cgen._relay.types import TensorType
 
 __all__ = ["stage"]
@@ -43,6 +43,7 @@ def _stage(module: IRModule, policy: Policy) -> Program:
         for value in signature.initial_state
     ]
     results = complete(Evaluator(module, draft, policy).main([*inputs, *state]))
+    check_results(module["main"], [result.tensor_type for result in results])
     count = len(signature.outputs)
     outputs = [draft.pinned(result) for result in results[:count]]
     copies: dict[Expr, Var] = {

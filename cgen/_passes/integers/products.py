@@ -45,10 +45,7 @@ def _centered_weights(call: Call, graph: Graph) -> Array | None:
         zero_points = graph.value(call.args[3])
         if zero_points is None:
             return None
-        if zero_points.size > 1:
-            places = np.indices(weights.shape, sparse=True)
-            zero_points = zero_points[op.weight_channel(weights.shape, places)]
-        weights = weights - zero_points.astype(np.int64)
+        weights = op.centered_weight(weights, zero_points)
     fitting = (each for each in ("int8", "int16") if holds(each, weights.min(), weights.max()))
     dtype = next(fitting, None)
     return None if dtype is None else np.asarray(weights.astype(dtype))
