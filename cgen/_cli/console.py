@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from cgen._relay.signature import Port
 
 _WIDTH_IN_FILES = 200
+# In a narrower terminal lines wrap, which is better than figures cut short.
+_LEAST_WIDTH = 80
 _VALUES_SHOWN = 16
 
 
@@ -50,7 +52,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     table = Table(*columns, box=None, pad_edge=False)
     for row in cells:
         table.add_row(*(Text(_cell(row[at])) for at in kept))
-    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_FILES).print(table)
+    width = max(Console().width, _LEAST_WIDTH) if sys.stdout.isatty() else _WIDTH_IN_FILES
+    Console(width=width).print(table)
 
 
 def _cell(value: object) -> str:

@@ -105,14 +105,14 @@ class CompileOptions(ModelOptions):
         bool, typer.Option("--self-test", help="Add NAME_self_test, which checks a stored sample.")
     ] = False
 
-    def compile(self, model: Path) -> "Compiled":
+    def compile(self, model: Path, *, named_after_file: bool = False) -> "Compiled":
         from cgen._compiler import compile
 
         with working(f"Compiling {model.name}"):
             return compile(
                 model,
                 self.target,
-                name=self.name,
+                name=None if named_after_file else self.name,
                 optimize=self.optimize,
                 ram=self.ram,
                 flash=self.flash,

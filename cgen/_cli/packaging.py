@@ -1,7 +1,6 @@
 """`cgen package`."""
 
 import sys
-from dataclasses import replace
 from typing import Annotated
 
 from cgen._base.folders import update_folder
@@ -24,8 +23,7 @@ def package_models(
     from cgen._package.packaging import OWNER, package
 
     require_choice(format, tuple(FORMATS), "--format")
-    for_each = options if len(models) == 1 else replace(options, name=None)
-    compiled = [for_each.compile(model) for model in models]
+    compiled = [options.compile(model, named_after_file=len(models) > 1) for model in models]
     library = package(compiled, format, name=options.name)
     custom = [source for model in compiled for source in model._artifact.custom_sources]
     sources = [*options.sources(*models), *custom]

@@ -222,6 +222,14 @@ def test_the_command_writes_what_the_function_gives(command, tmp_path, format):
     assert snapshot(tmp_path) == before and "out/src/net.c" in before
 
 
+def test_a_plugin_runs_once_for_several_models(command, tmp_path):
+    (tmp_path / "plugin.py").write_text('print("plugged in")')
+    for stem in "ab":
+        (tmp_path / f"{stem}.relay").write_text(float_network().astext())
+    options = ("--target=generic", "--format=cmake", "--plugin=plugin.py", "-o", "out")
+    assert command("package", "a.relay", "b.relay", *options).out.count("plugged in") == 1
+
+
 def test_a_build_system_without_the_core_is_warned_of(command):
     outcome = command("package", DIGITS, "--target", "cortex-m0", "--format", "esp-idf", "-o", "o")
     assert outcome.status == 0 and "ESP-IDF has no stock device for cortex-m0" in outcome.err
