@@ -2,6 +2,7 @@
 
 import pytest
 
+import cgen
 from cgen._ops import tensor
 from cgen._passes.dataflow import operator_calls
 from cgen._relay.expr import If, Let
@@ -9,6 +10,8 @@ from cgen._relay.traversal import post_order
 from tests.differential.cases import check
 from tests.differential.shrinking import describe_shrunk, reduce_case, save
 from tests.differential.suites import BATCH, SUITES
+from tests.support.graphs import random_hourglass
+from tests.support.running import least_ram
 
 BATCHES = [
     pytest.param(name, first, marks=[pytest.mark.soak] * (first >= suite.quick))
@@ -35,10 +38,17 @@ def test_the_programs_are_diverse():
     """A step that never fits would otherwise be redrawn in silence."""
     cases = [SUITES["host"].case(seed) for seed in range(300)]
     mains = [case.module["main"] for case in cases]
-    assert len({operator.op_name for case in cases for operator in operators(case)}) > 110
+    assert len({operator.op_name for case in cases for operator in operators(case)}) > 130
     assert {If, Let} <= {type(node) for main in mains for node in post_order(main)}
     assert any("initial_state" in main.attrs for main in mains)
     assert len({array.dtype for case in cases for array in case.samples[0]}) == 12
+
+
+@pytest.mark.parametrize("theme", ["float", "qnn", "integer"])
+def test_some_tall_programs_run_row_by_row(theme):
+    modules = (random_hourglass(seed, theme)[0] for seed in range(10))
+    plans = (cgen.compile(each, ram=least_ram(each, "generic"))._artifact.plan for each in modules)
+    assert any(len(step.members) > 1 for plan in plans for step in plan.steps.values())
 
 
 def test_a_failure_shrinks_to_its_cause(command, tmp_path):

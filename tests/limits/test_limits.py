@@ -114,15 +114,16 @@ def test_many_large_tensors_are_refused_before_any_kernel_is_made(monkeypatch):
 
 ROW = "Tensor[(1000,), float32]"
 ENDLESS = {
-    "still running after": f"def @f(%x: {ROW}) -> {ROW} {{ @f(%x + 1f) }}",
-    "holds more than the limit": f"def @f(%x: {ROW}) -> {ROW} {{ @f(%x + 1f) + %x }}",
+    "never returns": "@f(%x + 1f)",
+    "still running after": "if (max(%x) < -9f) { %x } else { @f(%x + 1f) }",
+    "holds more than the limit": "if (max(%x) < -9f) { %x } else { @f(%x + 1f) + %x }",
 }
 
 
 @pytest.mark.parametrize("cause", ENDLESS)
 def test_the_interpreter_ends_what_does_not_end(command, monkeypatch, cause):
     monkeypatch.setattr(limits, "RAM_BYTES", 100_000)
-    text = ENDLESS[cause] + model((1000,), "@f(%x)")
+    text = f"def @f(%x: {ROW}) -> {ROW} {{ {ENDLESS[cause]} }}" + model((1000,), "@f(%x)")
     outcome = outcome_of(command, text, "eval", "--time-limit", "0.3")
     assert outcome.status == 1 and cause in outcome.err
 

@@ -232,5 +232,7 @@ def _leaves(value):
 
 
 def _is_stable(value, shadow):
+    if value.dtype.kind != "f":  # Indices, in one tuple with rounded floats.
+        return True
     error = np.abs(value.astype(np.float64) - shadow)
     return np.all(np.abs(value) < 1e4) and np.all(error <= allowance(value) / 4)
