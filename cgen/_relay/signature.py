@@ -57,33 +57,38 @@ class Signature:
     initial_state: tuple[Array, ...] = ()
 
 
-def signature_of(main: Function) -> Signature:
-    """Read the signature of a typed function whose shapes are all fixed."""
+def signature_of(main: Function, results: Sequence[TensorType] | None = None) -> Signature:
+    """Read the signature of a typed function whose inputs have fixed shapes.
+
+    `results` are the types that evaluating it gave. They settle the outputs' open dimensions.
+    """
+    inputs, state = input_ports(main), initial_state(main)
+    declared = list(tensor_leaves(main.body.checked_type))
+    types = (declared if results is None else results)[: len(declared) - len(state)]
+    if any(map(has_open_dimension, types)):
+        cause = f"the result has an open dimension: {main.body.checked_type}"
+        raise error_at(main, cause, "Write sizes in place of `?` in the annotations.")
+    names = _listed(main, "output_tensor_names", str, [])
+    if len(names) != len(types):
+        names = ["output"] if len(types) == 1 else [f"output{i}" for i in range(len(types))]
+    return Signature(inputs, _ports(main, "output", list(zip(names, types))), state)
+
+
+def input_ports(main: Function) -> tuple[Port, ...]:
     check_interface(main)
     _check_sizes(main)
-    for param in main.params:
+    inputs = []
+    for param in main.params[: len(main.params) - len(initial_state(main))]:
         if has_open_dimension(param.checked_type):
             raise error_at(
                 param,
                 f"the input {param.name_hint} has an open dimension: {param.checked_type}",
                 f'Give its shape, as in --input-shapes "{param.name_hint}:[1,3,32,32]".',
             )
-    if has_open_dimension(main.body.checked_type):
-        raise error_at(main, f"the result has an open dimension: {main.body.checked_type}")
-    state = initial_state(main)
-    inputs = []
-    for param in main.params[: len(main.params) - len(state)]:
-        leaves = list(tensor_leaves(param.checked_type))
-        for index, leaf in enumerate(leaves):
+        for index, leaf in enumerate(tensor_leaves(param.checked_type)):
             suffix = "" if leaf is param.checked_type else f"_{index}"
             inputs.append((param.name_hint + suffix, leaf))
-    results = list(tensor_leaves(main.body.checked_type))
-    del results[len(results) - len(state) :]
-    names = _listed(main, "output_tensor_names", str, [])
-    if len(names) != len(results):
-        names = ["output"] if len(results) == 1 else [f"output{i}" for i in range(len(results))]
-    outputs = list(zip(names, results))
-    return Signature(_ports(main, "input", inputs), _ports(main, "output", outputs), state)
+    return _ports(main, "input", inputs)
 
 
 def _check_sizes(main: Function) -> None:

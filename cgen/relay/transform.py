@@ -78,13 +78,21 @@ def SimplifyInference() -> ModulePass:
 
 def FoldConstant(fold_qnn: bool = False) -> ModulePass:
     """Compute what depends on constants alone. `qnn.*` operators stay, unless `fold_qnn`."""
-    return _on_functions("FoldConstant", 2, lambda f, *_: folding.fold_constants(f, fold_qnn))
+
+    def fold(module: IRModule, context: PassContext) -> IRModule:
+        has_effects = has_references(module)
+        each = FunctionPass(lambda f, *_: folding.fold_constants(f, fold_qnn, has_effects), info)
+        return each.run(infer_types(module), context)
+
+    info = PassInfo(2, "FoldConstant", ["InferType"])
+    return ModulePass(fold, info)
 
 
 def FoldConstantExpr(expr: Expr, mod: IRModule, fold_qnn: bool = False) -> Expr:
     """`FoldConstant` for one expression, which may use the module's functions."""
     infer_in_place(expr, mod)
-    return folding.fold_constants(expr, fold_qnn)
+    has_effects = has_references(mod) or has_references(IRModule.from_expr(expr))
+    return folding.fold_constants(expr, fold_qnn, has_effects)
 
 
 def BackwardFoldScaleAxis() -> ModulePass:

@@ -118,6 +118,13 @@ def test_params_bind_by_their_unprinted_names():
             bind_params(module, params)
 
 
+def test_results_settle_the_open_dimensions_of_the_outputs():
+    main = relay.parse("def @main(%x: Tensor[(2), int8]) { let %y: Tensor[(?), int8] = %x; %y }")
+    with pytest.raises(cgen.Error, match="the result has an open dimension"):
+        signature_of(main["main"])
+    assert signature_of(main["main"], [relay.TensorType([2], "int8")]).outputs[0].shape == (2,)
+
+
 def quantized_with_state():
     module = relay.parse("""
         def @main(%p: (int8, int8), %w: int8, %x: int8, %s: int8, input_scales=[1f, 2f, 3f, 4f]) {
