@@ -6,7 +6,9 @@ operator it would be a bug of the compiler.
 
 from __future__ import annotations
 
+import copy
 import functools
+import inspect
 import os
 import re
 import typing
@@ -77,6 +79,8 @@ def register_operator(
 
     def register(definition: _Definition) -> _Definition:
         _check_definition(name, definition, has_c=c_file is not None)
+        if definition.compute not in (Operator.compute, _compute_in_c):
+            definition.user_function = None  # Its own compute replaces a base class's C.
         if c_file is not None:
             path = Path(_file_of(definition.infer)).parent / c_file
             definition.user_function = read_function(path, c_function or name.rpartition(".")[2])
@@ -101,7 +105,7 @@ def _check_definition(name: str, definition: Any, has_c: bool) -> None:
         if getattr(definition, method) is getattr(Operator, method):
             remedy = "Define it, or give c_file." if method == "compute" else "Define it."
             raise Error(f"{name} has no method {method}", remedy=remedy)
-    if has_c and definition.compute is not Operator.compute:
+    if has_c and definition.compute not in (Operator.compute, _compute_in_c):
         raise Error(f"{name} has both a method compute and a c_file", remedy="Keep one.")
     for attribute, kind in attribute_kinds(definition).items():
         if hasattr(Operator, attribute) or attribute in core.Operator.__annotations__:
@@ -118,13 +122,13 @@ def _is_printable(kind: Any) -> bool:
 
 
 def _file_of(method: Any) -> str:
-    filename: str = getattr(method, "__wrapped__", method).__code__.co_filename
+    filename: str = inspect.unwrap(method).__code__.co_filename
     return filename
 
 
 def _guard_methods(definition: Any) -> None:
     definition.infer = _guarded(definition.infer, _checked_type)
-    definition.reference = _guarded(definition.reference, _checked_arrays)
+    definition.reference = _on_copies(_guarded(definition.reference, _checked_arrays))
     if definition.user_function is None:
         definition.compute = _guarded(definition.compute, _checked_tensors)
     else:
@@ -147,6 +151,16 @@ def _guarded(method: _Method, check: _Method) -> _Method:
         return check(operator, args, result)
 
     return guarded
+
+
+def _on_copies(reference: _Method) -> _Method:
+    """A reference may change its arguments, which other operators have yet to read."""
+
+    @functools.wraps(reference)
+    def on_copies(operator: Operator, *args: Any) -> Any:
+        return reference(operator, *map(copy.deepcopy, args))
+
+    return on_copies
 
 
 def _checked_type(_: Operator, __: Any, result: Any) -> Type:

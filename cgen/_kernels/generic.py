@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,14 @@ from cgen._kernels.word_copies import word_copy
 from cgen._layers.program import Layer, Tensor
 from cgen._layers.splitting import constant_tensor
 from cgen._loops import te, tir
-from cgen._loops.kernel import compile_kernel
+from cgen._loops.kernel import LoopKernel, compile_kernel
+from cgen._ops import integer, nn
 from cgen._passes.dataflow import fold_dataflow, leaves, moves_data_only, operator_calls
 from cgen._passes.evaluation import Evaluator
 from cgen._passes.pointwise import POINTWISE
 from cgen._relay.expr import Call, Constant, Function, Var, error_at
 from cgen._relay.operator import Operator, Pattern
+from cgen._relay.structural import structural_hash
 from cgen._relay.traversal import post_order
 from cgen._relay.types import TensorType
 
@@ -39,14 +41,31 @@ class LoopsKernel(Kernel):
     leads: tuple[int | None, ...]
 
 
-def loop_kernels(layer: Layer) -> Iterator[tuple[LoopsKernel, tuple[Tensor, ...]]]:
-    """Kernels with their operands: for the whole layer, and if possible for one row of it."""
+# The kernels that were made for earlier layers of a model, by what those layers compute.
+KnownKernels = dict[Hashable, tuple[LoopsKernel, ...]]
+
+
+def loop_kernels(
+    layer: Layer, known: KnownKernels | None = None
+) -> list[tuple[LoopsKernel, tuple[Tensor, ...]]]:
+    """The kernels that can compute a layer, each with its operands."""
     if update := block_update(layer):
-        yield _update_kernel(update), update.operands
-        return
+        return [(_update_kernel(update), update.operands)]
+    known = {} if known is None else known
+    tables = _table_constants(layer.function)
+    types = tuple((tensor.shape, tensor.dtype) for tensor in layer.inputs)
+    key = structural_hash([layer.function, tables]), types
+    if key not in known:
+        known[key] = tuple(_kernels(layer))
+    operands = (*layer.inputs, *map(constant_tensor, tables))
+    return [(kernel, operands) for kernel in known[key]]
+
+
+def _kernels(layer: Layer) -> Iterator[LoopsKernel]:
+    """For the whole layer, and if possible for one row of it."""
     shapes = [tensor.shape for tensor in layer.inputs]
-    fast, operands = _kernel(layer, shapes, rows=1)
-    yield fast, operands
+    fast = _kernel(layer, shapes, rows=1)
+    yield fast
     if fast.entry.code_bytes > _SMALL_CODE_BYTES:
         yield _kernel(layer, shapes, rows=1, compact=True)
     if row := _row_shape(layer):
@@ -67,8 +86,19 @@ def _update_kernel(update: BlockUpdate) -> LoopsKernel:
     )
 
 
+def _keeps_rows_apart(operator: Operator, axis: int, rank: int) -> bool:
+    """Whether it treats all slices along an axis alike, and each on its own."""
+    if isinstance(operator, integer.IntegerSoftmax):
+        return axis < rank - 1
+    if isinstance(operator, nn.Softmax | nn.FastSoftmax | nn.LogSoftmax):
+        return axis < operator.axis % rank
+    # A pattern alone does not promise that an element's place is irrelevant: `trilu` is ELEMWISE.
+    is_plain = operator.pattern <= Pattern.BROADCAST and not operator.constant_arguments
+    return is_plain and isinstance(operator, POINTWISE)
+
+
 def _row_shape(layer: Layer) -> tuple[int, ...] | None:
-    """One row of an elementwise layer's result, if no operand but those of its shape has rows."""
+    """One row of the result, if it depends only on that row of the operands of the same shape."""
     shape = layer.outputs[0].shape
     axis = next((axis for axis, size in enumerate(shape) if size > 1), len(shape))
     operators = [operator for _, operator in operator_calls(layer.function.body)]
@@ -78,10 +108,7 @@ def _row_shape(layer: Layer) -> tuple[int, ...] | None:
         return None
     if moves_data_only(layer.function):
         return None
-    if any(each.pattern > Pattern.BROADCAST or each.constant_arguments for each in operators):
-        return None
-    # A pattern does not promise that an element's place is irrelevant: `trilu` is ELEMWISE.
-    if not all(isinstance(each, POINTWISE) for each in operators):
+    if not all(_keeps_rows_apart(each, axis, len(shape)) for each in operators):
         return None
     row = (1,) * (axis + 1) + shape[axis + 1 :]
 
@@ -104,7 +131,7 @@ def _row_shape(layer: Layer) -> tuple[int, ...] | None:
 
 def _kernel(
     layer: Layer, shapes: list[tuple[int, ...]], rows: int, compact: bool = False
-) -> tuple[LoopsKernel, tuple[Tensor, ...]]:
+) -> LoopsKernel:
     function = layer.function
     inputs = {
         param: te.placeholder(shape, param.tensor_type.dtype, f"in{index}")
@@ -119,14 +146,31 @@ def _kernel(
         tensor_expressions(function, inputs, tables),
     )
     loops = compile_kernel(placeholders, outputs, compact=compact)
-    names = [operator.op_name for _, operator in operator_calls(function.body)] or ["copy"]
+    by_rows = Reach(rows, 1, (0,)) if rows > 1 else WHOLE
+    reaches = [WHOLE if t.shape == shape else by_rows for t, shape in zip(layer.inputs, shapes)]
+    instructions = loops.estimated_instructions * rows
+    return LoopsKernel(
+        name="generic loops",
+        inputs=(*reaches, *[WHOLE] * len(tables)),
+        output=by_rows,
+        entry=_routine(function, loops),
+        cost=Cost(instructions, instructions * _CYCLES_PER_INSTRUCTION),
+        scratch_bytes=loops.scratch_bytes,
+        scratch_alignment=loops.scratch_alignment,
+        leads=loops.leads,
+    )
+
+
+def _routine(function: Function, loops: LoopKernel) -> Routine:
+    operators = [operator for _, operator in operator_calls(function.body)]
+    names = [operator.op_name for operator in operators] or ["copy"]
     stems = dict.fromkeys(name.rpartition(".")[2] for name in names)
     users = {
         each.user_function.symbol: each.user_function
-        for _, each in operator_calls(function.body)
+        for each in operators
         if isinstance(each, custom.Operator) and each.user_function
     }
-    routine = Routine(
+    return Routine(
         name="_".join([*list(stems)[:_OPERATORS_IN_NAME], "loops"]),
         summary=", ".join(dict.fromkeys(names)),
         parameters=loops.parameters,
@@ -138,20 +182,6 @@ def _kernel(
         prototypes=tuple(text for name, text in loops.prototypes.items() if name not in users),
         user_functions=tuple(users.values()),
     )
-    by_rows = Reach(rows, 1, (0,)) if rows > 1 else WHOLE
-    reaches = [WHOLE if t.shape == shape else by_rows for t, shape in zip(layer.inputs, shapes)]
-    instructions = loops.estimated_instructions * rows
-    kernel = LoopsKernel(
-        name="generic loops",
-        inputs=(*reaches, *[WHOLE] * len(tables)),
-        output=by_rows,
-        entry=routine,
-        cost=Cost(instructions, instructions * _CYCLES_PER_INSTRUCTION),
-        scratch_bytes=loops.scratch_bytes,
-        scratch_alignment=loops.scratch_alignment,
-        leads=loops.leads,
-    )
-    return kernel, (*layer.inputs, *map(constant_tensor, tables))
 
 
 def _table_constants(function: Function) -> list[Constant]:

@@ -6,7 +6,7 @@ from cgen._loops import expr as e
 from cgen._loops import stmt as s
 from cgen._loops.datatypes import bits
 from cgen._loops.facts import Facts, loop_end
-from cgen._loops.nodes import ExternCall
+from cgen._loops.nodes import ExternCall, Select
 from cgen._loops.visit import nodes, statements
 
 _BYTES_PER_INSTRUCTION = 3
@@ -21,7 +21,7 @@ def _instructions(node: e.PrimExpr) -> int:
     # Index arithmetic mostly ends up in addressing modes and loop counters.
     if not node.reads or isinstance(node, e.Cast):
         return int(isinstance(node, e.Comparison | e.FloorDiv | e.FloorMod))
-    count = 3 if isinstance(node, e.Select | e.Min | e.Max | e.Call | ExternCall) else 1
+    count = 3 if isinstance(node, Select | e.Min | e.Max | e.Call | ExternCall) else 1
     return count * (2 if node.dtype != "void" and bits(node.dtype) == 64 else 1)
 
 

@@ -68,6 +68,18 @@ def holds(dtype: str, low: int, high: int) -> bool:
     return lowest <= low and high <= highest
 
 
+def of_number(value: float) -> str:
+    """Python's numbers are int32 and float32, unless they need 64 bits."""
+    if isinstance(value, bool):
+        return "bool"
+    if isinstance(value, float):
+        return "float64" if 3.40282347e38 < abs(value) < float("inf") else "float32"
+    for dtype in ("int32", "int64", "uint64"):
+        if holds(dtype, value, value):
+            return dtype
+    raise Error(f"the integer {value} does not fit 64 bits")
+
+
 def promoted(left: str, right: str) -> str:
     """TVM's common type: a float before an integer, then the wider, then the unsigned."""
     if left == right:

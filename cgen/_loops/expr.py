@@ -17,15 +17,13 @@ from cgen._base.dtypes import FLOATS
 from cgen._base.errors import Error
 from cgen._loops import datatypes, scalars
 from cgen._loops.datatypes import HANDLE, RANGES, PointerType, PrimType, is_floating, lanes
+from cgen._loops.overloads import Overloads
 
 Operand: TypeAlias = "PrimExpr | float | np.number[Any] | np.bool_"
 
 
-class PrimExpr:
+class PrimExpr(Overloads[Operand, "PrimExpr"]):
     """A typed value. `reads` tells that it depends on memory, `acts` that it has an effect."""
-
-    # Makes numpy scalars defer to the reflected operators.
-    __array_ufunc__ = None
 
     def __init__(self, dtype: str, *operands: PrimExpr) -> None:
         self.dtype = dtype
@@ -71,18 +69,6 @@ class PrimExpr:
     def __ne__(self, other: object) -> PrimExpr:  # type: ignore[override]
         return binary(NE, self, other) if _is_comparable(other, self) else NotImplemented
 
-    def __lt__(self, other: Operand) -> PrimExpr:
-        return binary(LT, self, other)
-
-    def __le__(self, other: Operand) -> PrimExpr:
-        return binary(LE, self, other)
-
-    def __gt__(self, other: Operand) -> PrimExpr:
-        return binary(GT, self, other)
-
-    def __ge__(self, other: Operand) -> PrimExpr:
-        return binary(GE, self, other)
-
     def __neg__(self) -> PrimExpr:
         return binary(Mul, self, const(-1, self.dtype))
 
@@ -91,71 +77,13 @@ class PrimExpr:
             return negation(self)
         return binary(BitwiseXor, self, const(-1, self.dtype))
 
-    def __add__(self, other: Operand) -> PrimExpr:
-        return binary(Add, self, other)
-
-    def __radd__(self, other: Operand) -> PrimExpr:
-        return binary(Add, other, self)
-
-    def __sub__(self, other: Operand) -> PrimExpr:
-        return binary(Sub, self, other)
-
-    def __rsub__(self, other: Operand) -> PrimExpr:
-        return binary(Sub, other, self)
-
-    def __mul__(self, other: Operand) -> PrimExpr:
-        return binary(Mul, self, other)
-
-    def __rmul__(self, other: Operand) -> PrimExpr:
-        return binary(Mul, other, self)
-
-    def __truediv__(self, other: Operand) -> PrimExpr:
-        return _true_division(self, other)
-
-    def __rtruediv__(self, other: Operand) -> PrimExpr:
-        return _true_division(other, self)
-
-    def __floordiv__(self, other: Operand) -> PrimExpr:
-        return division(FloorDiv, self, other)
-
-    def __rfloordiv__(self, other: Operand) -> PrimExpr:
-        return division(FloorDiv, other, self)
-
-    def __mod__(self, other: Operand) -> PrimExpr:
-        return division(FloorMod, self, other)
-
-    def __rmod__(self, other: Operand) -> PrimExpr:
-        return division(FloorMod, other, self)
-
-    def __lshift__(self, other: Operand) -> PrimExpr:
-        return binary(ShiftLeft, self, other)
-
-    def __rlshift__(self, other: Operand) -> PrimExpr:
-        return binary(ShiftLeft, other, self)
-
-    def __rshift__(self, other: Operand) -> PrimExpr:
-        return binary(ShiftRight, self, other)
-
-    def __rrshift__(self, other: Operand) -> PrimExpr:
-        return binary(ShiftRight, other, self)
-
-    def __and__(self, other: Operand) -> PrimExpr:
-        return binary(BitwiseAnd, self, other)
-
-    def __rand__(self, other: Operand) -> PrimExpr:
-        return binary(BitwiseAnd, other, self)
-
-    def __or__(self, other: Operand) -> PrimExpr:
-        return binary(BitwiseOr, self, other)
-
-    def __ror__(self, other: Operand) -> PrimExpr:
-        return binary(BitwiseOr, other, self)
-
-    def __xor__(self, other: Operand) -> PrimExpr:
-        return binary(BitwiseXor, self, other)
-
-    def __rxor__(self, other: Operand) -> PrimExpr:
-        return binary(BitwiseXor, other, self)
+    def _applied(self, symbol: str, other: Operand, *, reflected: bool = False) -> PrimExpr:
+        a, b = matched(other, self) if reflected else matched(self, other)
+        if symbol == "/" and not is_floating(a.dtype):
+            remedy = "Use //, tir.floordiv or tir.truncdiv."
+            raise Error("/ is ambiguous on integers", remedy=remedy)
+        kind = _OVERLOADED[symbol]
+        return division(kind, a, b) if kind in (FloorDiv, FloorMod) else binary(kind, a, b)
 
 
 def _is_comparable(other: object, expr: PrimExpr) -> TypeGuard[Operand]:
@@ -384,25 +312,6 @@ class NE(Comparison, symbol="!=", meaning=operator.ne):
         return self.a is not self.b
 
 
-class Select(PrimExpr):
-    """One of two values. Only the chosen one is evaluated, so the condition can guard a load."""
-
-    def __init__(
-        self, condition: Operand, true_value: Operand, false_value: Operand, span: object = None
-    ) -> None:
-        self.condition = as_condition(condition)
-        self.true_value, self.false_value = matched(true_value, false_value)
-        super().__init__(self.true_value.dtype, self.condition, self.true_value, self.false_value)
-
-    def remade(self, operands: Sequence[PrimExpr]) -> PrimExpr:
-        return Select(*operands).folded()
-
-    def folded(self) -> PrimExpr:
-        if isinstance(self.condition, IntImm):
-            return self.true_value if self.condition.value else self.false_value
-        return self.true_value if self.true_value is self.false_value and not self.acts else self
-
-
 class Call(PrimExpr):
     """An intrinsic, named without TVM's prefix "tir."."""
 
@@ -432,7 +341,7 @@ class Call(PrimExpr):
 
 
 def const(value: Any, dtype: str | None = None, span: object = None) -> PrimExpr:
-    """A constant. Python's numbers are int32 and float32 unless they need 64 bits."""
+    """A constant, by default of the number's own type."""
     if isinstance(value, Constant) or (
         isinstance(value, np.generic | np.ndarray) and not value.ndim
     ):
@@ -440,23 +349,12 @@ def const(value: Any, dtype: str | None = None, span: object = None) -> PrimExpr
         value = value.value if isinstance(value, Constant) else value.item()
     if not isinstance(value, int | float):
         raise Error(f"expected a number or an expression, and got {type(value).__name__}")
-    dtype = datatypes.checked(dtype or _type_of(value))
+    dtype = datatypes.checked(dtype or datatypes.of_number(value))
     if dtype in RANGES:
         return IntImm(dtype, scalars.convert(value, dtype) if isinstance(value, float) else value)
     if lanes(dtype) > 1:
         return Broadcast(const(value, datatypes.element(dtype)), lanes(dtype))
     return FloatImm(dtype, value)
-
-
-def _type_of(value: float) -> str:
-    if isinstance(value, bool):
-        return "bool"
-    if isinstance(value, float):
-        return "float64" if 3.40282347e38 < abs(value) < float("inf") else "float32"
-    for dtype in ("int32", "int64", "uint64"):
-        if datatypes.holds(dtype, value, value):
-            return dtype
-    raise Error(f"the integer {value} does not fit 64 bits")
 
 
 def as_expr(value: Operand) -> PrimExpr:
@@ -499,7 +397,18 @@ def negation(condition: PrimExpr) -> PrimExpr:
     return condition.a if isinstance(condition, Not) else Not(condition)
 
 
-_ON_CONDITIONS: dict[type[Binary], type[Binary]] = {BitwiseAnd: And, BitwiseOr: Or, BitwiseXor: NE}
+_OVERLOADED: dict[str, type[Binary]] = {
+    kind.symbol: kind
+    for kind in (
+        *(Add, Sub, Mul, Div, FloorDiv, FloorMod, LT, LE, GT, GE),
+        *(ShiftLeft, ShiftRight, BitwiseAnd, BitwiseOr, BitwiseXor),
+    )
+}
+_ON_CONDITIONS: dict[type[Binary], type[Binary]] = {
+    **dict.fromkeys((BitwiseAnd, Mul), And),
+    **dict.fromkeys((BitwiseOr, Add), Or),
+    **dict.fromkeys((BitwiseXor, Sub), NE),
+}
 _COMMUTATIVE = (Add, Mul, BitwiseAnd, BitwiseOr, BitwiseXor, And, Or)
 _NEUTRAL: dict[type[Binary], int] = {
     **dict.fromkeys((Add, Sub, ShiftLeft, ShiftRight, BitwiseOr, BitwiseXor, Or), 0),
@@ -536,10 +445,3 @@ def division(kind: type[Binary], left: Operand, right: Operand) -> PrimExpr:
         return Call(a.dtype, "fmod", [a, b])
     quotient = Call(a.dtype, "floor", [binary(Div, a, b)]).folded()
     return quotient if kind is FloorDiv else a - quotient * b
-
-
-def _true_division(left: Operand, right: Operand) -> PrimExpr:
-    a, b = matched(left, right)
-    if not is_floating(a.dtype):
-        raise Error("/ is ambiguous on integers", remedy="Use //, tir.floordiv or tir.truncdiv.")
-    return binary(Div, a, b)

@@ -15,7 +15,7 @@ from cgen._loops.datatypes import RANGES, bits
 from cgen._loops.expr import PrimExpr
 from cgen._loops.intervals import Interval
 from cgen._loops.linear import Linear, LinearForms, is_sum
-from cgen._loops.nodes import BufferLoad
+from cgen._loops.nodes import BufferLoad, Select
 from cgen._loops.visit import Interner, ordered
 
 OPPOSITE: dict[type[e.Binary], type[e.Binary]] = {
@@ -88,16 +88,13 @@ class Facts:
         if len(known) < len(node.operands):
             return None
         match node:
-            case e.Max() if not node.reads:
-                # At least the mean of its operands, which bounds a reflection such as |i - 2|.
-                low, high = intervals.of_operator(e.Max, *known)
-                total = self.exact_form(node.a).plus(self.exact_form(node.b))
-                return Interval(min(max(low, ceil_div(self.lowest(total), 2)), high), high)
+            case e.Min() | e.Max():
+                return self._extreme_bounds(node)
             case e.Binary():
                 return intervals.of_operator(type(node), *known)
             case e.Cast():
                 return known[0]
-            case e.Select():
+            case Select():
                 return self._arm_bounds(node, True).joined(self._arm_bounds(node, False))
             case e.Call(name="abs"):
                 return known[0].magnitudes()
@@ -105,7 +102,29 @@ class Facts:
                 return Interval(0, bits(node.args[0].dtype))
         return None
 
-    def _arm_bounds(self, choice: e.Select, holds: bool) -> Interval:
+    def _extreme_bounds(self, node: e.Binary) -> Interval:
+        """The mean of the operands lies between their extremes, which bounds a reflection."""
+        a, b = node.a, node.b
+        low, high = plain = intervals.of_operator(type(node), self._bounds[a], self._bounds[b])
+        if isinstance(b, e.IntImm):
+            return plain
+
+        if isinstance(node, e.Max):
+            return plain.met(Interval(ceil_div(self._sum_bounds(a, b).low, 2), high))
+        # What is reflected at both ends is `min(max(x, y), b)`, so `min(x, b)` or `min(y, b)`.
+        choices = a.operands if isinstance(a, e.Max) else (a,)
+        most = max(min(self._bounds[x].high, self._sum_bounds(x, b).high // 2) for x in choices)
+        return plain.met(Interval(low, most))
+
+    def _sum_bounds(self, a: PrimExpr, b: PrimExpr) -> Interval:
+        """Of `a + b` without wrapping. It sees through `c - a` even if `a` is a loaded value."""
+        if isinstance(b, e.Sub) and b.b is a and b.reads:
+            total = self._bounds[b.a]
+            if intervals.of_operator(e.Sub, total, self._bounds[a]).within(*RANGES[b.dtype]):
+                return total
+        return self.form_bounds(self.exact_form(a).plus(self.exact_form(b)))
+
+    def _arm_bounds(self, choice: Select, holds: bool) -> Interval:
         """Knows that `x + 5` is below 5 where it is chosen by `x < 0`."""
         arm, test = choice.true_value if holds else choice.false_value, choice.condition
         if not (isinstance(test, e.LT | e.LE | e.GT | e.GE) and isinstance(test.b, e.IntImm)):
@@ -183,18 +202,18 @@ class Facts:
         if not forms:
             return self
         wider = Facts(self)
-        for form in forms:
-            wider._ranges.update({atom: self.bounds(atom) for atom in form.terms})
         wider._learn(forms)
         return wider
 
     def _learn(self, forms: Sequence[Linear]) -> None:
+        # A fact is used with the bounds of its atoms, also where no expression has them.
+        self._ranges.update({atom: self.bounds(atom) for form in forms for atom in form.terms})
         for form in forms:
             if len(form.terms) > 1:
                 self._nonnegative.append(form)
             elif form.terms:
                 ((atom, k),) = form.terms.items()
-                low, high = known = self._ranges.get(atom) or self.bounds(atom)
+                low, high = known = self._ranges[atom]
                 limit = form.constant // abs(k)
                 self._ranges[atom] = known.met(
                     Interval(-limit, high) if k > 0 else Interval(low, limit)

@@ -14,7 +14,7 @@ from cgen._base.errors import Error
 from cgen._loops import expr as e
 from cgen._loops.expr import IntImm, PrimExpr, Var
 from cgen._loops.facts import Facts
-from cgen._loops.nodes import Buffer, BufferLoad, ExternCall, Let
+from cgen._loops.nodes import Buffer, BufferLoad, ExternCall, IterVar, Let
 from cgen._loops.reduction import Reduction
 from cgen._loops.simplify import Simplifier
 from cgen._loops.tensor import ComputeOp, Operation, PlaceholderOp, ProducerLoad, Tensor
@@ -41,8 +41,9 @@ class _Pending(PrimExpr):
 
 @dataclass(eq=False)
 class _Read:
-    """One place where an operation is read: how often, and which of its outputs."""
+    """One place where an operation is read: in which stage, how often, and which outputs."""
 
+    stage: Operation
     indices: tuple[PrimExpr, ...]
     count: int
     values: dict[Tensor, _Pending]
@@ -83,9 +84,17 @@ def _is_costly(node: PrimExpr) -> bool:
     return isinstance(node, ExternCall) or (isinstance(node, e.Div) and node.reads)
 
 
-def _should_inline(op: ComputeOp, reads: Sequence[_Read]) -> bool:
-    inside = nodes(*op.body)
-    repeats = sum(read.count for read in reads) > _iterations(op.outputs[0].shape)
+def _evaluations(read: _Read, size: int, facts: Facts) -> int:
+    """If each iteration has its own indices, as in padding, no element is evaluated twice."""
+    forms = [facts.form(index).terms for index in read.indices]
+    axes = {atom for terms in forms if len(terms) == 1 for atom in terms}
+    extents = [axis.dom.extent for axis in axes if isinstance(axis, IterVar) and axis.dom]
+    return min(read.count, size) if _iterations(extents) >= read.count else read.count
+
+
+def _should_inline(op: ComputeOp, reads: Sequence[_Read], facts: Facts) -> bool:
+    inside, size = nodes(*op.body), _iterations(op.outputs[0].shape)
+    repeats = sum(_evaluations(read, size, facts) for read in reads) > size
     if any(node.acts for node in op.body):
         return False
     if any(isinstance(node, Reduction) for node in inside):
@@ -140,15 +149,15 @@ class Inliner:
             for tensor in (*op.input_tensors, *op.outputs):
                 self._buffer(tensor)
             return Stage(op, {})
-        if not is_stored and _should_inline(op, reads):
+        if not is_stored and _should_inline(op, reads, self._facts):
             for read in self._reads.pop(op).values():
-                values = self._instance(op, list(read.values), read.indices, read.count)
+                values = self._instance(op, list(read.values), read)
                 self._definitions.update(zip(read.values.values(), values))
             return None
         self._read_from_memory(op)
         stored = [tensor for tensor in op.outputs if tensor in self.buffers]
-        shape = op.outputs[0].shape
-        values = self._instance(op, stored, op.axis, _iterations(shape))
+        everywhere = _Read(op, op.axis, _iterations(op.outputs[0].shape), {})
+        values = self._instance(op, stored, everywhere)
         return Stage(op, dict(zip(stored, values)))
 
     def _read_from_memory(self, op: Operation) -> None:
@@ -156,16 +165,14 @@ class Inliner:
             for tensor, pending in read.values.items():
                 self._definitions[pending] = BufferLoad(self._buffer(tensor), read.indices)
 
-    def _instance(
-        self, op: ComputeOp, tensors: Sequence[Tensor], indices: Sequence[PrimExpr], count: int
-    ) -> list[PrimExpr]:
-        """Elements of `tensors`, which are evaluated `count` times. Notes what they read."""
+    def _instance(self, op: ComputeOp, tensors: Sequence[Tensor], place: _Read) -> list[PrimExpr]:
+        """The elements of `tensors` that are wanted at one place. Notes what they read."""
         bodies = without_lets([op.body[tensor.value_index] for tensor in tensors])
         order = nodes(*bodies)
         done: dict[PrimExpr, PrimExpr] = {
-            axis: index.astype(axis.dtype) for axis, index in zip(op.axis, indices)
+            axis: index.astype(axis.dtype) for axis, index in zip(op.axis, place.indices)
         }
-        counts = dict.fromkeys(order, count)
+        counts = dict.fromkeys(order, place.count)
         for node in reversed(order):
             inner = counts[node]
             if isinstance(node, Reduction):
@@ -180,19 +187,23 @@ class Inliner:
                 continue
             operands = [done[operand] for operand in node.operands]
             if isinstance(node, ProducerLoad):
-                done[node] = self._read(node.producer, tuple(map(simplify, operands)), counts[node])
+                indices = tuple(map(simplify, operands))
+                done[node] = self._read(node.producer, place.stage, indices, counts[node])
             else:
                 done[node] = with_operands(node, operands)
         return [done[body] for body in bodies]
 
-    def _read(self, tensor: Tensor, indices: tuple[PrimExpr, ...], count: int) -> PrimExpr:
+    def _read(
+        self, tensor: Tensor, stage: Operation, indices: tuple[PrimExpr, ...], count: int
+    ) -> PrimExpr:
         # An axis of one element has one index, however it is spelled.
         indices = tuple(
             self._facts.intern(IntImm("int32", 0)) if _iterations([extent]) == 1 else index
             for index, extent in zip(indices, tensor.shape)
         )
         reads = self._reads.setdefault(tensor.op, {})
-        read = reads.setdefault(tuple(map(id, indices)), _Read(indices, count, {}))
+        key = tuple(map(id, (stage, *indices)))
+        read = reads.setdefault(key, _Read(stage, indices, count, {}))
         read.count = max(read.count, count)
         return read.values.setdefault(tensor, _Pending(tensor.dtype))
 

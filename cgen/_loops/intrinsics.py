@@ -27,7 +27,6 @@ from cgen._loops.expr import (
     Operand,
     Or,
     PrimExpr,
-    Select,
     ShiftLeft,
     ShiftRight,
     Sub,
@@ -38,7 +37,7 @@ from cgen._loops.expr import (
     division,
     matched,
 )
-from cgen._loops.nodes import Address, BufferLoad, ExternCall
+from cgen._loops.nodes import Address, BufferLoad, ExternCall, Select
 
 OfOne = Callable[[Operand], PrimExpr]
 OfTwo = Callable[[Operand, Operand], PrimExpr]

@@ -11,7 +11,7 @@ from cgen._loops.c.function import CFunction, Parameter, c_function
 from cgen._loops.facts import Facts
 from cgen._loops.lowering import lowered
 from cgen._loops.nodes import Buffer
-from cgen._loops.overlap import lead_over
+from cgen._loops.overlap import leads_over
 from cgen._loops.passes.accesses import unproven_accesses
 from cgen._loops.passes.pipeline import finished, prepared, restructured
 from cgen._loops.simplify import simplified
@@ -47,14 +47,14 @@ def compile_kernel(
     """With `compact`, no loop is split or unrolled: the code is smaller and slower."""
     loops, sources, targets = _lowered(inputs, outputs)
     body = prepared(loops)
-    leads = tuple(lead_over(body, source, targets[0]) if targets else None for source in sources)
+    leads = leads_over(body, sources, targets[0]) if targets else [None] * len(sources)
     body = finished(restructured(body, compact=compact), compact=compact)
     parameters = [*(Parameter(each, is_const=True) for each in sources), *map(Parameter, targets)]
     return LoopKernel(
         **vars(c_function(body, parameters)),
         estimated_instructions=cost.executed_instructions(body, Facts()),
         estimated_code_bytes=cost.code_bytes(body),
-        leads=leads,
+        leads=tuple(leads),
         loops=loops,
     )
 

@@ -14,10 +14,10 @@ from cgen._loops.expr import PrimExpr
 from cgen._loops.facts import Facts
 from cgen._loops.inlining import Inliner, Stage, without_lets
 from cgen._loops.intervals import Interval
-from cgen._loops.nodes import Address, Buffer, BufferLoad, constant_product
+from cgen._loops.nodes import Address, Buffer, BufferLoad, Select, constant_product
 from cgen._loops.reduction import Reduce, Reduction
 from cgen._loops.tensor import ComputeOp, ExternOp, Tensor
-from cgen._loops.visit import due_nodes, ordered, rewrite, substitute, with_operands
+from cgen._loops.visit import due_nodes, nodes, ordered, rewrite, with_operands
 
 
 def lowered(
@@ -27,6 +27,9 @@ def lowered(
     inliner = Inliner(arguments)
     stages = inliner.stages(results, given)
     buffers = inliner.buffers
+    # The statements of an extern stage may write even to its inputs.
+    externs = [stage.op for stage in stages if isinstance(stage.op, ExternOp)]
+    exposed = {*arguments, *(tensor for op in externs for tensor in op.input_tensors)}
     body: list[s.Stmt] = []
     for stage in stages:
         own = [tensor for tensor in stage.op.outputs if tensor in buffers]
@@ -34,7 +37,7 @@ def lowered(
         if isinstance(stage.op, ExternOp):
             body.append(_extern(stage.op, buffers))
         else:
-            body.append(_nest(stage, buffers))
+            body.append(_nest(stage, buffers, exposed))
     return s.sequence(body)
 
 
@@ -46,13 +49,16 @@ def _loops(
     return body
 
 
-def _nest(stage: Stage, buffers: Mapping[Tensor, Buffer]) -> s.Stmt:
+def _nest(stage: Stage, buffers: Mapping[Tensor, Buffer], exposed: set[Tensor]) -> s.Stmt:
+    """Also notes the limits of each integer buffer that only this stage can write."""
     op = stage.op
     assert isinstance(op, ComputeOp)
     block = _Block({})
     values = block.values(list(stage.values.values()))
     for tensor, value in zip(stage.values, values):
         block.statements.append(s.BufferStore(buffers[tensor], value, op.axis))
+        if tensor.dtype in RANGES and tensor not in exposed:
+            buffers[tensor].limits = Facts().bounds(value)
     extents = [extent.astype(axis.dtype) for axis, extent in zip(op.axis, op.outputs[0].shape)]
     return _loops(op.axis, [0] * len(extents), extents, s.sequence(block.statements))
 
@@ -88,7 +94,7 @@ class _Block:
         return [done[root] for root in roots]
 
     def _branches(self, node: PrimExpr) -> PrimExpr:
-        if not isinstance(node, e.Select):
+        if not isinstance(node, Select):
             return with_operands(node, self.values(node.operands))
         (condition,) = self.values([node.condition])
         chosen = self._local("chosen", e.const(0, node.dtype))
@@ -123,9 +129,10 @@ class _Block:
         name = "acc" if combiner.name in ("sum", "reduce") else f"{combiner.name}_so_far"
         accumulators = [self._local(name, value, limits) for value in first]
         totals = [each[()].astype(value.dtype) for each, value in zip(accumulators, first)]
-        operands = dict(zip((*combiner.lhs, *combiner.rhs), (*totals, *sources)))
-        results = [substitute(each, operands) for each in without_lets(combiner.result)]
-        body = s.sequence([*step.statements, _assigned_together(accumulators, results)])
+        operands: dict[PrimExpr, PrimExpr] = dict(zip(combiner.lhs, totals))
+        operands.update(zip(combiner.rhs, sources))
+        results = [rewrite(each, done=operands) for each in without_lets(combiner.result)]
+        body = s.sequence([*step.statements, _updated(accumulators, totals, results)])
         if not isinstance(condition, e.IntImm) or not condition.value:
             body = s.sequence([*test.statements, s.IfThenElse(condition, body)])
         self.statements.append(_loops(reduction.axis, starts, extents, body))
@@ -150,10 +157,26 @@ def _limits(reduction: Reduction, first: PrimExpr, source: PrimExpr) -> Interval
     return total if holds(source.dtype, *total) else None
 
 
+def _updated(
+    targets: Sequence[Buffer], totals: Sequence[PrimExpr], values: Sequence[PrimExpr]
+) -> s.Stmt:
+    """One test decides, if it either replaces all the values or keeps them, as in argmax."""
+    choices = [each for each in values if isinstance(each, Select)]
+    if 1 < len(choices) == len(values) and len({each.condition for each in choices}) == 1:
+        test = choices[0].condition
+        if all(each.false_value is total for each, total in zip(choices, totals)):
+            return s.IfThenElse(test, _assigned_together(targets, [c.true_value for c in choices]))
+    return _assigned_together(targets, values)
+
+
 def _assigned_together(targets: Sequence[Buffer], values: Sequence[PrimExpr]) -> s.Stmt:
     """Every value is worked out before any target changes."""
-    if len(targets) == 1:
-        return s.BufferStore(targets[0], values[0].astype(targets[0].dtype), ())
+    read_later = {node.buffer for node in nodes(*values[1:]) if isinstance(node, BufferLoad)}
+    if read_later.isdisjoint(targets):
+        return s.sequence(
+            s.BufferStore(target, value.astype(target.dtype), ())
+            for target, value in zip(targets, values)
+        )
     names = [e.Var("next", value.dtype) for value in values]
     body = s.sequence(s.BufferStore(target, name, ()) for target, name in zip(targets, names))
     return s.with_bindings(list(zip(names, values)), body)

@@ -1,4 +1,4 @@
-"""The expressions that bind variables, reach memory or call C, and the buffers that they reach."""
+"""The expressions that choose, bind variables, reach memory or call C; and the buffers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._loops import datatypes
 from cgen._loops.datatypes import HANDLE, RANGES, PointerType, PrimType
-from cgen._loops.expr import IntImm, Operand, PrimExpr, SizeVar, Var, as_expr, matched
+from cgen._loops.expr import IntImm, Operand, PrimExpr, SizeVar, Var, as_condition, as_expr, matched
 
 Indices: TypeAlias = "Operand | Sequence[Operand]"
 
@@ -59,6 +59,25 @@ class IterVar(Var):
     @property
     def var(self) -> Var:
         return self
+
+
+class Select(PrimExpr):
+    """One of two values. Only the chosen one is evaluated, so the condition can guard a load."""
+
+    def __init__(
+        self, condition: Operand, true_value: Operand, false_value: Operand, span: object = None
+    ) -> None:
+        self.condition = as_condition(condition)
+        self.true_value, self.false_value = matched(true_value, false_value)
+        super().__init__(self.true_value.dtype, self.condition, self.true_value, self.false_value)
+
+    def remade(self, operands: Sequence[PrimExpr]) -> PrimExpr:
+        return Select(*operands).folded()
+
+    def folded(self) -> PrimExpr:
+        if isinstance(self.condition, IntImm):
+            return self.true_value if self.condition.value else self.false_value
+        return self.true_value if self.true_value is self.false_value and not self.acts else self
 
 
 class Let(PrimExpr):

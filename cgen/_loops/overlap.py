@@ -5,25 +5,31 @@ The proof holds for the loops as they were written. No later pass changes the or
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from cgen._base.dtypes import item_bytes
 from cgen._loops import stmt as s
+from cgen._loops.expr import Var
 from cgen._loops.facts import Facts, loop_end
-from cgen._loops.nodes import Access, Buffer, BufferLoad
-from cgen._loops.visit import mentioned, nodes_in, statements
+from cgen._loops.nodes import Buffer, BufferLoad
+from cgen._loops.visit import mentioned, nodes_in, passed_pointers, statements
 
 
-def lead_over(body: s.Stmt, source: Buffer, target: Buffer) -> int | None:
-    """The bytes by which `target` must begin before `source`; None if they must lie apart."""
-    steps = [(part, mentioned(part)) for part in s.parts(body)]
-    first = next((at for at, (_, used) in enumerate(steps) if target.data in used), len(steps))
-    readers = [at for at, (_, used) in enumerate(steps) if source.data in used]
-    if not readers or readers[-1] > first:
-        return None
-    return 0 if readers[-1] < first else _lead_within(steps[first][0], source, target)
+def leads_over(body: s.Stmt, sources: Sequence[Buffer], target: Buffer) -> list[int | None]:
+    """The bytes by which `target` must begin before each source; None if they must lie apart."""
+    steps = s.parts(body)
+    users = [mentioned(step) for step in steps]
+    first = next((at for at, used in enumerate(users) if target.data in used), len(steps))
+    last_use = {data: at for at, used in enumerate(users) for data in used}
+    leads: dict[Var, int] = {data: 0 for data, at in last_use.items() if at < first}
+    if first < len(steps):
+        within = _leads_within(steps[first], target)
+        leads.update({data: lead for data, lead in within.items() if last_use[data] == first})
+    return [leads.get(source.data) for source in sources]
 
 
-def _lead_within(nest: s.Stmt, source: Buffer, target: Buffer) -> int | None:
-    """For a nest that writes the target in order: the most by which a read lags the writes."""
+def _leads_within(nest: s.Stmt, target: Buffer) -> dict[Var, int]:
+    """For a nest that writes the target in order: the most by which reads lag the writes."""
     facts = Facts()
     for loop in statements(nest):
         if isinstance(loop, s.For):
@@ -31,20 +37,18 @@ def _lead_within(nest: s.Stmt, source: Buffer, target: Buffer) -> int | None:
                 loop.loop_var, facts.bounds(loop.min).low, facts.bounds(loop_end(loop)).high - 1
             )
     store = _ordered_store(nest, target, facts)
-    inside = nodes_in(nest)
-    pair = {source.data, target.data}
-    accesses = [node for node in inside if isinstance(node, Access) and node.buffer.data in pair]
-    loads = [
-        each
-        for each in accesses
-        if isinstance(each, BufferLoad) and each.buffer.data is source.data
-    ]
+    loads = [node for node in nodes_in(nest) if isinstance(node, BufferLoad)]
     # A pointer that goes to a function may be used for anything.
-    if store is None or len(loads) < len(accesses) or not pair.isdisjoint(inside):
-        return None
-    written = facts.exact_form(store.index).times(item_bytes(target.dtype))
-    read = (facts.exact_form(load.index).times(item_bytes(source.dtype)) for load in loads)
-    return max([0, *(-facts.lowest(each.plus(written, -1)) for each in read)])
+    passed = passed_pointers(nest)
+    if store is None or target.data in passed | {load.buffer.data for load in loads}:
+        return {}
+    written = facts.exact_form(store.index).times(item_bytes(store.buffer.dtype))
+    leads: dict[Var, int] = {}
+    for load in loads:
+        read = facts.exact_form(load.index).times(item_bytes(load.dtype))
+        data = load.buffer.data
+        leads[data] = max(leads.get(data, 0), -facts.lowest(read.plus(written, -1)))
+    return {data: lead for data, lead in leads.items() if data not in passed}
 
 
 def _ordered_store(nest: s.Stmt, target: Buffer, facts: Facts) -> s.BufferStore | None:

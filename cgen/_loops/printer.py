@@ -10,7 +10,7 @@ import numpy as np
 from cgen._loops import expr as e
 from cgen._loops import stmt as s
 from cgen._loops.datatypes import is_floating
-from cgen._loops.nodes import Access, Address, ExternCall, Let, Ramp
+from cgen._loops.nodes import Access, Address, ExternCall, Let, Ramp, Select
 from cgen._loops.reduction import Reduce, Reduction
 from cgen._loops.tensor import ProducerLoad
 from cgen._loops.visit import nodes
@@ -74,7 +74,7 @@ def _atom_text(node: e.PrimExpr, operands: list[str]) -> str:
             return f"reinterpret({node.dtype}, {listed})"
         case e.Call() | ExternCall():
             return f"{node.name}({listed})"
-        case e.Select():
+        case Select():
             return f"if_then_else({listed})"
         case e.Broadcast() | Ramp():
             return f"{type(node).__name__}({listed}, {node.lanes})"

@@ -7,6 +7,7 @@ from cgen._loops.nodes import Buffer as Buffer
 from cgen._loops.nodes import BufferLoad as BufferLoad
 from cgen._loops.nodes import IterVar as IterVar
 from cgen._loops.nodes import Let as Let
+from cgen._loops.nodes import Select as Select
 from cgen._loops.reduction import comm_reducer as comm_reducer
 from cgen._loops.reduction import max as max
 from cgen._loops.reduction import min as min

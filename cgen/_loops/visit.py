@@ -6,8 +6,9 @@ import operator
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from cgen._loops.expr import And, Operand, PrimExpr, Select, Var, as_expr
-from cgen._loops.nodes import Access
+from cgen._loops.datatypes import HANDLE
+from cgen._loops.expr import And, Operand, PrimExpr, Var, as_expr
+from cgen._loops.nodes import Access, Address, Select
 from cgen._loops.stmt import BufferStore, Stmt
 
 Node = TypeVar("Node", bound=Hashable)
@@ -75,6 +76,19 @@ def mentioned(root: Stmt) -> set[Var]:
     used = {node for node in inside if isinstance(node, Var)}
     used.update(node.buffer.data for node in inside if isinstance(node, Access))
     return used | {each.buffer.data for each in statements(root) if isinstance(each, BufferStore)}
+
+
+def passed_pointers(root: Stmt) -> set[Var]:
+    """The pointers that are used as values, so that a C function may get them."""
+    inside = nodes_in(root)
+    bare = {node for node in inside if isinstance(node, Var) and node.dtype == HANDLE}
+    return bare | {node.buffer.data for node in inside if isinstance(node, Address)}
+
+
+def written(root: Stmt) -> set[Var]:
+    """The pointers whose memory may change."""
+    stored = {each.buffer.data for each in statements(root) if isinstance(each, BufferStore)}
+    return stored | passed_pointers(root)
 
 
 def conjuncts(conditions: Iterable[PrimExpr]) -> list[PrimExpr]:

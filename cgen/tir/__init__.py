@@ -24,7 +24,6 @@ from cgen._loops.expr import (
     Not,
     Or,
     PrimExpr,
-    Select,
     SizeVar,
     StringImm,
     Sub,
@@ -104,7 +103,7 @@ from cgen._loops.intrinsics import (
     truncdiv,
     truncmod,
 )
-from cgen._loops.nodes import Buffer, BufferLoad, IterVar, Let, Load, Ramp
+from cgen._loops.nodes import Buffer, BufferLoad, IterVar, Let, Load, Ramp, Select
 from cgen._loops.reduction import CommReducer, Reduce, comm_reducer, max, min, sum
 from cgen._loops.stmt import (
     Allocate,

@@ -24,13 +24,12 @@ from cgen._loops.expr import (
     Not,
     Or,
     PrimExpr,
-    Select,
     SizeVar,
     StringImm,
     Sub,
     Var,
 )
-from cgen._loops.nodes import BufferLoad, IterVar, Let, Ramp
+from cgen._loops.nodes import BufferLoad, IterVar, Let, Ramp, Select
 from cgen._loops.reduction import CommReducer, Reduce
 from cgen._loops.tensor import ProducerLoad
 

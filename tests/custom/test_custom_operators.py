@@ -192,3 +192,29 @@ def test_a_tensor_expression_is_held_to_the_type_rule():
     cgen.register_operator("twice")(type("Twice", (cgen.Operator,), members))
     with pytest.raises(cgen.Error, match=r":2:3: twice: compute gives a Tensor\[\(2\)"):
         cgen.compile(relay.fromtext(MODEL))
+
+
+def test_a_reference_may_change_its_argument():
+    @cgen.register_operator("twice")
+    class Twice(cgen.Operator):
+        def infer(self, x):
+            return x
+
+        def reference(self, x):
+            x *= 2
+            return x
+
+        def compute(self, x):
+            return cgen.te.compute(x.shape, lambda i: x[i] * 2)
+
+    x, weights = relay.var("x", shape=(2,)), relay.const(np.float32([1, 2]))
+    compiled = cgen.compile(relay.Function([x], x * Twice()(weights) + weights))
+    assert compiled.run(np.float32([1, 1]))[0].tolist() == [3, 6]
+
+
+def test_a_subclass_may_replace_a_c_function_by_a_tensor_expression():
+    load_plugin(FOLDER / "running_peak.py")
+    members = {**METHODS, "compute": lambda self, x: cgen.te.compute((4,), lambda i: x[i])}
+    cgen.register_operator("twice")(type("Same", (OPERATORS["running_peak"],), members))
+    (result,) = cgen.compile(relay.fromtext(MODEL)).run(np.int16([4, 1, 3, 2]))
+    assert result.tolist() == [4, 1, 3, 2]

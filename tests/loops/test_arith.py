@@ -51,6 +51,8 @@ def test_bounds_of_an_index_from_either_end_and_of_a_reflection(analyzer):
     assert analyzer.const_int_bound(te.if_then_else(y < 2, y + 2, y)) == arith.ConstIntBound(2, 3)
     assert analyzer.const_int_bound(wrapped) == arith.ConstIntBound(0, 49)
     assert analyzer.const_int_bound(te.max(x - 9, 9 - x)) == arith.ConstIntBound(0, 90)
+    mirrored = te.min(te.max(x - 9, 9 - x), 129 - x)
+    assert analyzer.const_int_bound(mirrored) == arith.ConstIntBound(0, 60)
 
 
 def test_symbolic_ranges_values_and_constraints(analyzer):

@@ -92,6 +92,25 @@ def test_accesses_are_proved_in_bounds_unless_data_decides():
     assert kernel.unproven_accesses() == ["in0[in1[i]]"]
 
 
+def test_mirrored_indices_and_uneven_windows_are_proved_in_bounds():
+    data, at = te.placeholder((5,)), te.placeholder((7,), "int32")
+
+    def mirrored(i):
+        return data[te.min(at[i] % 8, 8 - at[i] % 8)]
+
+    def uneven(i):
+        start = i * 5 // 7
+        k = te.reduce_axis((0, (i * 5 + 11) // 7 - start))
+        return te.sum(data[start + k], axis=k)
+
+    def between_loaded_ends(i):
+        k = te.reduce_axis((te.max(te.min(at[i], 5), 0), te.max(te.min(at[6 - i], 5), 0)))
+        return te.sum(data[k], axis=k)
+
+    results = [te.compute((7,), each) for each in (mirrored, uneven, between_loaded_ends)]
+    assert compile_kernel([data, at], results).unproven_accesses() == []
+
+
 def test_a_reshape_is_one_loop_without_division_and_may_run_in_place():
     def reshaped(data):
         def element(i, j):
@@ -259,10 +278,15 @@ def test_bit_intrinsics():
 
 def test_comparing_masks_draws_no_warning():
     def define(data):
-        return te.compute((2,), lambda i: ((data[i] & 2) == 1, ~data[i] == data[1 - i]))
+        def element(i):
+            x, y = data[i], data[1 - i]
+            return (x & 2) == 1, ~x == y, (~x).astype("bool"), (255 - x).astype("uint8") == y
 
-    never, mirrored = evaluate(define, np.uint8([3, 252]))
-    assert (never.tolist(), mirrored.tolist()) == ([False, False], [True, True])
+        return te.compute((2,), element)
+
+    never, *always = evaluate(define, np.uint8([3, 252]))
+    assert not never.any()
+    assert np.all(always)
 
 
 def test_an_extern_stage_calls_a_c_function():
@@ -276,6 +300,35 @@ def test_an_extern_stage_calls_a_c_function():
     assert each[0].extern_functions == ("swap",)
     source = "static int swap(const int32_t *a, int32_t *b) { b[0] = a[1]; b[1] = a[0]; return 0; }"
     assert run_kernels([each], sources=source)[0][0].tolist() == [2, 1]
+
+
+def test_a_call_stays_when_its_result_is_stored_and_never_read():
+    def statements(ins, outs):
+        builder = tir.ir_builder.create()
+        status = builder.allocate("int32", (1,), "status")
+        status[0] = tir.call_extern("int32", "fill", outs[0].data)
+        return builder.get()
+
+    source = "static int fill(int32_t *out) { return *out = 7; }"
+    assert evaluate(lambda: te.extern((), [], statements, dtype="int32"), sources=source) == [7]
+
+
+def test_a_reduction_that_two_stages_read_is_computed_once():
+    data, k = te.placeholder((9,)), te.reduce_axis((0, 9))
+    total = te.compute((), lambda: te.sum(data[k], axis=k), "total")
+    root, power = (te.compute((), lambda f=f: f(total())) for f in (te.sqrt, te.exp))
+    result = te.compute((9,), lambda i: data[i] * root() + power())
+    body = compile_kernel([data], [result]).body
+    assert body.count("+=") == 1
+    assert "const float total = acc;" in body
+
+
+def test_a_costly_stage_is_not_stored_just_to_be_padded():
+    data = te.placeholder((4, 6))
+    powers = te.compute((4, 6), lambda i, j: te.exp(data[i, j]))
+    padded = te.compute((4, 7), lambda i, j: te.if_then_else(j > 0, powers[i, j - 1], 0.0))
+    repeated = te.compute((4, 6, 2), lambda i, j, _: powers[i, j])
+    assert [compile_kernel([data], [x]).scratch_bytes for x in (padded, repeated)] == [0, 96]
 
 
 def test_conditions_nested_too_deep_are_refused():

@@ -1,22 +1,22 @@
-"""A flattened, simplified statement as the body of a C function."""
+"""A statement as a C function: its parameters, tables, scratch arrays and headers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cgen._base.dtypes import c_type, item_bytes
+from cgen._base.dtypes import item_bytes
 from cgen._base.errors import Error
 from cgen._loops import expr as e
 from cgen._loops import stmt as s
 from cgen._loops.c import memory, syntax
 from cgen._loops.c.scope import INDENT, Memory, Scope
+from cgen._loops.c.statements import write_statement
 from cgen._loops.c.syntax import Text
-from cgen._loops.datatypes import HANDLE, bits, element
+from cgen._loops.datatypes import HANDLE, element
 from cgen._loops.expr import PrimExpr, Var
-from cgen._loops.facts import Facts, loop_end
-from cgen._loops.nodes import Access, Buffer, BufferLoad, ExternCall
-from cgen._loops.simplify import Simplifier
+from cgen._loops.facts import Facts
+from cgen._loops.nodes import Buffer, ExternCall
 from cgen._loops.visit import mentioned, nodes_in, statements
 
 _MATH_WORDS = syntax.LIBM | {"INFINITY", "NAN", "isinf", "isnan"}
@@ -64,7 +64,7 @@ def c_function(body: s.Stmt, parameters: Sequence[Parameter]) -> CFunction:
     for placement in plan:
         _point_into_scratch(placement, scope)
     result = _result_type(inside)
-    _Statements(body).write(body, scope)
+    write_statement(body, scope)
     if result != "void" and not scope.lines[-1].startswith("return"):
         scope.lines.append("return 0;")
     text = "\n".join(scope.lines)
@@ -128,109 +128,3 @@ def _result_type(inside: Sequence[PrimExpr]) -> str:
 def _prototype(call: ExternCall) -> str:
     kinds = ["const void *" if a.dtype == HANDLE else syntax.value_type(a.dtype) for a in call.args]
     return f"{syntax.value_type(call.dtype)} {call.name}({', '.join(kinds) or 'void'});"
-
-
-class _Statements:
-    def __init__(self, root: s.Stmt) -> None:
-        inside = nodes_in(root)
-        self._used = mentioned(root)
-        self._read = {node.buffer.data if isinstance(node, Access) else node for node in inside}
-
-    def write(self, node: s.Stmt, scope: Scope) -> None:
-        match node:
-            case s.SeqStmt():
-                for part in node.seq:
-                    self.write(part, scope)
-            case s.For():
-                self._loop(node, scope)
-            case s.While():
-                self._while(node, scope)
-            case s.IfThenElse():
-                (condition,) = scope.texts(node.expressions)
-                for position, head in enumerate((f"if ({condition})", "else")[: len(node.bodies)]):
-                    inner = scope.inner(scope.facts.inside(node, position))
-                    self.write(node.bodies[position], inner)
-                    scope.block(head, inner.lines)
-            case s.LetStmt():
-                self._let(node, scope)
-            case s.Declare():
-                self._declare(node, scope)
-            case s.BufferStore():
-                _store(node, scope)
-            case s.Evaluate(value=e.Call(name="ret") as call):
-                scope.lines.append(f"return {scope.texts(call.args)[0]};")
-            case _:
-                (text,) = scope.texts(node.expressions)
-                is_call = isinstance(node.expressions[0], ExternCall) and text.text[0] != "("
-                scope.lines.append(f"{text if is_call else syntax.converted(text, 'void')};")
-
-    def _loop(self, loop: s.For, scope: Scope) -> None:
-        var, end = loop.loop_var, Simplifier(scope.facts)(loop_end(loop))
-        first, last = scope.texts([loop.min, end])
-        if end.reads or isinstance(end, e.Min):
-            last = scope.local(f"{var.name}_end", end.dtype, last)
-        # The counter also takes the value of the end, which its own type may not hold.
-        dtype = var.dtype if scope.facts.fits(end, var.dtype) else end.dtype
-        inner = scope.inner(scope.facts.inside(loop))
-        name = Text(inner.name(var.name))
-        inner.variables[var] = name if dtype == var.dtype else syntax.converted(name, var.dtype)
-        self.write(loop.body, inner)
-        if dtype != end.dtype and not isinstance(end, e.IntImm):
-            last = syntax.converted(last, dtype)
-        test = syntax.infix(name, "<", last)
-        scope.block(f"for ({c_type(dtype)} {name} = {first}; {test}; ++{name})", inner.lines)
-
-    def _while(self, loop: s.While, scope: Scope) -> None:
-        inner = scope.inner(scope.facts)
-        (condition,) = inner.texts(loop.expressions)
-        head = "for (;;)" if inner.lines else f"while ({condition})"
-        if inner.lines:
-            inner.block(f"if ({syntax.prefixed('!', condition)})", ["break;"])
-        self.write(loop.body, inner)
-        scope.block(head, inner.lines)
-
-    def _let(self, node: s.LetStmt, scope: Scope) -> None:
-        var, (value,) = node.var, scope.texts(node.expressions)
-        inner = scope.inner(scope.facts.inside(node))
-        inner.lines, inner.taken = scope.lines, scope.taken
-        if var not in mentioned(node.body):
-            scope.lines.append(f"{syntax.converted(value, 'void')};")
-        elif var.dtype == HANDLE:
-            inner.memories[var] = Memory(scope.name(var.name), HANDLE)
-            scope.lines.append(f"void *const {inner.memories[var].name} = (void *){value};")
-        else:
-            inner.variables[var] = scope.local(var.name, var.dtype, value)
-        self.write(node.body, inner)
-
-    def _declare(self, node: s.Declare, scope: Scope) -> None:
-        buffer = node.buffer
-        if buffer.size != 1 or buffer.data not in self._used:
-            return
-        value = Text("0") if node.value is None else _stored_texts(node.value, (), scope)[0]
-        name = scope.name(buffer.name)
-        scope.memories[buffer.data] = Memory(name, buffer.dtype, is_scalar=True)
-        scope.lines.append(f"{c_type(buffer.dtype)} {name} = {value};")
-        if buffer.data not in self._read:
-            scope.lines.append(f"(void){name};")
-
-
-def _stored_texts(value: PrimExpr, others: Sequence[PrimExpr], scope: Scope) -> list[Text]:
-    """The value as memory holds it, then the other expressions."""
-    if value.dtype != "float16":
-        return scope.texts([value, *others])
-    if isinstance(value, BufferLoad):
-        index, *rest = scope.texts([value.index, *others])
-        return [scope.memory(value.buffer.data).element(value.dtype, index), *rest]
-    text, *rest = scope.texts([e.Call("uint16", "reinterpret", [value]).folded(), *others])
-    return [text, *rest]
-
-
-def _store(store: s.BufferStore, scope: Scope) -> None:
-    value, index = _stored_texts(store.value, store.indices, scope)
-    target = scope.memory(store.buffer.data).element(store.buffer.dtype, index)
-    update = f"{target} + "
-    is_sum = isinstance(store.value, e.Add) and bits(store.value.dtype) >= 32
-    if is_sum and value.text.startswith(update) and isinstance(store.value.operands[0], BufferLoad):
-        scope.lines.append(f"{target} += {value.text.removeprefix(update)};")
-    else:
-        scope.lines.append(f"{target} = {value};")

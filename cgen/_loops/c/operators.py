@@ -61,15 +61,12 @@ def binary_text(node: e.Binary, a: Text, b: Text, facts: Facts) -> Text:
     if isinstance(node, e.Min | e.Max):
         return _helper(_HELPERS[kind], work, a, b)
     if is_floating(node.dtype):
-        return (
-            prefixed("-", a) if _negates(node) else _rounded(infix(a, node.symbol, b), node.dtype)
-        )
+        value = _arithmetic(node, a, b)
+        return value if _negates(node) else _rounded(value, node.dtype)
     results = intervals.of_operator(kind, facts.bounds(node.a), facts.bounds(node.b))
     is_safe = holds(work, *results) or not is_signed(work)
-    value = _plain_integer(node, a, b, is_safe, facts)
-    if value is None:
-        name = _HELPERS[kind] if is_signed(work) else _HELPERS[kind].removeprefix("floor")
-        value = _helper(name, work, a, b)
+    name = _HELPERS[kind] if is_signed(work) else _HELPERS[kind].removeprefix("floor")
+    value = _plain_integer(node, a, b, is_safe, facts) or _helper(name, work, a, b)
     return (
         value if work == node.dtype or holds(node.dtype, *results) else _wrapped(value, node.dtype)
     )
@@ -77,6 +74,15 @@ def binary_text(node: e.Binary, a: Text, b: Text, facts: Facts) -> Text:
 
 def _negates(node: e.Binary) -> bool:
     return isinstance(node, e.Mul) and isinstance(node.b, e.Constant) and node.b.value == -1
+
+
+def _arithmetic(node: e.Binary, a: Text, b: Text) -> Text:
+    """`a * -1` is written as `-a`, and `a + -2` as `a - 2`."""
+    if _negates(node):
+        return prefixed("-", a)
+    if isinstance(node, e.Add | e.Sub) and isinstance(node.b, e.Constant) and b.text[0] == "-":
+        return infix(a, "-" if isinstance(node, e.Add) else "+", Text(b.text[1:]))
+    return infix(a, node.symbol, b)
 
 
 def _plain_integer(node: e.Binary, a: Text, b: Text, is_safe: bool, facts: Facts) -> Text | None:
@@ -91,9 +97,7 @@ def _plain_integer(node: e.Binary, a: Text, b: Text, is_safe: bool, facts: Facts
         can_multiply = is_constant and holds(_working_type(node.dtype), 0, 1 << right.low)
         return infix(a, "*", literal(1 << right.low, node.dtype)) if can_multiply else None
     if isinstance(node, e.Add | e.Sub | e.Mul):
-        if not is_safe:
-            return None
-        return prefixed("-", a) if _negates(node) else infix(a, node.symbol, b)
+        return _arithmetic(node, a, b) if is_safe else None
     if isinstance(node, e.FloorDiv | e.FloorMod):
         if is_constant and right.low > 0 and right.low.bit_count() == 1:
             if isinstance(node, e.FloorMod):

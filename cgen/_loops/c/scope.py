@@ -17,9 +17,9 @@ from cgen._loops.c import operators, syntax
 from cgen._loops.c.syntax import Text
 from cgen._loops.expr import PrimExpr, Var
 from cgen._loops.facts import Facts
-from cgen._loops.nodes import Access, Address, BufferLoad, ExternCall
+from cgen._loops.nodes import Access, Address, BufferLoad, ExternCall, Select
 from cgen._loops.passes.accesses import is_inside
-from cgen._loops.visit import due_nodes, nodes
+from cgen._loops.visit import due_nodes, nodes, ordered
 
 INDENT = "    "
 _LONG_TEXT = 64
@@ -117,7 +117,7 @@ class _Expressions:
         return not is_root and (node.acts or len(text.text) > _LONG_TEXT)
 
     def _text(self, node: PrimExpr) -> Text:
-        if isinstance(node, e.Select):
+        if isinstance(node, Select):
             return self._choice(node)
         args = [self._known[operand] for operand in node.operands]
         match node:
@@ -127,11 +127,15 @@ class _Expressions:
                 return syntax.string_literal(node.value)
             case e.Constant():
                 return syntax.literal(node.value, node.dtype)
+            case e.Cast(dtype="bool"):
+                return operators.cast_text(node, self._compared(node.value))
             case e.Comparison():
                 a, b = map(self._compared, node.operands)
                 return operators.binary_text(node, a, b, self._scope.facts)
             case e.Binary():
                 return operators.binary_text(node, args[0], args[1], self._scope.facts)
+            case e.Not(a=e.Call(name="isnan" | "isinf")) if args[0].text.endswith(" != 0"):
+                return syntax.prefixed("!", Text(args[0].text.removesuffix(" != 0")))
             case e.Not():
                 return syntax.prefixed("!", args[0])
             case e.Cast():
@@ -148,14 +152,17 @@ class _Expressions:
         raise Error(f"{node} can be used only inside te.compute")
 
     def _compared(self, operand: PrimExpr) -> Text:
-        """A mask or a complement is named first, since compilers warn of comparing some."""
-        text, source = self._known[operand], operand
-        while isinstance(source, e.Cast):
-            source = source.value
-        is_mask = isinstance(source, e.BitwiseAnd | e.BitwiseOr | e.BitwiseXor)
-        if is_mask and not text.text.isidentifier():
-            return self._scope.local("bits", operand.dtype, text)
-        return text
+        """Named first, if a compiler could see a mask or a complement in it and warn of that."""
+
+        def spelled_out(node: PrimExpr) -> Sequence[PrimExpr]:
+            text = self._known.get(node)
+            is_opaque = text is None or text.text.isidentifier() or isinstance(node, Access)
+            return () if is_opaque else node.operands
+
+        parts = [node for node in ordered([operand], spelled_out) if spelled_out(node)]
+        if any(map(_may_complement, parts)):
+            return self._scope.local("bits", operand.dtype, self._known[operand])
+        return self._known[operand]
 
     def _variable(self, var: Var) -> Text:
         if var in self._scope.memories:
@@ -173,7 +180,7 @@ class _Expressions:
             return memory.pointer() if is_first else syntax.prefixed("&", element)
         return syntax.call("cgen_f16_from_bits", element) if node.dtype == "float16" else element
 
-    def _choice(self, node: e.Select) -> Text:
+    def _choice(self, node: Select) -> Text:
         scope, condition = self._scope, self._known[node.condition]
         arms: list[tuple[list[str], Text]] = []
         for value, holds in ((node.true_value, True), (node.false_value, False)):
@@ -193,6 +200,12 @@ class _Expressions:
         for head, (lines, text) in zip((f"if ({condition})", "else"), arms):
             scope.block(head, [*lines, f"{name} = {text};"])
         return Text(name)
+
+
+def _may_complement(node: PrimExpr) -> bool:
+    """GCC reads `255 - x` on a byte as `~x`, too."""
+    is_mask = isinstance(node, e.BitwiseAnd | e.BitwiseOr | e.BitwiseXor)
+    return is_mask or node.dtype in ("uint8", "uint16")
 
 
 def _name_for(node: PrimExpr) -> str:

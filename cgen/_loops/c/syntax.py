@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Iterable
@@ -58,6 +59,12 @@ def infix(a: Text, symbol: str, b: Text) -> Text:
     else:
         left, right = a.at(_PREFIX), b.at(_PREFIX)
     return Text(f"{left} {symbol} {right}", level)
+
+
+def unbracketed(text: str) -> str:
+    """Without a pair of brackets that encloses all the rest."""
+    depths = itertools.accumulate((char == "(") - (char == ")") for char in text[:-1])
+    return text[1:-1] if text[0] == "(" and all(depths) else text
 
 
 def prefixed(prefix: str, a: Text) -> Text:

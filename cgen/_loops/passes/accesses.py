@@ -11,7 +11,7 @@ from cgen._loops import stmt as s
 from cgen._loops.datatypes import RANGES
 from cgen._loops.expr import PrimExpr
 from cgen._loops.facts import Facts
-from cgen._loops.nodes import BufferLoad
+from cgen._loops.nodes import BufferLoad, Select
 from cgen._loops.passes.flatten import element_count
 from cgen._loops.visit import due_nodes, statements
 
@@ -58,7 +58,7 @@ def _unproven(
     yield from (node for node in due if isinstance(node, BufferLoad) and not is_harmless(node))
     settled = settled.union(due)
     for node in due:
-        if isinstance(node, e.Select):
+        if isinstance(node, Select):
             for arm, holds in ((node.true_value, True), (node.false_value, False)):
                 if arm.operands and arm not in settled:
                     yield from _unproven(

@@ -32,12 +32,12 @@ class _Hoister:
         inner = list(statements(body))
         self._changing = {each.loop_var for each in inner if isinstance(each, s.For)}
         self._changing |= {each.var for each in inner if isinstance(each, s.LetStmt)}
-        self._bindings: dict[tuple[Buffer, int], tuple[Var, PrimExpr]] = {}
+        self._bindings: dict[PrimExpr, Var] = {}
         self._done: dict[PrimExpr, PrimExpr] = {}
 
     def result(self) -> s.Stmt:
         body = self._statement(self._body, in_loop=False)
-        return s.with_bindings(list(self._bindings.values()), body)
+        return s.with_bindings([(var, value) for value, var in self._bindings.items()], body)
 
     def _statement(self, node: s.Stmt, in_loop: bool) -> s.Stmt:
         values = list(node.expressions)
@@ -62,9 +62,11 @@ class _Hoister:
         value = intern(_sum(fixed, index.dtype))
         if not value.operands:
             return index
-        binding = _Offset(f"{buffer.name}_at", index.dtype), value
-        name, _ = self._bindings.setdefault((buffer, id(value)), binding)
-        return _sum(rest.plus(Linear({name: 1})), index.dtype)
+        name = f"{buffer.name}_at"
+        offset = self._bindings.setdefault(value, _Offset(name, index.dtype))
+        if offset.name != name:
+            offset.name = "at"  # Several buffers share it.
+        return _sum(rest.plus(Linear({offset: 1})), index.dtype)
 
 
 def _sum(form: Linear, dtype: str) -> PrimExpr:

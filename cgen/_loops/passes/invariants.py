@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from cgen._loops import expr as e
 from cgen._loops import stmt as s
-from cgen._loops.datatypes import HANDLE
+from cgen._loops.datatypes import HANDLE, RANGES
 from cgen._loops.expr import PrimExpr, Var
 from cgen._loops.nodes import BufferLoad
 from cgen._loops.visit import (
@@ -30,16 +30,17 @@ def with_values_outside(statement: s.Stmt) -> s.Stmt:
     # Behind a bare pointer or a call, memory can change unseen.
     if any(node.acts or node.dtype == HANDLE for node in nodes_in(statement)):
         return statement
-    return _values_outside(statement)
+    declared = [each.buffer for each in statements(statement) if isinstance(each, s.Declare)]
+    return _values_outside(statement, {buffer.data for buffer in declared if buffer.size == 1})
 
 
-def _values_outside(statement: s.Stmt) -> s.Stmt:
-    loop = map_bodies(statement, _values_outside)
+def _values_outside(statement: s.Stmt, scalars: set[Var]) -> s.Stmt:
+    loop = map_bodies(statement, lambda body: _values_outside(body, scalars))
     if not (
         isinstance(loop, s.For) and isinstance(loop.extent, e.IntImm) and loop.extent.value > 1
     ):
         return loop
-    values = _invariant_values(loop)[:_MOST_VALUES]
+    values = _invariant_values(loop, scalars)[:_MOST_VALUES]
     if not values:
         return loop
     names = [Var(_name(value), value.dtype) for value in values]
@@ -52,7 +53,7 @@ def _name(value: PrimExpr) -> str:
     return f"{value.buffer.name}_value" if isinstance(value, BufferLoad) else "fixed"
 
 
-def _invariant_values(loop: s.For) -> list[PrimExpr]:
+def _invariant_values(loop: s.For, scalars: set[Var]) -> list[PrimExpr]:
     """The largest expressions on loaded values that every iteration evaluates to the same."""
     inside = list(statements(loop))
     changed = {each.buffer.data for each in inside if isinstance(each, s.BufferStore | s.Declare)}
@@ -66,7 +67,15 @@ def _invariant_values(loop: s.For) -> list[PrimExpr]:
             changing.add(node)
             wanted.update(node.operands)
     due = due_nodes(_unconditional(loop.body))
-    return [node for node in due if node.reads and node in wanted and node not in changing]
+    fixed = [node for node in due if node.reads and node in wanted and node not in changing]
+    return [node for node in fixed if not _is_variable(node, scalars)]
+
+
+def _is_variable(node: PrimExpr, scalars: set[Var]) -> bool:
+    """A declared scalar is a variable in C, so a copy of it gains nothing."""
+    while isinstance(node, e.Cast) and {node.dtype, node.value.dtype} <= RANGES.keys():
+        node = node.value
+    return isinstance(node, BufferLoad) and node.buffer.data in scalars
 
 
 def _unconditional(statement: s.Stmt) -> list[PrimExpr]:

@@ -8,7 +8,7 @@ from cgen._loops import stmt as s
 from cgen._loops.datatypes import RANGES, bits, promoted
 from cgen._loops.expr import PrimExpr, Var
 from cgen._loops.facts import Facts, loop_end
-from cgen._loops.nodes import Access, IterVar
+from cgen._loops.nodes import Access, IterVar, Select
 from cgen._loops.visit import nodes, substitute_in, with_operands
 
 
@@ -83,7 +83,7 @@ class _Narrower:
 
     def _can_narrow(self, node: PrimExpr, facts: Facts) -> bool:
         wider = list(filter(self._is_wider, (node, *node.operands)))
-        is_operator = isinstance(node, e.Binary | e.Select)
+        is_operator = isinstance(node, e.Binary | Select)
         return is_operator and bool(wider) and all(facts.fits(each, self._dtype) for each in wider)
 
     def _shrunk(self, value: PrimExpr, facts: Facts, force: bool = False) -> PrimExpr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cgen._loops.facts import Facts
 from cgen._loops.passes.accesses import refuse_certain_overruns
+from cgen._loops.passes.declarations import with_late_declarations
 from cgen._loops.passes.flatten import flattened
 from cgen._loops.passes.guards import without_guards
 from cgen._loops.passes.hoist import hoisted
@@ -38,4 +39,4 @@ def finished(statement: Stmt, *, compact: bool = False) -> Stmt:
     facts = Facts()
     statement = merged(without_guards(statement, facts), facts)
     statement = with_values_outside(unrolled(statement, short_loops=not compact))
-    return hoisted(simplified(statement, facts), facts)
+    return hoisted(with_late_declarations(simplified(statement, facts)), facts)

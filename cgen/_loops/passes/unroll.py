@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from cgen._loops import stmt as s
-from cgen._loops.expr import Call, IntImm, Select
+from cgen._loops.expr import Call, IntImm
+from cgen._loops.nodes import Select
 from cgen._loops.visit import code_size, map_bodies, nodes_in, substitute_in
 
 _SHORT_EXTENT = 4
