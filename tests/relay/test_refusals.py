@@ -56,6 +56,7 @@ WRONG = {
     "out of the range of float16": "65505f16",
     "not a 64-bit integer": "9" * 5000,
     "names no type": "1i7",
+    "can only end in": "3u8",
     "wrong escape": '%"\\q"',
     "not closed on its line": 'cast(1, dtype="int8)',
     "or is too long": '"' + "\\n" * 200_000 + '"',

@@ -165,6 +165,7 @@ def test_node_shared_with_an_inner_scope_is_defined_before_its_use():
     "variant",
     [
         "\ufeff" + VERSION + "def @main(%x: int32) {\r\n\t%x + 1 // größer\r\n}\r\n",
+        "// one\rdef @main(%x: int32) {\r%x + 1\r}",
         "def @main(%x:int32){/* a /* nested */ é */%x+1}",
         "def @main(%x: Tensor[(), int32],) -> _ { %7 = 1; add(%x, %7,) }",
     ],

@@ -7,6 +7,7 @@ or for punctuation its own text. The metadata section is not split.
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -19,7 +20,7 @@ from cgen._relay.text.spelling import IDENTIFIER, NAME, NUMBER, STRING
 
 _TOKEN = re.compile(
     rf"""\s*(?:
-      (?P<line_comment>//.*)
+      (?P<line_comment>//[^\r\n]*)
     | (?P<comment>/\*)
     | (?P<graph>%\d+(?!\w))
     | (?P<local>%(?:{NAME}|{STRING}))
@@ -42,6 +43,8 @@ _Item = TypeVar("_Item")
 def _stray(character: str) -> str:
     if character == '"':
         return "this string is not closed on its line, or is too long"
+    if character in string.digits:
+        return "a number can only end in i16, i32, i64, f, f16, f32 or f64"
     return f"no token starts with {character!r} here"
 
 
