@@ -15,6 +15,12 @@ from cgen._ops.shapes import dims_differ, is_fixed, shape_text
 from cgen._relay.types import TensorType, TupleType, Type
 
 NUMBERS = (*INTEGERS, *FLOATS)
+_KINDS = {
+    FLOATS: "of a floating-point type",
+    INTEGERS: "of an integer type",
+    NUMBERS: "of an integer or floating-point type",
+    ("bool", *INTEGERS): "bool or of an integer type",
+}
 
 
 def require(condition: object, cause: str, remedy: str = "") -> None:
@@ -33,23 +39,20 @@ def require_positive(values: int | Iterable[int], what: str) -> None:
 
 
 def require_dtype(tensor: TensorType, dtypes: Collection[str], what: str = "the data") -> None:
-    _require_kind(tensor, dtypes, " or ".join(dtypes), what)
+    kind = _KINDS.get(tuple(dtypes), " or ".join(dtypes))
+    require(tensor.dtype in dtypes, f"{what} must be {kind}, not {tensor.dtype}", "Insert a cast.")
 
 
 def require_float(tensor: TensorType, what: str = "the data") -> None:
-    _require_kind(tensor, FLOATS, "of a floating-point type", what)
+    require_dtype(tensor, FLOATS, what)
 
 
 def require_integer(tensor: TensorType, what: str = "the data") -> None:
-    _require_kind(tensor, INTEGERS, "of an integer type", what)
+    require_dtype(tensor, INTEGERS, what)
 
 
 def require_number(tensor: TensorType, what: str = "the data") -> None:
-    _require_kind(tensor, NUMBERS, "of an integer or floating-point type", what)
-
-
-def _require_kind(tensor: TensorType, dtypes: Collection[str], kind: str, what: str) -> None:
-    require(tensor.dtype in dtypes, f"{what} must be {kind}, not {tensor.dtype}", "Insert a cast.")
+    require_dtype(tensor, NUMBERS, what)
 
 
 def require_rank(tensor: TensorType, ranks: int | Collection[int], what: str = "the data") -> None:
@@ -93,6 +96,15 @@ def require_broadcast(shape: Sequence[Any], target: Sequence[Any]) -> None:
 
 def require_elements(count: Any, what: str = "the data") -> None:
     require(not is_fixed(count) or count > 0, f"{what} must not be empty")
+
+
+def require_products(count: int) -> None:
+    """For a reference whose work the sizes of its arguments and its result do not tell."""
+    require(
+        count <= limits.PRODUCTS,
+        f"interpreting it takes more than the limit of {limits.PRODUCTS:,} products",
+        "Use a smaller input or window.",
+    )
 
 
 def attribute_shape(shape: Shape, what: str = "shape") -> Shape:

@@ -85,6 +85,7 @@ def test_sorting_and_searching():
             (ops.Argsort(is_ascend=flag), special),
             (ops.Topk(k=6, is_ascend=flag), tied),
             (ops.Searchsorted(right=flag), np.sort(special), special.reshape(2, -1)),
+            (ops.Searchsorted(right=flag), special, special),
             (
                 ops.Searchsorted(right=flag, dtype="int64"),
                 np.sort(tied),

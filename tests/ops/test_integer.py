@@ -166,6 +166,8 @@ def other_layers(rng):
         yield softmax, [values(rng, shape, "int8")]
     for definition in (sigmoid.Logistic, sigmoid.Tanh):
         yield definition(multiplier=21000, right_shift=12), [values(rng, 500, "int16")]
+    long_sum = integer.IntegerSum(axis=(0,), input_zero_point=32767, **INT32)
+    yield long_sum, [np.full(70000, 32760, np.int16)]
     shifts = rng.integers(-40, 40, 300, np.int32)
     yield fixed_point.Rescale(), [words, values(rng, (2, 1), "int32"), shifts]
     yield fixed_point.LeadingZeros(), [words >> (shifts & 31)]

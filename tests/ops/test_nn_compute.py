@@ -115,6 +115,8 @@ def pools():
     yield nn.AdaptiveMaxPool3D(output_size=(2,), layout="NDHWC"), i8(1, 3, 4, 5, 2)
     yield nn.GlobalAvgPool2D(layout="NHWC"), tensor("int16", 2, 3, 5, 2)
     yield nn.GlobalMaxPool2D(), i8(2, 3, 2, 2)
+    for dtype in ("float16", "float32"):
+        yield nn.GlobalMaxPool2D(), np.full((1, 1, 2, 2), -np.inf, dtype)
 
 
 def activations():
@@ -151,6 +153,7 @@ def normalizations():
         yield nn.Lrn(size=3, axis=-2, alpha=0.5), data
     yield nn.InstanceNorm(axis=0), f32(3, 4), f32(3), f32(3)
     yield nn.InstanceNorm(), f32(4, 3), f32(3), f32(3)
+    yield nn.InstanceNorm(), f32(2, 0, 3), f32(0), f32(0)
     yield nn.L2Normalize(eps=0.0, axis=None), f32(2, 3)
 
 
@@ -284,14 +287,9 @@ def quantized_products():
         ints([5, -9]),
         *scales,
     )
-    yield (
-        qnn.QnnConv2D(**wide, groups=3, channels=6),
-        bytes_,
-        i8(3, 2, 2, 2),
-        zero,
-        ints(range(6)),
-        *scales,
-    )
+    depthwise = qnn.QnnConv2D(**wide, groups=3, channels=6)
+    for count in (3, 6):
+        yield depthwise, bytes_, i8(3, 2, 2, 2), zero, ints(range(count)), *scales
     yield qnn.QnnConv2D(out_dtype="int16"), bytes_, i8(2, 3, 2, 2), ints([3]), zero, *scales
     yield (
         qnn.QnnConv2DTranspose(**wide, strides=(2, 2)),

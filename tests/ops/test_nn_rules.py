@@ -88,6 +88,12 @@ def test_an_open_image_size_gives_an_open_output_size():
     assert result.shape[3] == 4
 
 
+def test_a_grouped_transposed_convolution_takes_a_scale_for_each_channel():
+    convolve = qnn.QnnConv2DTranspose(groups=4, out_dtype="int32")
+    result = convolve.infer(i8(1, 4, 6, 6), i8(4, 1, 2, 2), i32(), i32(), f32(), f32(4))
+    assert result == i32(1, 4, 7, 7)
+
+
 REFUSED = [
     (nn.Conv2D(), [IMAGE, f32(2, 3, 3, 3)], r"shape \(2, 4, 3, 3\), not \(2, 3, 3, 3\)"),
     (nn.Conv2D(channels=5), [IMAGE, f32(2, 4, 3, 3)], "5 output channels"),
@@ -116,6 +122,9 @@ REFUSED = [
     (nn.Softmax(axis=4), [IMAGE], "out of range"),
     (nn.GroupNorm(num_groups=3), [IMAGE, f32(4), f32(4)], "do not divide"),
     (nn.Lrn(size=4), [IMAGE], "odd"),
+    (nn.Lrn(size=2**63 - 1), [IMAGE], "size must be below"),
+    (nn.Correlation(stride1=1 << 40), [IMAGE, IMAGE], "must be below"),
+    (nn.Correlation(max_displacement=3), [IMAGE, IMAGE], "too short"),
     (nn.Pad(pad_width=((1, 1),)), [IMAGE, f32()], "4 pairs"),
     (nn.Pad(pad_width=((3, 0),), pad_mode="reflect"), [f32(3), f32()], "at least 4"),
     (nn.Pad(pad_width=((-2, -2),)), [f32(3), f32()], "cannot be removed"),

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from cgen._base.errors import Error
 from cgen._ops import image, nn, qnn
 from cgen._ops.qnn.arithmetic import multiplier_and_shift, scaled
+from cgen._ops.tensor.elementwise import type_of
 
 
 def row(*values, dtype="float32"):
@@ -56,6 +57,20 @@ def test_average_counts_declared_padding_but_not_the_overhang():
 
 def test_adaptive_regions_overlap():
     assert_allclose(nn.AdaptiveAvgPool1D(output_size=(2,)).reference(row(1, 2, 6)), row(1.5, 4))
+
+
+def test_every_maximum_pool_starts_from_the_lowest_finite_number():
+    data, lowest = row(-np.inf, -np.inf), row(np.finfo(np.float32).min)
+    assert_array_equal(nn.MaxPool1D(pool_size=(2,)).reference(data), lowest)
+    assert_array_equal(nn.AdaptiveMaxPool1D(output_size=(1,)).reference(data), lowest)
+
+
+@pytest.mark.parametrize(("mode", "first_row"), [("DCR", (0, 2)), ("CRD", (0, 1)), ("CDR", (0, 1))])
+def test_depth_to_space_orders_channels_by_its_mode(mode, first_row):
+    spread = nn.DepthToSpace(block_size=2, mode=mode)
+    data = np.arange(8).reshape(1, 8, 1, 1)
+    assert spread.infer(type_of(data)).shape == (1, 2, 2, 2)
+    assert_array_equal(spread.reference(data)[0, 0, 0], first_row)
 
 
 def test_linear_resize_repeats_the_edge():
@@ -126,10 +141,28 @@ def test_quantize_rounds_halves_away_from_zero_and_saturates():
     assert_array_equal(result, (-2, 4, 1, 127, -128))
 
 
+@pytest.mark.parametrize("function", [qnn.QnnSqrt(), qnn.QnnRsqrt(), qnn.QnnLog()])
+def test_a_quantized_function_gives_the_highest_value_where_it_has_none(function):
+    below_zero = np.array([-128, 2], np.int8)
+    result = function.reference(below_zero, *quantization(0.1, 3), *quantization(0.1, 0))
+    assert_array_equal(result, (127, 127))
+
+
 def test_quantized_padding_adds_nothing():
     ones, (scale, zero) = np.ones((1, 1, 1, 1), np.int8), quantization(1, -2)
     convolve = qnn.QnnConv2D(padding=(0, 1), out_dtype="int32")
     assert_array_equal(convolve.reference(ones, ones, zero, zero, scale, scale).ravel(), (0, 9, 0))
+
+
+@pytest.mark.parametrize(
+    ("zero_points", "expected"), [([1, 2], (-1, -1, -2, -2)), ([1, 2, 3, 4], (-1, -2, -3, -4))]
+)
+def test_a_depthwise_weight_has_zero_points_by_input_or_by_output_channel(zero_points, expected):
+    data, weight = np.ones((1, 2, 1, 1), np.int8), np.zeros((2, 2, 1, 1), np.int8)
+    (scale, zero), weight_zero = quantization(1, 0), np.array(zero_points, np.int32)
+    convolve = qnn.QnnConv2D(groups=2, channels=4, out_dtype="int32")
+    result = convolve.reference(data, weight, zero, weight_zero, scale, scale)
+    assert_array_equal(result.ravel(), expected)
 
 
 def test_padding_far_larger_than_any_tensor_is_refused():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from cgen._base.errors import Error
 from cgen._ops import tensor as ops
 from tests.support.operators import assert_compute_matches_reference, random
 
@@ -35,6 +36,7 @@ def test_special_values_and_ties():
                 for data in (AWKWARD, random((5, 4), "bool"))
             ),
             *((each(axis=(0,)), random((2, 9), "bool")) for each in (ops.All, ops.Any, ops.Max)),
+            (ops.Sum(axis=(0,)), random((2, 9), "bool")),
             (ops.Sum(axis=(0,)), random((0, 3))),
             (ops.Mean(), random(())),
             (ops.Variance(axis=(1,), unbiased=True), random((3, 5)), random((3, 1))),
@@ -98,6 +100,16 @@ def test_ties_go_to_the_first_or_the_last():
     data = np.array([3, 9, 1, 9, 1], np.int8)
     assert [int(each().reference(data)) for each in (ops.Argmax, ops.Argmin)] == [1, 2]
     assert int(ops.Argmax(select_last_index=True).reference(data)) == 3
+
+
+def test_the_sum_of_truth_values_is_whether_any_is_true():
+    data = np.array([[True, True], [False, True], [False, False]])
+    assert ops.Sum(axis=(1,)).reference(data).tolist() == [True, True, False]
+
+
+def test_an_einsum_of_endless_work_is_not_begun():
+    with pytest.raises(Error, match="products"):
+        ops.Einsum(equation="a,b,c,d,e->").reference((random(1000),) * 5)
 
 
 def test_an_integer_mean_wraps_and_truncates():

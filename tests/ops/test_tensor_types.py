@@ -75,6 +75,7 @@ SHAPES = [
     (op.matrix_set_diag(x(3, 4), x(2, 3), (0, 1), "LEFT_RIGHT"), [(3, 4)]),
     (op.trilu(x(3, 4), -1), [(3, 4)]),
     (op.stft(x(OPEN, 20), 8), [(OPEN, 5, 7, 2)]),
+    (op.stft(x(1, 20), 8, window=x(OPEN)), [(1, 5, 7, 2)]),
     (op.dft(x(4), x(4)), [(4,), (4,)]),
     (op.annotation.stop_fusion(x(2)), [(2,)]),
     (op.vision.get_valid_counts(x(1, OPEN, 6), 0.5), [(1,), (1, OPEN, 6), (1, OPEN)]),

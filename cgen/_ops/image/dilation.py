@@ -44,10 +44,8 @@ class Dilation2D(Operator):
         require_rank(data, 4)
         require_rank(weight, 3, "the weight")
         shape = fixed_shape(weight, "the weight")
-        given, served = (
-            data.shape[self.data_layout.index("C")],
-            shape[self.kernel_layout.index("I")],
-        )
+        given = data.shape[self.data_layout.index("C")]
+        served = shape[self.kernel_layout.index("I")]
         require(
             not dims_differ(given, served), f"the data has {given} channels, the weight {served}"
         )

@@ -59,9 +59,8 @@ class AffineGrid(Operator):
             batch: Any, coordinate: Any, row: tir.PrimExpr, column: tir.PrimExpr
         ) -> tir.PrimExpr:
             by_x, by_y, shift = (widened(data[batch, coordinate, k]) for k in range(3))
-            return (by_x * (steps[1] * column - 1) + by_y * (steps[0] * row - 1) + shift).astype(
-                data.dtype
-            )
+            x, y = steps[1] * column - 1, steps[0] * row - 1
+            return (by_x * x + by_y * y + shift).astype(data.dtype)
 
         return te.compute((data.shape[0], 2, *self.target_shape), element, name="affine_grid")
 

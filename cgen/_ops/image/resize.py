@@ -148,11 +148,8 @@ class CropAndResize(Operator):
         if self._interpolation:
             image = image.astype(interpolation_dtype(image.dtype.name))
         for dimension in (1, 0):
-            axis, count, (start, end) = (
-                self._axes[dimension],
-                self._sizes[dimension],
-                box[dimension::2],
-            )
+            axis, count = self._axes[dimension], self._sizes[dimension]
+            start, end = box[dimension::2]
             last = image.shape[axis] - 1
             points = np.array([(start + end) * 0.5 * last])
             if count > 1:
@@ -191,10 +188,12 @@ class CropAndResize(Operator):
         return te.compute(shape, element, name="crop_and_resize")
 
     def _sample(self, data: te.Tensor, index: Dims, points: list[tir.PrimExpr]) -> tir.PrimExpr:
+        axes = list(zip(points, picked(data.concrete_shape, self._axes)))
         if self._interpolation is None:
-            return data[placed(index, self._axes, [tir.round(at).astype("int32") for at in points])]
+            nearest = [clamped(tir.round(at).astype("int32"), 0, size - 1) for at, size in axes]
+            return data[placed(index, self._axes, nearest)]
         working, taps = interpolation_dtype(data.dtype), []
-        for at, size in zip(points, picked(data.concrete_shape, self._axes)):
+        for at, size in axes:
             floor = tir.floor(at)
             fraction = (at - floor).astype(working)
             taps.append(self._interpolation.taps(floor.astype("int32"), fraction, size))

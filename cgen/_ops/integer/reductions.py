@@ -121,7 +121,7 @@ class IntegerSum(OneFactor):
             where = [summed[axis] if axis in summed else next(kept) for axis in range(data.ndim)]
             value = data(*where).astype(dtype)
             total = te.sum(value, axis=list(summed.values())) if summed else value
-            steps = total - tir.const(count * self.input_zero_point, dtype)
+            steps = total - tir.const(count * self.input_zero_point, "int64").astype(dtype)
             return self.store(steps, self.multiplier, self.shift)
 
         return te.compute(self._result_shape(shape), element, "sum")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -16,11 +17,11 @@ from cgen._base.numbers import ceil_div
 from cgen._loops import te, tir
 from cgen._ops.checks import require_positive
 from cgen._ops.nn.layout import along, picked, placed, spatial_axes
-from cgen._ops.nn.pooling import array_average, average, pooled_axes, summable
+from cgen._ops.nn.pooling import array_average, average, lowest, pooled_axes, summable
 from cgen._ops.nn.stages import reduce_axes
 from cgen._ops.nn.window import require_per_axis
 from cgen._ops.shapes import Dims, is_fixed
-from cgen._ops.tensor.elementwise import Index, widened
+from cgen._ops.tensor.elementwise import Index, widened, working_dtype
 from cgen._relay.operator import Ints, Operator, Pattern, operator
 from cgen._relay.types import TensorType
 
@@ -85,12 +86,13 @@ class RegionPool(Operator):
 
 class RegionMaximum(RegionPool):
     def reference(self, data: Array) -> Array:
-        return self._reduce_array(data, np.max)
+        return self._reduce_array(data, partial(np.max, initial=lowest(data.dtype.name)))
 
     def compute(self, data: te.Tensor) -> te.Tensor:
+        maximum = partial(te.max, init=tir.const(lowest(data.dtype), working_dtype(data.dtype)))
         return te.compute(
             self._output_shape(data.concrete_shape),
-            lambda *index: self._reduce(data, index, te.max)[0].astype(data.dtype),
+            lambda *index: self._reduce(data, index, maximum)[0].astype(data.dtype),
             name="max_pool",
         )
 

@@ -73,7 +73,10 @@ class _Subpixels(Operator):
 
 @operator("nn.depth_to_space", Pattern.INJECTIVE)
 class DepthToSpace(_Subpixels):
-    """Spread channels over blocks. They are ordered (y, x, c) under DCR and (c, y, x) under CRD."""
+    """Spread channels over blocks. They are ordered (y, x, c) under DCR and (c, y, x) under CRD.
+
+    TVM's manual spells the second mode CDR.
+    """
 
     def _resized(self, batch: Dim, channels: Dim, height: Dim, width: Dim) -> Dims:
         block = self.block_size
@@ -85,7 +88,7 @@ class DepthToSpace(_Subpixels):
         return "yxc" if self.mode == "DCR" else "cyx"
 
     def infer(self, data: TensorType) -> TensorType:
-        return self._result_type(data, ("DCR", "CRD"))
+        return self._result_type(data, ("DCR", "CRD", "CDR"))
 
     def reference(self, data: Array) -> Array:
         images = transposed(data, self.layout, "NCHW")
@@ -213,10 +216,8 @@ class BatchToSpaceND(_BatchBlocks):
         return TensorType(self._shape(data.shape), data.dtype)
 
     def reference(self, data: Array) -> Array:
-        result, phases = (
-            np.empty(self._uncropped(data.shape), data.dtype),
-            _phases(self.block_shape),
-        )
+        result = np.empty(self._uncropped(data.shape), data.dtype)
+        phases = _phases(self.block_shape)
         for phase, samples in zip(phases, np.split(data, len(phases))):
             result[phase] = samples
         return padded_array(result, self._widths(data.ndim))

@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import product as combinations
 from typing import Any
 
 import numpy as np
 
 from cgen._base.dtypes import Array, Shape
-from cgen._base.numbers import ceil_div
 from cgen._loops import te, tir
 from cgen._ops.checks import (
     require,
     require_choice,
+    require_elements,
     require_float,
     require_positive,
+    require_products,
     require_rank,
     require_shape,
     same_dtype,
 )
 from cgen._ops.nn.filtering import Filtering, Geometry
 from cgen._ops.nn.layout import along, permuted, transposed
+from cgen._ops.nn.padding import padded_shape
 from cgen._ops.nn.products import product
 from cgen._ops.nn.resampling import Interpolation, weighted_sum
 from cgen._ops.nn.stages import guarded, inside, reduce_axes
-from cgen._ops.nn.window import Window, split_padding
+from cgen._ops.nn.window import Slide, Window, require_room, split_padding
 from cgen._ops.shapes import Dims, derived_dim, ravel_index
 from cgen._ops.tensor.elementwise import Index, widened
 from cgen._relay.operator import DType, Ints, Operator, Pattern, operator
@@ -51,14 +54,22 @@ class Correlation(Operator):
         reach = self.max_displacement // self.stride2 * self.stride2
         return range(-reach, reach + 1, self.stride2)
 
-    def _shape(self, shape: Dims) -> Dims:
-        def output_size(size: int, before: int, after: int) -> int:
-            room = before + size + after - 2 * self.max_displacement - self.kernel_size + 1
-            require(room > 0, f"an axis of {size} is too short for the patch and its displacement")
-            return ceil_div(room, self.stride1)
+    @property
+    def _window(self) -> Window:
+        """How a patch moves within the padded image, less a border for the displacement."""
+        return Window.of(2, (self.kernel_size,) * 2, (self.stride1,) * 2, (1, 1), (0,))
 
-        axes = zip(shape[2:], *split_padding(self.padding, 2))
-        sizes = [derived_dim(output_size, *axis) for axis in axes]
+    def _shape(self, shape: Dims) -> Dims:
+        def output_size(slide: Slide, size: int, before: int, after: int) -> int:
+            room = before + size + after - 2 * self.max_displacement
+            require(
+                room >= slide.span,
+                f"an axis of {size} is too short for the patch and its displacement",
+            )
+            return slide.output_size(room)
+
+        axes = zip(self._window, shape[2:], *split_padding(self.padding, 2))
+        sizes = [derived_dim(partial(output_size, slide), *axis) for slide, *axis in axes]
         return (shape[0], len(self._shifts) ** 2, *sizes)
 
     def infer(self, first: TensorType, second: TensorType) -> TensorType:
@@ -70,19 +81,22 @@ class Correlation(Operator):
         require(self.max_displacement >= 0, "max_displacement must not be negative")
         require_float(first)
         require_rank(first, 4)
+        require_elements(first.shape[1], "the channel axis")
         require_shape(second, first.shape, "the second image")
         return TensorType(self._shape(first.shape), same_dtype(first, second))
 
     def reference(self, first: Array, second: Array) -> Array:
-        widths = [(0, 0), (0, 0), *zip(*split_padding(self.padding, 2))]
+        widths = ((0, 0), (0, 0), *zip(*split_padding(self.padding, 2)))
+        padded = padded_shape(first.shape, widths)
+        require_room(padded)
+        require_products(math.prod(padded) * (len(self._shifts) * self.kernel_size) ** 2)
         still, moving = (np.pad(image.astype(np.float64), widths) for image in (first, second))
         border, planes = self.max_displacement, []
         middle: Any = (..., *(slice(border, size - border) for size in still.shape[2:]))
-        window = Window.of(2, (self.kernel_size,) * 2, (self.stride1,) * 2, (1, 1), (0,))
         for down, right in combinations(self._shifts, repeat=2):
             moved = np.roll(moving, (-down, -right), (2, 3))
             scores = still * moved if self.is_multiply else np.abs(still - moved)
-            planes.append(window.views(scores[middle], (2, 3)).mean((1, 4, 5)))
+            planes.append(self._window.views(scores[middle], (2, 3)).mean((1, 4, 5)))
         return np.stack(planes, 1).astype(first.dtype)
 
     def compute(self, first: te.Tensor, second: te.Tensor) -> te.Tensor:
@@ -170,10 +184,9 @@ class DeformableConv2D(Filtering):
             x.astype(working) + offsets[:, :, :, :, 1],
         )
         samples = samples.reshape(sizes.batch, self.groups, sizes.terms, rows[0, 0].size)
-        filters = transposed(weight, self.kernel_layout, "OIHW").reshape(
-            self.groups, -1, sizes.terms
-        )
-        return self._laid_out(filters @ samples, sizes, self.out_dtype or data.dtype.name)
+        filters = transposed(weight, self.kernel_layout, "OIHW")
+        sums = filters.reshape(self.groups, -1, sizes.terms) @ samples
+        return self._laid_out(sums, sizes, self.out_dtype or data.dtype.name)
 
     def compute(self, data: te.Tensor, offset: te.Tensor, weight: te.Tensor) -> te.Tensor:
         sizes = self.geometry(data.concrete_shape, weight.concrete_shape)

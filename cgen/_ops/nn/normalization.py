@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cgen._base import limits
 from cgen._base.dtypes import Array, Shape
 from cgen._loops import te, tir
-from cgen._ops.checks import require, require_float, require_positive
+from cgen._ops.checks import require, require_float, require_positive, require_products
 from cgen._ops.nn.activation import PerChannel
 from cgen._ops.nn.layout import along
 from cgen._ops.nn.stages import guarded, reduced
@@ -133,6 +134,8 @@ class Standardization(Affine):
         return self._checked(self.axis, data, gamma=gamma, beta=beta)
 
     def reference(self, data: Array, gamma: Array, beta: Array) -> Array:
+        if data.size == 0:
+            return data
         view, axes = self._view(data.shape)
         wide = data.astype(np.float64).reshape(view)
         deviation = np.sqrt(wide.var(axes, keepdims=True) + self.epsilon)
@@ -142,7 +145,7 @@ class Standardization(Affine):
     def compute(self, data: te.Tensor, gamma: te.Tensor, beta: te.Tensor) -> te.Tensor:
         view, axes = self._view(data.concrete_shape)
         axis, count = self.axis % len(data.shape), math.prod(view[each] for each in axes)
-        members = view[axis + 1]
+        members = max(view[axis + 1], 1)
 
         def value(at: Index) -> tir.PrimExpr:
             return widened(data[(*at[:axis], at[axis] * members + at[axis + 1], *at[axis + 2 :])])
@@ -269,9 +272,11 @@ class Lrn(Operator):
         require_float(data)
         normalize_axis(self.axis, data.rank)
         require(self.size > 0 and self.size % 2, f"size must be positive and odd, not {self.size}")
+        require(self.size < limits.TENSOR_BYTES, f"size must be below {limits.TENSOR_BYTES}")
         return data
 
     def reference(self, data: Array) -> Array:
+        require_products(data.size * self.size)
         squares = self.window.views(np.square(data, dtype=np.float64), (self.axis % data.ndim,))
         return np.asarray(
             data / (self.bias + self.alpha * squares.mean(-1)) ** self.beta, data.dtype

@@ -131,11 +131,9 @@ class Resizing:
                 points = self._bounded_points(dimension, size)
                 image = self.interpolation.resample(image, axis, points)
         result = cast_array(image, dtype)
-        return (
-            np.where(covered, result, number_as(self.extrapolation_value, dtype))
-            if self.crops
-            else result
-        )
+        if not self.crops:
+            return result
+        return np.where(covered, result, number_as(self.extrapolation_value, dtype))
 
     def compute(self, data: te.Tensor) -> te.Tensor:
         dtype = self.out_dtype or data.dtype

@@ -6,30 +6,25 @@ under UPWARD, and away from zero under TONEAREST. Everything else wraps around i
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
 from cgen._ops.checks import require
+from cgen._ops.integer.arithmetic import round_away, split_factor
 
-# A smaller factor takes every int32 to zero, and a larger one makes every int32 but 0 overflow.
-_LOWEST_SHIFT = -31
-_HIGHEST_SHIFT = 30
+# From this factor on, all but the smallest few int32 overflow.
+_FACTOR_LIMIT = 1 << 29
 
 
 def multiplier_and_shift(factor: float) -> tuple[int, int]:
     """A real factor in fixed point. The multiplier is 0, or its magnitude is 2**30 or more."""
     require(
-        abs(factor) < 1 << (_HIGHEST_SHIFT - 1),
+        abs(factor) < _FACTOR_LIMIT,
         f"a factor of {factor:g} between quantized values does not fit in 32 bits",
         "Check the scales.",
     )
-    fraction, shift = math.frexp(factor)
-    multiplier = int(math.copysign(math.floor(abs(fraction) * (1 << 31) + 0.5), fraction))
-    if multiplier == 1 << 31:
-        multiplier, shift = multiplier // 2, shift + 1
-    return (multiplier, shift) if shift >= _LOWEST_SHIFT else (0, 0)
+    multiplier, shift = split_factor(abs(factor))
+    return (-multiplier if factor < 0 else multiplier), shift
 
 
 def multipliers_and_shifts(factors: Array) -> tuple[Array, Array]:
@@ -69,16 +64,10 @@ def requantized(
     return np.asarray(np.add(scaled(centered, factors, rounding), output_zero.reshape(())))
 
 
-def rounded_away(values: Array) -> Array:
-    """To the nearest integer, with halves away from zero."""
-    fractions, wholes = np.modf(values)
-    return np.asarray(wholes + np.trunc(2 * fractions))
-
-
 def quantized(values: Array, scale: Array, zero_point: Array, dtype: str) -> Array:
     """float32 values as integers. Not-a-number gives 0."""
     with np.errstate(all="ignore"):
-        steps = rounded_away(values / scale) + zero_point.astype(np.float32)
+        steps = round_away(values / scale) + zero_point.astype(np.float32)
     bounded = np.clip(np.nan_to_num(steps).astype(np.float64), *integer_range(dtype))
     return np.asarray(bounded).astype(dtype)
 

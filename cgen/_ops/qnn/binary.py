@@ -10,11 +10,11 @@ import numpy as np
 from cgen._base.dtypes import Array
 from cgen._loops import te, tir
 from cgen._ops.checks import require, require_dtype, same_dtype, tensor_fields
+from cgen._ops.integer.output import STORED
 from cgen._ops.qnn.arithmetic import requantized, saturated, scale_ratio
 from cgen._ops.qnn.conversions import QnnRequantize
-from cgen._ops.qnn.expressions import Requantized, center, saturate, scale
+from cgen._ops.qnn.expressions import Rescaled, center, saturate, scale
 from cgen._ops.qnn.parameters import (
-    BYTES,
     conversion,
     require_quantization,
     require_quantization_along,
@@ -24,8 +24,6 @@ from cgen._ops.shapes import broadcast_index, broadcast_shapes
 from cgen._ops.tensor import Concatenate
 from cgen._relay.operator import Operator, Pattern, operator
 from cgen._relay.types import TensorType, TupleType, Type
-
-_OPERANDS = (*BYTES, "int16", "uint16", "int32")
 
 
 class QuantizedBinary(Operator):
@@ -47,7 +45,7 @@ class QuantizedBinary(Operator):
         output_scale: TensorType,
         output_zero: TensorType,
     ) -> TensorType:
-        require_dtype(lhs, _OPERANDS)
+        require_dtype(lhs, STORED)
         require_quantization_along(lhs, self._axes(lhs.rank, 0)[0], lhs_scale, lhs_zero, "left")
         require_quantization_along(rhs, self._axes(0, rhs.rank)[1], rhs_scale, rhs_zero, "right")
         require_quantization(output_scale, output_zero, "output")
@@ -78,7 +76,7 @@ class QuantizedSum(QuantizedBinary):
     def compute(self, lhs: te.Tensor, rhs: te.Tensor, *quantization: Array) -> te.Tensor:
         left, right = self._conversions((len(lhs.shape), len(rhs.shape)), quantization)
         # The result's zero point is added once only.
-        augend, addend = Requantized(lhs, *left), Requantized(rhs, *right[:2], np.array(0))
+        augend, addend = Rescaled(lhs, *left), Rescaled(rhs, *right[:2], np.array(0))
 
         def element(*index: Any) -> tir.PrimExpr:
             first = augend[broadcast_index(index, lhs.concrete_shape)]
@@ -171,7 +169,7 @@ class QnnConcatenate(Operator):
             f"{len(fields[0])} tensors need as many scales and as many zero points",
         )
         for tensor, input_scale, zero_point in zip(*fields):
-            require_dtype(tensor, _OPERANDS)
+            require_dtype(tensor, STORED)
             require_quantization(input_scale, zero_point, "input")
         require_quantization(output_scale, output_zero, "output")
         return self.plain.infer(data)

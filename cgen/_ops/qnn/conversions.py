@@ -9,21 +9,14 @@ import numpy as np
 from cgen._base.dtypes import Array, integer_range
 from cgen._loops import te, tir
 from cgen._ops.checks import require_choice, require_dtype
+from cgen._ops.integer.output import STORED
 from cgen._ops.nn.stages import clamped
 from cgen._ops.qnn.arithmetic import dequantized, quantized, requantized, saturated
-from cgen._ops.qnn.expressions import Requantized, parameter, saturate
-from cgen._ops.qnn.parameters import (
-    BYTES,
-    Rescaling,
-    conversion,
-    require_quantization_along,
-    spread,
-)
+from cgen._ops.qnn.expressions import Rescaled, parameter, saturate
+from cgen._ops.qnn.parameters import Rescaling, conversion, require_quantization_along, spread
 from cgen._ops.tensor.elementwise import Index
 from cgen._relay.operator import DType, Operator, Pattern, operator
 from cgen._relay.types import TensorType
-
-_STORED = (*BYTES, "int16", "uint16", "int32")
 
 
 def _along(vector: te.Tensor, index: Index, axis: int) -> tir.PrimExpr:
@@ -40,7 +33,7 @@ class QnnQuantize(Operator):
 
     def infer(self, data: TensorType, scale: TensorType, zero_point: TensorType) -> TensorType:
         require_dtype(data, ("float32",))
-        require_choice(self.out_dtype, _STORED, "out_dtype")
+        require_choice(self.out_dtype, STORED, "out_dtype")
         require_quantization_along(data, self.axis, scale, zero_point, "output")
         return TensorType(data.shape, self.out_dtype)
 
@@ -65,7 +58,7 @@ class QnnDequantize(Operator):
     axis: int = -1
 
     def infer(self, data: TensorType, scale: TensorType, zero_point: TensorType) -> TensorType:
-        require_dtype(data, _STORED)
+        require_dtype(data, STORED)
         require_choice(self.out_dtype, ("float16", "float32"), "out_dtype")
         require_quantization_along(data, self.axis, scale, zero_point, "input")
         return TensorType(data.shape, self.out_dtype)
@@ -108,10 +101,10 @@ class QnnRequantize(Rescaling):
         return self.compute_dtype in ("None", "int64")
 
     def result_type(self, data: TensorType) -> TensorType:
-        require_dtype(data, (*_STORED, "int64"))
+        require_dtype(data, (*STORED, "int64"))
         require_choice(self.rounding, ("None", "UPWARD", "TONEAREST"), "rounding")
         require_choice(self.compute_dtype, ("None", "int64", "float32", "float64"), "compute_dtype")
-        require_choice(self.out_dtype, _STORED, "out_dtype")
+        require_choice(self.out_dtype, STORED, "out_dtype")
         return TensorType(data.shape, self.out_dtype)
 
     def _require_input_quantization(
@@ -138,7 +131,7 @@ class QnnRequantize(Rescaling):
 
         def element(*index: Any) -> tir.PrimExpr:
             if self.in_fixed_point:
-                value = Requantized(data, *parameters, self.rounding_mode)[index]
+                value = Rescaled(data, *parameters, self.rounding_mode)[index]
             else:
                 value = self._in_floating_point(data[index], parameters, index)
             return saturate(value, self.out_dtype)

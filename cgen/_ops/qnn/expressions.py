@@ -53,7 +53,7 @@ def center(value: tir.PrimExpr, zero_point: Array, index: Index) -> tir.PrimExpr
 
 
 @dataclass(frozen=True)
-class Requantized:
+class Rescaled:
     """A tensor seen in another scale and zero point, as int32."""
 
     tensor: te.Tensor

@@ -11,11 +11,12 @@ import numpy as np
 from cgen._base.dtypes import Array
 from cgen._loops import te, tir
 from cgen._ops.checks import require, require_dtype
+from cgen._ops.integer.output import BYTES
 from cgen._ops.nn.pooling import AvgPool2D, AvgPoolAttributes
 from cgen._ops.nn.stages import reduced
 from cgen._ops.qnn.arithmetic import requantized, saturated, scaled
-from cgen._ops.qnn.expressions import Requantized, saturate, scale
-from cgen._ops.qnn.parameters import BYTES, Rescaling, conversion
+from cgen._ops.qnn.expressions import Rescaled, saturate, scale
+from cgen._ops.qnn.parameters import Rescaling, conversion
 from cgen._ops.shapes import normalize_axis
 from cgen._ops.tensor.elementwise import Index
 from cgen._relay.operator import Pattern, operator
@@ -39,7 +40,7 @@ class QnnAvgPool2D(Rescaling, AvgPoolAttributes):
         return saturated(averages, data.dtype.name)
 
     def compute(self, data: te.Tensor, *quantization: Array) -> te.Tensor:
-        averages = self.plain.compute(Requantized(data, *conversion(quantization)))
+        averages = self.plain.compute(Rescaled(data, *conversion(quantization)))
         return te.compute(
             averages.shape, lambda *index: saturate(averages[index], data.dtype), name="saturated"
         )
@@ -59,7 +60,7 @@ class QnnLeakyRelu(Rescaling):
         return saturated(np.where(data < zero_point, leaked, plain), data.dtype.name)
 
     def compute(self, data: te.Tensor, *quantization: Array) -> te.Tensor:
-        view = Requantized(data, *conversion(quantization))
+        view = Rescaled(data, *conversion(quantization))
         offset = scale(tir.const(view.output_zero.item(), "int32"), np.array(1 - self.alpha), ())
 
         def element(*index: Any) -> tir.PrimExpr:

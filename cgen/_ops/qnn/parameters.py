@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from cgen._base.dtypes import Array
 from cgen._ops.checks import require, require_dtype
+from cgen._ops.integer.output import BYTES
 from cgen._ops.nn.layout import along
 from cgen._ops.qnn.arithmetic import scale_ratio
 from cgen._ops.shapes import Dim, dims_differ, normalize_axis, shape_text
 from cgen._relay.operator import Operator
 from cgen._relay.types import TensorType
-
-BYTES = ("int8", "uint8")
 
 
 def is_single(parameter: TensorType) -> bool:

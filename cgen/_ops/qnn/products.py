@@ -5,6 +5,7 @@ Padding adds nothing to a sum. The scales are not used: a requantization follows
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -15,11 +16,13 @@ import numpy as np
 from cgen._base.dtypes import Array, Shape
 from cgen._loops import te, tir
 from cgen._ops.checks import require_choice, require_dtype
+from cgen._ops.integer.output import BYTES
 from cgen._ops.nn.convolution import Conv2D, ConvAttributes
 from cgen._ops.nn.dense import BatchMatmul, Dense
+from cgen._ops.nn.filtering import Filtering
 from cgen._ops.nn.transposed import Conv2DTranspose, ConvTransposeAttributes
-from cgen._ops.qnn.parameters import BYTES, require_parameter, require_quantization
-from cgen._ops.shapes import Dim, Dims
+from cgen._ops.qnn.parameters import require_parameter, require_quantization
+from cgen._ops.shapes import Dim
 from cgen._ops.tensor.elementwise import Index
 from cgen._relay.operator import DType, Operator, Pattern, operator
 from cgen._relay.types import AnyDim, TensorType, Type
@@ -53,15 +56,30 @@ class QuantizedProduct(Operator):
         """The operator with the same attributes that takes the centered operands."""
         raise NotImplementedError
 
-    def weight_channel(self, weight_shape: Shape, index: Index) -> Any:
-        """Which of several zero points an element of the weight has."""
-        return 0
+    @property
+    def output_axis(self) -> int | None:
+        """The axis of the weight along which its scale and zero point may vary."""
+        return None
 
-    def _zero_point_count(self, weight_shape: Dims, result_shape: Dims) -> Dim:
-        return 1
+    def zero_point_position(self, weight_shape: Shape, count: int, index: Index) -> Any:
+        """Which of `count` zero points an element of the weight has."""
+        return 0 if self.output_axis is None else index[self.output_axis]
 
-    def _scale_count(self, weight_shape: Dims, result_shape: Dims) -> Dim:
-        return self._zero_point_count(weight_shape, result_shape)
+    def centered_weight(self, weight: Array, zero_point: Array) -> Array:
+        """The weight less its zero points, as int64."""
+        if zero_point.size != 1:
+            index = np.indices(weight.shape, sparse=True)
+            zero_point = zero_point[self.zero_point_position(weight.shape, zero_point.size, index)]
+        return np.asarray(weight - zero_point.astype(np.int64))
+
+    def _channel_count(self, weight: TensorType) -> Dim:
+        return 1 if self.output_axis is None else weight.shape[self.output_axis]
+
+    def _zero_point_count(self, weight: TensorType, zero_point: TensorType) -> Dim:
+        return self._channel_count(weight)
+
+    def _scale_count(self, weight: TensorType) -> Dim:
+        return self._channel_count(weight)
 
     def deduce(
         self, data: Type | None, weight: Type | None, *rest: Type | None
@@ -82,19 +100,16 @@ class QuantizedProduct(Operator):
         require_choice(self.plain.out_dtype, ("int16", "int32", "int64"), "out_dtype")
         result = self.plain.infer(data, weight)
         require_quantization(data_scale, data_zero, "input")
-        zero_points = self._zero_point_count(weight.shape, result.shape)
+        zero_points = self._zero_point_count(weight, weight_zero)
         require_parameter(weight_zero, "int32", "the weight's zero point", zero_points)
-        scales = self._scale_count(weight.shape, result.shape)
-        require_parameter(weight_scale, "float32", "the weight's scale", scales)
+        require_parameter(weight_scale, "float32", "the weight's scale", self._scale_count(weight))
         return result
 
     def reference(
         self, data: Array, weight: Array, data_zero: Array, weight_zero: Array, *scales: Array
     ) -> Array:
-        if weight_zero.size > 1:
-            positions = np.indices(weight.shape, sparse=True)
-            weight_zero = weight_zero[self.weight_channel(weight.shape, positions)]
-        return self.plain.reference(data - data_zero.astype(int), weight - weight_zero.astype(int))
+        centered = data - data_zero.astype(np.int64)
+        return self.plain.reference(centered, self.centered_weight(weight, weight_zero))
 
     def compute(
         self,
@@ -104,44 +119,52 @@ class QuantizedProduct(Operator):
         weight_zero: te.Tensor,
         *scales: te.Tensor,
     ) -> te.Tensor:
-        dtype, channel = self.plain.out_dtype, partial(self.weight_channel, weight.concrete_shape)
+        dtype, count = self.plain.out_dtype, math.prod(weight_zero.concrete_shape)
+        channel = partial(self.zero_point_position, weight.concrete_shape, count)
         return self.plain.compute(
             Centered(data, data_zero, dtype), Centered(weight, weight_zero, dtype, channel)
         )
 
 
+class QuantizedConvolution(QuantizedProduct, Filtering):
+    @property
+    def output_axis(self) -> int:
+        return self.kernel_layout.index("O")
+
+    def _scale_count(self, weight: TensorType) -> Dim:
+        # For groups TVM may ask for O times I scales, which is the channels only if depthwise.
+        return AnyDim() if self.groups > 1 else self._channel_count(weight)
+
+
 @operator("qnn.conv2d", Pattern.OUT_ELEMWISE_FUSABLE)
-class QnnConv2D(QuantizedProduct, ConvAttributes):
-    """`nn.conv2d` of quantized operands. Each output channel may have a weight zero point."""
+class QnnConv2D(QuantizedConvolution, ConvAttributes):
+    """`nn.conv2d` of quantized operands.
+
+    The weight may have a zero point for each position on its O axis, or for each output channel.
+    The two differ for a depthwise weight that has its multiplier on I.
+    """
 
     @property
     def plain(self) -> Conv2D:
         return Conv2D(**asdict(self))
 
-    def weight_channel(self, weight_shape: Shape, index: Index) -> Any:
+    def zero_point_position(self, weight_shape: Shape, count: int, index: Index) -> Any:
+        if count == weight_shape[self.output_axis]:
+            return index[self.output_axis]
         return self.filter_channel(weight_shape, index)
 
-    def _zero_point_count(self, weight_shape: Dims, result_shape: Dims) -> Dim:
-        return result_shape[self.result_layout.index("C")]
-
-    def _scale_count(self, weight_shape: Dims, result_shape: Dims) -> Dim:
-        # For groups TVM asks for O times I scales, which is the channels only if it is depthwise.
-        return AnyDim() if self.groups > 1 else super()._scale_count(weight_shape, result_shape)
+    def _zero_point_count(self, weight: TensorType, zero_point: TensorType) -> Dim:
+        along_axis = self._channel_count(weight)
+        return along_axis if zero_point.shape == (along_axis,) else self.channels or along_axis
 
 
 @operator("qnn.conv2d_transpose", Pattern.OUT_ELEMWISE_FUSABLE)
-class QnnConv2DTranspose(QuantizedProduct, ConvTransposeAttributes):
+class QnnConv2DTranspose(QuantizedConvolution, ConvTransposeAttributes):
     """`nn.conv2d_transpose` of quantized operands."""
 
     @property
     def plain(self) -> Conv2DTranspose:
         return Conv2DTranspose(**asdict(self))
-
-    def weight_channel(self, weight_shape: Shape, index: Index) -> Any:
-        return index[self.kernel_layout.index("O")]
-
-    def _zero_point_count(self, weight_shape: Dims, result_shape: Dims) -> Dim:
-        return weight_shape[self.kernel_layout.index("O")]
 
 
 @operator("qnn.dense", Pattern.OUT_ELEMWISE_FUSABLE)
@@ -155,11 +178,9 @@ class QnnDense(QuantizedProduct):
     def plain(self) -> Dense:
         return Dense(**asdict(self))
 
-    def weight_channel(self, weight_shape: Shape, index: Index) -> Any:
-        return index[0]
-
-    def _zero_point_count(self, weight_shape: Dims, result_shape: Dims) -> Dim:
-        return weight_shape[0]
+    @property
+    def output_axis(self) -> int:
+        return 0
 
 
 @operator("qnn.batch_matmul", Pattern.OUT_ELEMWISE_FUSABLE)

@@ -1,6 +1,7 @@
 """Quantized functions of one element: `quantize(f(dequantize(x)))`, in float32.
 
-The compiled code looks the result up in a table of every input.
+The compiled code looks the result up in a table of every input. Where the function has no value,
+as for the root of a negative number, the result is the type's highest, as TVM's clamp makes it.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ import numpy as np
 from cgen._base.dtypes import Array, integer_range
 from cgen._loops import te
 from cgen._ops.checks import require_dtype
+from cgen._ops.integer.output import BYTES
 from cgen._ops.qnn.arithmetic import dequantized, quantized
-from cgen._ops.qnn.parameters import BYTES, Rescaling
+from cgen._ops.qnn.parameters import Rescaling
 from cgen._relay.operator import Pattern, operator
 from cgen._relay.types import TensorType
 
@@ -31,6 +33,7 @@ class Tabulated(Rescaling):
         scale, zero_point, output_scale, output_zero = (each.reshape(()) for each in quantization)
         with np.errstate(all="ignore"):
             real = np.asarray(self.function(dequantized(data, scale, zero_point)), np.float32)
+        real = np.where(np.isnan(real), np.float32(np.inf), real)
         return quantized(real, output_scale, output_zero, data.dtype.name)
 
     def table(self, dtype: str, *quantization: Array) -> Array:
@@ -39,10 +42,8 @@ class Tabulated(Rescaling):
         return self.reference(np.arange(low, high + 1).astype(dtype), *quantization)
 
     def compute(self, data: te.Tensor, *quantization: Array) -> te.Tensor:
-        table, low = (
-            te.constant(self.table(data.dtype, *quantization)),
-            integer_range(data.dtype)[0],
-        )
+        table = te.constant(self.table(data.dtype, *quantization))
+        low, _ = integer_range(data.dtype)
         return te.compute(
             data.shape, lambda *index: table[data[index].astype("int32") - low], name="lookup"
         )

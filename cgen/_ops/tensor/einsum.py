@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from cgen._loops import te, tir
 from cgen._ops.checks import (
     require,
     require_number,
+    require_products,
     require_result_rank,
     same_dtype,
     tensor_fields,
@@ -90,6 +92,8 @@ class Einsum(Operator):
         return TensorType(shape, same_dtype(*fields))
 
     def reference(self, operands: tuple[Array, ...]) -> Array:
+        sizes = _parse(self.equation, [operand.shape for operand in operands]).sizes
+        require_products(math.prod(sizes.values()))
         dtype = operands[0].dtype
         wide = [x.astype(np.float64) if is_float(dtype.name) else x for x in operands]
         return np.array(np.einsum(self.equation.replace(" ", ""), *wide), dtype)

@@ -10,7 +10,6 @@ import numpy as np
 from cgen._base.dtypes import Array
 from cgen._loops import te, tir
 from cgen._ops.checks import (
-    fixed_shape,
     require,
     require_elements,
     require_float,
@@ -21,7 +20,7 @@ from cgen._ops.checks import (
     require_shape,
     same_dtype,
 )
-from cgen._ops.shapes import Dims, derived_dim
+from cgen._ops.shapes import Dims, derived_dim, is_fixed
 from cgen._ops.tensor.elementwise import working_dtype
 from cgen._relay.operator import Operator, Pattern, operator
 from cgen._relay.types import TensorType, TupleType
@@ -116,7 +115,7 @@ class Stft(Operator):
         require_positive(self.hop_length, "hop_length")
         require_positive(self.win_length, "win_length")
         require(
-            self.win_length <= min(self.n_fft, *fixed_shape(window, "the window")),
+            all(self.win_length <= size for size in (self.n_fft, *window.shape) if is_fixed(size)),
             f"win_length {self.win_length} exceeds n_fft or the window's length",
         )
         return TensorType(self._shape(data.shape), data.dtype)

@@ -20,14 +20,7 @@ from cgen._ops.checks import (
     same_dtype,
     tensor_fields,
 )
-from cgen._ops.shapes import (
-    Dim,
-    Dims,
-    inserted,
-    is_fixed,
-    normalize_axis,
-    replaced,
-)
+from cgen._ops.shapes import Dim, Dims, inserted, is_fixed, normalize_axis, replaced
 from cgen._ops.tensor.elementwise import type_of
 from cgen._relay.operator import Ints, Operator, Pattern, operator
 from cgen._relay.types import TensorType, TupleType

@@ -7,6 +7,7 @@ the extreme wherever there is one.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import ClassVar
 
 import numpy as np
@@ -23,14 +24,7 @@ from cgen._ops.checks import (
     require_rank,
     same_dtype,
 )
-from cgen._ops.shapes import (
-    Dim,
-    Dims,
-    dim_product,
-    is_fixed,
-    normalize_axes,
-    ravel_index,
-)
+from cgen._ops.shapes import Dim, Dims, dim_product, is_fixed, normalize_axes, ravel_index
 from cgen._ops.tensor.arithmetic import Divide
 from cgen._ops.tensor.elementwise import Index, broadcast_load, widened
 from cgen._relay.operator import Ints, Operator, Pattern, operator
@@ -121,8 +115,14 @@ class Fold(Reduction):
 
 @operator("sum", Pattern.COMM_REDUCE)
 class Sum(Fold):
+    """As in TVM, the sum of truth values is whether any is true."""
+
+    dtypes = DTYPES
     ufunc = np.add
     reducer = te.sum
+
+    def compute(self, data: te.Tensor) -> te.Tensor:
+        return Any(**asdict(self)).compute(data) if data.dtype == "bool" else super().compute(data)
 
 
 @operator("prod", Pattern.COMM_REDUCE)
@@ -176,7 +176,7 @@ class Mean(Reduction):
 
     def reference(self, data: Array) -> Array:
         wide = data.astype(np.float64) if is_float(data.dtype.name) else data
-        total = Sum(axis=self.axis, keepdims=self.keepdims, exclude=self.exclude).reference(wide)
+        total = Sum(**asdict(self)).reference(wide)
         count = np.array(self.reduced_count(data.shape), wide.dtype)
         return Divide().reference(total, count).astype(data.dtype)
 

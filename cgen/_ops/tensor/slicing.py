@@ -43,9 +43,8 @@ class StridedSlice(Operator):
         """One for each axis of the data."""
         parts = [slice(None)] * rank
         axes = range(rank) if self.axes is None else normalize_axes(self.axes, rank)
-        for position, axis in enumerate(
-            axes[: max(map(len, (self.begin, self.end, self.strides)))]
-        ):
+        given = max(len(self.begin), len(self.end), len(self.strides))
+        for position, axis in enumerate(axes[:given]):
             parts[axis] = self._slice(position)
         return tuple(parts)
 

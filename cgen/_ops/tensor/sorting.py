@@ -5,6 +5,7 @@ Equal values keep their order, ascending or descending, and NaN is above every n
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -209,6 +210,14 @@ class Topk(Operator):
         )
 
 
+def _bisected_array(row: Array, values: Array, right: bool) -> Array:
+    """On a row that is not sorted, numpy's own search would halve differently from TVM's."""
+    _, ranks = np.unique(np.append(row, values), return_inverse=True)
+    items, needles = ranks[: len(row)].tolist(), ranks[len(row) :].tolist()
+    search = bisect.bisect_right if right else bisect.bisect_left
+    return np.reshape([search(items, needle) for needle in needles], np.shape(values))
+
+
 @operator("searchsorted", Pattern.OPAQUE)
 class Searchsorted(Operator):
     """Where each value would go in a sorted row: before its equals, or with `right` after them."""
@@ -226,7 +235,7 @@ class Searchsorted(Operator):
     def reference(self, rows: Array, values: Array) -> Array:
         result = np.empty(values.shape, np.int64)
         for row in np.ndindex(rows.shape[:-1]):
-            result[row] = rows[row].searchsorted(values[row], "right" if self.right else "left")
+            result[row] = _bisected_array(rows[row], values[row], self.right)
         return result.astype(self.dtype or "int32")
 
     def compute(self, rows: te.Tensor, values: te.Tensor) -> te.Tensor:

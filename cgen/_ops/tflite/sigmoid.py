@@ -54,9 +54,8 @@ class _Sigmoid(Operator):
 
     def interpolated(self, data: Array, bits: int, top: int) -> tuple[Array, Array]:
         """Which arguments are negative, and the table at their magnitude, with `bits` more bits."""
-        argument = (
-            widen(data) * self.multiplier + (1 << self.right_shift >> 1)
-        ) >> self.right_shift
+        half = 1 << self.right_shift >> 1
+        argument = (widen(data) * self.multiplier + half) >> self.right_shift
         position = abs(argument) / 2**bits
         values = widen(np.interp(position, np.arange(256), SIGMOID_TABLE) * 2**bits)
         return argument < 0, np.where(position >= 255, top, values)

@@ -229,7 +229,7 @@ def _bilinear(image: Image, point: Sequence[tir.PrimExpr], extents: Sequence[int
     def between(axis: int, pixel: Callable[[tir.PrimExpr], tir.PrimExpr]) -> tir.PrimExpr:
         last = extents[axis] - 1
         at = tir.min(tir.max(point[axis], 0), last)
-        before = at.astype("int32")
+        before = clamp(at.astype("int32"), 0, last)
         share = at - before
         return pixel(before) * (1 - share) + pixel(tir.min(before + 1, last)) * share
 
