@@ -18,7 +18,7 @@ from cgen._loops.nodes import Buffer
 from cgen._loops.passes.pipeline import finished, prepared, restructured
 from cgen._loops.schedule import Argument, Schedule, function_of
 from cgen._loops.tensor import Tensor
-from cgen._loops.visit import statements, substitute, variables, written
+from cgen._loops.visit import refusing_deep_nests, statements, substitute, variables, written
 from cgen._relay.module import IRModule
 from cgen._relay.ndarray import NDArray
 from cgen._runner.calls import call_function
@@ -29,6 +29,7 @@ Lowerable = Schedule | s.PrimFunc | IRModule
 _ENTRY, _CALLED = "cgen_entry", "cgen_function"
 
 
+@refusing_deep_nests()
 def lower(
     inp: Lowerable,
     args: Sequence[Argument] | None = None,
@@ -43,6 +44,7 @@ def lower(
     )
 
 
+@refusing_deep_nests()
 def build(
     inputs: Lowerable,
     args: Sequence[Argument] | None = None,

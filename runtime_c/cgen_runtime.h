@@ -7,7 +7,13 @@
 #ifndef CGEN_RUNTIME_H
 #define CGEN_RUNTIME_H
 
+#include <limits.h>
 #include <stdint.h>
+
+/* Narrow values are computed with as int. */
+#if INT_MAX < INT32_MAX
+#error "This code needs a compiler whose int has 32 bits."
+#endif
 
 /* Tensors of different types share one arena, so they are reached through types that may alias. */
 #if defined(__GNUC__)

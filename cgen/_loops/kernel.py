@@ -16,6 +16,7 @@ from cgen._loops.passes.accesses import unproven_accesses
 from cgen._loops.passes.pipeline import finished, prepared, restructured
 from cgen._loops.simplify import simplified
 from cgen._loops.tensor import ComputeOp, ExternOp, Tensor, compute
+from cgen._loops.visit import refusing_deep_nests
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,6 @@ class LoopKernel(CFunction):
     # The loops before any pass, with an index for each axis.
     loops: s.Stmt = field(compare=False, repr=False)
 
-    @property
-    def extern_functions(self) -> tuple[str, ...]:
-        return tuple(self.prototypes)
-
     def unproven_accesses(self) -> list[str]:
         """The accesses that bounds cannot show to stay inside their tensors."""
         return [str(access) for access in unproven_accesses(simplified(self.loops))]
@@ -41,6 +38,7 @@ class LoopKernel(CFunction):
         return f"static {self.definition(name)}"
 
 
+@refusing_deep_nests()
 def compile_kernel(
     inputs: Sequence[Tensor], outputs: Sequence[Tensor], *, compact: bool = False
 ) -> LoopKernel:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
+from cgen._base.errors import Error
 from cgen._loops.datatypes import HANDLE
 from cgen._loops.expr import And, Operand, PrimExpr, Var, as_expr
 from cgen._loops.nodes import Access, Address, Select
@@ -16,6 +18,16 @@ Children = Callable[[PrimExpr], Sequence[PrimExpr]]
 Rule = Callable[[PrimExpr], PrimExpr]
 
 operands_of: Children = operator.attrgetter("operands")
+
+
+@contextmanager
+def refusing_deep_nests() -> Iterator[None]:
+    """Statements are rewritten by recursion, and each binding holds all that follows it."""
+    try:
+        yield
+    except RecursionError:
+        remedy = "Use a loop or a buffer in place of a long run of let, allocate or if."
+        raise Error("statements are nested too deep", remedy=remedy) from None
 
 
 def ordered(

@@ -12,6 +12,7 @@ from cgen._loops.passes.ssa import single_assignment, without_shadowing
 from cgen._loops.passes.unroll import unrolled
 from cgen._loops.simplify import simplified
 from cgen._loops.stmt import PrimFunc, Stmt
+from cgen._loops.visit import refusing_deep_nests
 from cgen._relay.module import IRModule
 from cgen._relay.passes import ModulePass, PassContext, PassInfo
 
@@ -29,6 +30,7 @@ __all__ = [
 
 
 def _pass(name: str, new_body: Callable[[PrimFunc], Stmt]) -> ModulePass:
+    @refusing_deep_nests()
     def transform(module: IRModule, _: PassContext) -> IRModule:
         for variable, function in module.functions.items():
             if isinstance(function, PrimFunc):

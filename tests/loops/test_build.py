@@ -148,3 +148,13 @@ def test_what_c_would_get_wrong_is_refused(body, message):
     statement = body if isinstance(body, tir.Stmt) else tir.Evaluate(body)
     with pytest.raises(tvm.Error, match=message):
         tvm.build(tir.PrimFunc([PAIRS, WORDS, HALF], statement))
+
+
+def test_a_very_long_run_of_bindings_is_refused():
+    builder, value = tir.ir_builder.create(), te.var("x")
+    parameters = [value]
+    for _ in range(2000):
+        value = builder.let("square", value * value)
+    builder.emit(tir.ret(value))
+    with pytest.raises(tvm.Error, match="nested too deep"):
+        tvm.build(tir.PrimFunc(parameters, builder.get()))

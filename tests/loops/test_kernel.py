@@ -297,7 +297,7 @@ def test_an_extern_stage_calls_a_c_function():
         return te.extern((2,), [data], call)
 
     each = job(define, np.int32([1, 2]))
-    assert each[0].extern_functions == ("swap",)
+    assert list(each[0].prototypes) == ["swap"]
     source = "static int swap(const int32_t *a, int32_t *b) { b[0] = a[1]; b[1] = a[0]; return 0; }"
     assert run_kernels([each], sources=source)[0][0].tolist() == [2, 1]
 

@@ -79,7 +79,9 @@ def _refuse(statement: s.Stmt, facts: Facts, counters: frozenset[PrimExpr]) -> N
     match statement:
         case s.For(min=e.IntImm(), extent=e.IntImm(value=count)) if count > 0:
             _refuse(statement.body, facts.inside(statement), counters | {statement.loop_var})
-        case s.SeqStmt() | s.LetStmt() | s.Allocate():
+        case s.LetStmt():
+            _refuse(statement.body, facts, counters - {statement.var})
+        case s.SeqStmt() | s.Allocate():
             for body in statement.bodies:
                 _refuse(body, facts, counters)
 
