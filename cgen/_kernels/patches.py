@@ -17,7 +17,7 @@ Windowed = Convolution | MaxPool | AveragePool
 # Either comes to some tens of KB of code.
 _MAX_RUNS = 256
 _MAX_UNROLLED_TAPS = 4096
-# However few its runs are, an unrolled window is also copied for loops and narrow tiles.
+# The products of an unrolled window take as much code as this many runs.
 _LEAST_COPIES = 8
 
 

@@ -22,7 +22,7 @@ from cgen._planner.planning import make_plan
 from cgen._relay.analysis import free_vars
 from cgen._relay.expr import Function
 from cgen._relay.signature import Port, Signature
-from cgen._runner import RunOptions, profile, run
+from cgen._runner import RunOptions, run
 from cgen._target import find_target
 
 
@@ -56,23 +56,6 @@ def check_kernels(target, generators, calls, options=None, samples=3, seed=0):
             else:
                 np.testing.assert_array_equal(actual, expected, err_msg=where)
     return {binding.kernel.name for binding in bindings}
-
-
-def measure_kernels(target, generators, calls):
-    """Prints each kernel's measured cost beside its own estimate. For tuning, not for tests."""
-    artifact, bindings = _build(target, generators, calls)
-    measured = profile(artifact, _samples(bindings, 1, 0)[0])
-    by_name = {summary.name: (summary, m) for summary, m in zip(artifact.layers, measured.layers)}
-    for binding in bindings:
-        (summary, actual), kernel = by_name[binding.layer.name], binding.kernel
-        work = summary.macs or binding.output.nbytes
-        print(
-            f"{binding.layer.name}  {kernel.name} x{kernel.calls}: {actual.instructions} "
-            f"instructions ({actual.instructions / work:.3f} each, estimated "
-            f"{binding.instructions:.0f}), {actual.cycles} cycles ({binding.cycles:.0f}), "
-            f"code {sum(r.code_bytes for r in binding.routines)}, hot {actual.hot_loop_bytes}, "
-            f"scratch {kernel.scratch_bytes}"
-        )
 
 
 def _tensor(name, node):

@@ -19,6 +19,10 @@ from cgen._relay.module import IRModule
 from cgen._relay.types import TensorType
 
 
+def pick(rng, *choices):
+    return choices[rng.integers(len(choices))]
+
+
 def operand(source, dtype="int8", name="x"):
     return source if isinstance(source, Expr) else Var(name, TensorType(source, dtype))
 

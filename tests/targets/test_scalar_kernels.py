@@ -7,7 +7,7 @@ from cgen._runner import RunOptions
 from cgen.targets.arm_cortex_m import armv6m, armv7m
 from cgen.targets.riscv import scalar
 from tests.support.kernels import check_kernels
-from tests.support.layers import add, conv2d, dense, depthwise, multiply
+from tests.support.layers import add, conv2d, dense, depthwise, multiply, pick
 
 GENERATORS = {
     "rv32imc": scalar.GENERATORS,
@@ -21,10 +21,6 @@ pytestmark = pytest.mark.parametrize("target", GENERATORS)
 
 def check(target, calls, **options):
     return check_kernels(target, GENERATORS[target], calls, RunOptions(**options))
-
-
-def pick(rng, *choices):
-    return choices[rng.integers(len(choices))]
 
 
 def random_output(rng):

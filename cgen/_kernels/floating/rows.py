@@ -19,6 +19,9 @@ from cgen._kernels.patches import Run, source_column, tile_runs
 @lru_cache(maxsize=256)
 def row_routine(isa: type[Machine], shape: Shape, tiling: Tiling) -> Built:
     machine, source, result = isa(shape.bounds), shape.source, shape.result
+    machine.asm.comment(
+        f"{machine.result}: result, {machine.stream}: constants, {machine.sources[0]}: source row"
+    )
     with machine.function(tiling.registers):
         machine.move_column(source_column(shape.window, 0) * source.pixel_bytes)
         for run in tile_runs(source, result, shape.window, tiling.pixels):

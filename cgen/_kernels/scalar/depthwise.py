@@ -94,7 +94,7 @@ def _constants(conv: IntegerConv, scaling: Scaling, shape: _Shape) -> bytes:
 def _routine(isa: type[Machine], shape: _Shape, inside: tuple[range, ...]) -> Built:
     tile = _Tile(isa(), shape, inside)
     tile.emit()
-    summary = f"Convolves {len(inside)} pixels of {shape.channels} channels, each by itself."
+    summary = f"Convolves each of {shape.channels} channels along a {len(inside)}-pixel tile."
     return tile.machine.finish(f"depthwise_{len(inside)}", summary, _PARAMETERS)
 
 

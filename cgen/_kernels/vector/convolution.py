@@ -219,6 +219,7 @@ def _routine(row: _Row) -> Built:
     widths = [run.tile_pixels for run in runs]
     # Runs whose tiles are equally wide call one copy of the products.
     labels = {width: asm.new_label() for width in dict.fromkeys(widths) if widths.count(width) > 1}
+    asm.comment("{}: result, {}: windows, {}: constants".format(*asm.registers[1:6:2]))
     with asm.kernel(row.products.registers, _GROUPS + 4):
         _enter(asm, row)
         for run in runs:

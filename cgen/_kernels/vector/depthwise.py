@@ -120,7 +120,7 @@ def _tile(asm: VectorMachine, row: _Row, run: Run) -> None:
     rare = _RARE * run.tiles * pixels < row.result.width
     rows = row.window.size[0]
     rolled = rows > 1 and (row.compact or rare or row.window.taps * pixels > _MOST_PRODUCTS)
-    asm.comment(f"{pixels} pixels from column {run.start} on, strip by strip of channels")
+    asm.comment(f"{pixels}-pixel tiles from column {run.start} on, strip by strip of channels")
     asm.add(stream.register, constants, 0)
     with asm.strips(channels, row.lanes):
         # The first products of a second pixel can start from the bias in the first one's sums.

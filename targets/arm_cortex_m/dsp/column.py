@@ -41,6 +41,7 @@ class Column:
         return records(biases, pairs, weights[:, :, even:], tiled(words(scaling.words), _CHANNELS))
 
     def emit(self, asm: Thumb) -> None:
+        asm.comment(f"{_TABLE}: rows, {_OFFSET}: offset in a row, {_STREAM}: constants")
         with asm.function(_FRAME_BYTES):
             asm("ldr r1, [r1]", f"str r1, [sp, #{_OUT}]", f"str r2, [sp, #{_CONSTANTS}]")
             asm.constant(_OFFSET, 0)
@@ -77,6 +78,7 @@ class Column:
 
     def _store(self, asm: Thumb) -> None:
         epilogue, size = self.epilogue, item_bytes(self.result.dtype)
+        asm.comment("Scale and store")
         free = [_LOWER, _MIXED, *_WEIGHTS]
         batch = min(2, (len(free) - epilogue.temporaries) // epilogue.words)
         spares = free[batch * epilogue.words :]

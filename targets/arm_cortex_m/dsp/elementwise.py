@@ -79,6 +79,7 @@ class _Row:
     def emit(self, asm: Thumb, unrolled: int) -> None:
         stretches = self.result.width * self.result.channels // self.length
         last = self.operands[-1]
+        asm.comment(f"{_FIRST}: operand, {_OUT}: result, {_FREE[0]} and up: constants, then values")
         with asm.function(4 if stretches > 1 else 0):
             self.formula.load(asm, _FREE[: self.formula.registers], "r2")
             if len(self.operands) > 1:

@@ -40,6 +40,7 @@ class FilterLoop:
     def emit(self, asm: Thumb) -> None:
         products = self.products
         asm.comment(f"A {products.pixels}-pixel tile, {2 * products.pairs} filters at a time")
+        asm.comment(f"{INPUTS}: inputs, {STREAM}: constants, {products.sums[0]} and up: sums")
         asm(f"ldm sp, {listed([INPUTS, _END, _OUT])}", f"ldr {STREAM}, [sp, #{frame.STREAM}]")
         asm.add(_END, _OUT, self.filters * item_bytes(self.result.dtype))
         asm(f"str {_END}, [sp, #{frame.OUT_END}]")

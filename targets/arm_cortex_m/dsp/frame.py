@@ -17,3 +17,9 @@ GROUP_COUNT = 36
 ROW_COUNT = 40
 OUT_DISTANCES = 44  # from the first pixel to the second and third, where each has its own row
 BYTES = 52
+
+# For the reader of the generated code.
+LEGEND = (
+    f"Stack: {PATCH} patch, {OUT_END} end of results, {OUT} next result, {COLUMN} column,"
+    f" {STREAM} constants, {ROWS} rows, then loop state"
+)

@@ -56,6 +56,7 @@ def row_routine(tiles: Tiles, name: str, summary: str) -> Built:
     widths = [run.tile_pixels for run in runs]
     # Runs whose tiles have the same width call one copy of the filter loop.
     labels = {width: asm.new_label() for width in dict.fromkeys(widths) if widths.count(width) > 1}
+    asm.comment(frame.LEGEND)
     with asm.function(tiles.frame_bytes):
         tiles.prepare(asm)
         asm(f"str r3, [sp, #{frame.PATCH}]", f"strd r2, r0, [sp, #{frame.STREAM}]", "ldr r2, [r1]")

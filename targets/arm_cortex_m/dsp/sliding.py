@@ -105,6 +105,10 @@ class Sliding:
 
     def emit(self, asm: Thumb) -> None:
         rows, pixel_bytes = self.window.size[0], self.source.pixel_bytes
+        asm.comment(
+            f"Stack: {_OUT} next result, {_CONSTANTS} constants, {_ROW_POINTERS} and up rows"
+        )
+        asm.comment(f"{_ROW}: row, {_STREAM}: constants, {_CHANNEL}: channel, counting up to 0")
         with asm.function(_ROW_POINTERS + 4 * rows):
             asm("ldr r1, [r1]", f"strd r1, r2, [sp, #{_OUT}]")
             for row in range(rows):
@@ -233,6 +237,7 @@ class Sliding:
 
     def _store(self, asm: Thumb, sums: Sequence[str]) -> None:
         registers = REGISTERS[3 : self._first_sum]
+        asm.comment("Scale and store")
         asm.load_words(registers[: self.epilogue.words], _STREAM)
         asm(f"ldr {_ROW}, [sp, #{_OUT}]")
         store = STORE[self.result.dtype]

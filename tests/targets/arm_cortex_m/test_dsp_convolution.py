@@ -6,7 +6,7 @@ import pytest
 from cgen._runner import RunOptions
 from cgen.targets.arm_cortex_m.dsp import GENERATORS
 from tests.support.kernels import check_kernels, offered
-from tests.support.layers import conv2d, dense, depthwise
+from tests.support.layers import conv2d, dense, depthwise, pick
 
 ROUNDINGS = ("double", "upward", "tonearest")
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 12))]
@@ -14,10 +14,6 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 12
 
 def check(calls, **options):
     return check_kernels("cortex-m4", GENERATORS, calls, RunOptions(**options))
-
-
-def pick(rng, *choices):
-    return choices[rng.integers(len(choices))]
 
 
 def random_geometry(rng):
