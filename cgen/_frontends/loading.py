@@ -71,6 +71,7 @@ def _read(path: Path, shapes: Shapes) -> IRModule:
 
 
 def _text(data: bytes) -> str:
+    """As `Path.read_text` gives it, with any kind of line end as a newline."""
     return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from cgen._base.dtypes import is_float
+from cgen._frontends.formulas import gelu
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.arithmetic import log1p
 from cgen._frontends.onnx.layer import Layer, converts
@@ -100,15 +101,8 @@ def _mish(layer: Layer) -> Expr:
 
 @converts("Gelu", "com.microsoft.Gelu", elementwise=True)
 def _gelu(layer: Layer) -> Expr:
-    call, x = layer.call, layer.input(0)
-    if layer.choice("approximate", ("none", "tanh"), "none") == "none":
-        curve = call("erf", call("multiply", x, math.sqrt(0.5)))
-    else:
-        cubic = call(
-            "multiply", x, call("add", call("multiply", call("multiply", x, x), 0.044715), 1)
-        )
-        curve = call("tanh", call("multiply", cubic, math.sqrt(2 / math.pi)))
-    return call("multiply", call("multiply", x, 0.5), call("add", curve, 1))
+    is_approximate = layer.choice("approximate", ("none", "tanh"), "none") == "tanh"
+    return gelu(layer.graph, layer.input(0), is_approximate)
 
 
 @converts("Shrink", elementwise=True)

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from cgen._base.dtypes import is_float
+from cgen._frontends.formulas import exact_floor_mod
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import Layer, converts
 from cgen._frontends.onnx.tensors import dtype_named
@@ -88,9 +89,7 @@ def _mod(layer: Layer) -> Expr:
         return call("mod", dividend, divisor)
     if not is_float(dtype_of(dividend)):
         return call("floor_mod", dividend, divisor)
-    rest = call("mod", dividend, divisor)
-    is_opposite = call("less", call("multiply", call("sign", rest), divisor), 0)
-    return call("where", is_opposite, call("add", rest, divisor), rest)
+    return exact_floor_mod(layer.graph, dividend, divisor)
 
 
 @converts("Pow", elementwise=True)

@@ -158,9 +158,8 @@ def _label_encoder(layer: Layer) -> Expr:
     layer.ignore("default_float", "default_int64", "default_string")
     # The last of equal keys counts, and position 0 is the default's.
     ranks = np.arange(1, len(keys) + 1, dtype=np.int32)
-    found = call(
-        "max", call("where", _matches(layer, layer.input(0), keys), ranks, ranks * 0), axis=(-1,)
-    )
+    matched = call("where", _matches(layer, layer.input(0), keys), ranks, ranks * 0)
+    found = call("max", matched, axis=(-1,))
     return call("take", np.concatenate([np.array(default[:1]).astype(values.dtype), values]), found)
 
 
@@ -206,12 +205,11 @@ def _kernel(layer: Layer, vectors: Array) -> Expr:
     call, rows = layer.call, rows_of(layer)
     kind = layer.choice("kernel_type", ("LINEAR", "POLY", "RBF", "SIGMOID"))
     gamma, offset, degree = (*layer.attribute("kernel_params", ()), 0.0, 0.0, 0.0)[:3]
-    products = call("nn.dense", rows, vectors, units=len(vectors))
     if kind == "RBF":
         gaps = call("subtract", call("expand_dims", rows, axis=1), vectors)
-        return call(
-            "exp", call("multiply", call("sum", call("multiply", gaps, gaps), axis=(2,)), -gamma)
-        )
+        distances = call("sum", call("multiply", gaps, gaps), axis=(2,))
+        return call("exp", call("multiply", distances, -gamma))
+    products = call("nn.dense", rows, vectors, units=len(vectors))
     moved = call("add", call("multiply", products, gamma), offset)
     if kind == "POLY":
         return layer.emit("Pow", moved, Constant(np.float32(degree)))
@@ -226,9 +224,8 @@ def _svm_regressor(layer: Layer) -> Expr:
     rho = numbers(layer, "rho", dtype=np.float32)
     score = _affine(layer, data, _matrix(layer, "coefficients", 1), rho)
     if layer.flag("one_class"):
-        return call(
-            "where", call("greater", score, 0), np.ones(1, np.float32), -np.ones(1, np.float32)
-        )
+        inlier = np.ones(1, np.float32)
+        return call("where", call("greater", score, 0), inlier, -inlier)
     return transformed(layer, score)
 
 
@@ -244,10 +241,8 @@ def _svm_classifier(layer: Layer) -> list[Expr]:
     fits = 2 <= classes == len(counts) <= 64 and counts.min() >= 0
     require(fits, "it needs the support vectors of 2 to 64 classes")
     kernel = _kernel(layer, _matrix(layer, "support_vectors", sum(counts.tolist())))
-    owners, coefficients = (
-        np.repeat(np.arange(classes), counts),
-        _matrix(layer, "coefficients", classes - 1),
-    )
+    owners = np.repeat(np.arange(classes), counts)
+    coefficients = _matrix(layer, "coefficients", classes - 1)
     require(coefficients.shape[1] == len(owners), "coefficients has a wrong length", DAMAGED)
     pairs = list(itertools.combinations(range(classes), 2))
     weights = [

@@ -23,6 +23,8 @@ from cgen._relay.expr import Constant, Expr
 
 # How much lower the signed twin of each unsigned type lies.
 OFFSETS = {"uint8": 1 << 7, "uint16": 1 << 15}
+# Storing a pending layer calls those that it waits behind, so their number is bounded.
+LONGEST_WAIT = 24
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Grid:
         steps = np.rint(np.asarray(real, np.float32) / np.float32(self.scale))
         stored = np.nan_to_num(steps + self.zero_point).clip(self.low, self.high)
         return np.asarray(stored).astype(self.dtype)
+
+    def hides(self, error: Any) -> bool:
+        """Whether real values that are off by this much stay within half a step."""
+        return bool(np.all(error <= self.scale / 2))
 
     def within(self, low: float, high: float) -> Grid:
         """Clamped to these real bounds too."""
@@ -71,6 +77,11 @@ class Steps:
     @property
     def grid(self) -> Grid:
         return Grid.of(dtype_of(self.stored), self.scale, self.zero_point)
+
+    @property
+    def reach(self) -> int:
+        """The most steps that a value can lie from 0."""
+        return max(self.grid.high - self.zero_point, self.zero_point - self.grid.low)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,6 +214,4 @@ def fits(numbers: Array, dtype: str) -> bool:
 
 
 def narrowest(steps: Array) -> Array:
-    return np.ascontiguousarray(steps, "int8" if fits(steps, "int8") else "int16").reshape(
-        steps.shape
-    )
+    return steps.astype("int8" if fits(steps, "int8") else "int16", order="C")

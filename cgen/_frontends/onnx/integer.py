@@ -9,10 +9,24 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx import integer_norms  # noqa: F401 (registers its rules)
+from cgen._frontends.onnx import (  # noqa: F401 (each registers its rules)
+    integer_arithmetic,
+    integer_averages,
+    integer_layers,
+    integer_norms,
+)
 from cgen._frontends.onnx.activations import clip_bounds
-from cgen._frontends.onnx.forms import OFFSETS, Form, Grid, Pending, Steps, Table, Weights
-from cgen._frontends.onnx.integer_layers import LAYER_RULES
+from cgen._frontends.onnx.forms import (
+    LONGEST_WAIT,
+    OFFSETS,
+    Form,
+    Grid,
+    Pending,
+    Steps,
+    Table,
+    Weights,
+)
+from cgen._frontends.onnx.integer_rules import LAYER_RULES
 from cgen._frontends.onnx.layer import ELEMENTWISE, Layer, Value, as_tensor
 from cgen._frontends.onnx.resizing import picks_pixels
 from cgen._relay.expr import Constant, Expr
@@ -34,7 +48,6 @@ _PICKING: dict[str, tuple[int, ...] | None] = {
     "ScatterElements": (0, 2),
     "ScatterND": (0, 2),
 }
-_LONGEST_WAIT = 24
 
 
 def record_integer_forms(layer: Layer, results: list[Value]) -> list[Value]:
@@ -132,7 +145,7 @@ def _waiting(
 ) -> Pending | None:
     forms = [layer.forms.of.get(each) for each in operands if not layer.graph.is_known(each)]
     depth = 1 + max((form.depth for form in forms if isinstance(form, Pending)), default=0)
-    return Pending(store, depth=depth) if all(forms) and depth <= _LONGEST_WAIT else None
+    return Pending(store, depth=depth) if all(forms) and depth <= LONGEST_WAIT else None
 
 
 def _picked_inputs(layer: Layer) -> dict[int, Expr]:

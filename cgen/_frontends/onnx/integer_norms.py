@@ -13,7 +13,7 @@ import numpy as np
 from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import Grid, Pending, Steps, fits
-from cgen._frontends.onnx.integer_layers import rule
+from cgen._frontends.onnx.integer_rules import rule
 from cgen._frontends.onnx.layer import Layer
 from cgen._relay.expr import Expr
 
@@ -52,12 +52,8 @@ def _scaled(layer: Layer, normal: Expr | None, gain: Array, bias: Array, grid: G
     shift = bits + _NORMAL_BITS
     offsets = np.rint((bias / grid.scale + grid.zero_point + 0.5) * 2.0**shift)
     factors = np.rint(gain / grid.scale * 2.0**bits)
-    if (
-        normal is None
-        or bits < 16
-        or not fits(factors, "int32")
-        or not np.all(abs(offsets) < 2**61)
-    ):
+    is_held = bits >= 16 and fits(factors, "int32") and np.all(abs(offsets) < 2**61)
+    if normal is None or not is_held:
         return None
     product = call("multiply", normal, factors.astype(np.int64))
     steps = call("right_shift", call("add", product, offsets.astype(np.int64)), shift)

@@ -15,12 +15,7 @@ from cgen._frontends.onnx.quantization import dynamically_quantized, known_weigh
 from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._frontends.onnx.weighted import Filters
 from cgen._frontends.onnx.windows import window_of
-from cgen._ops.checks import (
-    require,
-    require_broadcast,
-    require_dtype,
-    require_rank,
-)
+from cgen._ops.checks import require, require_broadcast, require_dtype, require_rank
 from cgen._relay.expr import Constant, Expr
 
 

@@ -69,10 +69,8 @@ def matrix_product(
 ) -> Expr:
     """numpy's matmul, from a product of [B, M, K] and [B, N, K] in which either B may be 1."""
     a, b = shape_of(left), shape_of(right)
-    left, right = (
-        graph.reshape(left, a if a[1:] else (1, *a)),
-        graph.reshape(right, b if b[1:] else (*b, 1)),
-    )
+    left = graph.reshape(left, a if a[1:] else (1, *a))
+    right = graph.reshape(right, b if b[1:] else (*b, 1))
     batch = broadcast_shapes(a[:-2], b[:-2])
 
     def stacked(matrices: Expr) -> Expr:
@@ -82,7 +80,7 @@ def matrix_product(
         whole = graph.broadcast(matrices, (*batch, rows, columns))
         return graph.reshape(whole, (math.prod(batch), rows, columns))
 
-    product = batched(stacked(left), graph.transpose(stacked(right), (0, 2, 1)))
+    product = batched(stacked(left), graph.swap_last_axes(stacked(right)))
     return graph.reshape(product, (*batch, *a[-2:-1], *(b[-1:] if b[1:] else ())))
 
 
@@ -120,11 +118,10 @@ def _gemm(layer: Layer) -> Expr:
         require(factor == 1 or "float" in dtype_of(value), f"integers cannot be scaled by {name}")
         return value if factor == 1 else layer.call("multiply", value, factor)
 
-    data = layer.call("transpose", left, axes=None) if layer.flag("transA") else left
+    data = graph.swap_last_axes(left) if layer.flag("transA") else left
     weights = right if layer.flag("transB") else layer.forms.transposed(right)
     product = scaled(by_rows(graph, data, lambda rows: _dense(layer, rows, weights)), "alpha")
-    layer.ignore("beta")
-    if not layer.has_input(2):
+    if layer.attribute("beta") == 0 or not layer.has_input(2):
         return product
     require_broadcast(shape_of(layer.input(2)), shape_of(product))
     return layer.call("add", product, scaled(layer.input(2), "beta"))

@@ -16,6 +16,9 @@ from cgen._ops.checks import require, require_positive, require_rank
 from cgen._ops.shapes import broadcast_shapes, normalize_axes, replaced
 from cgen._relay.expr import Expr
 
+# ONNX Runtime runs to the end for these, also when it goes backwards.
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)
+
 
 @converts("Identity")
 def _identity(layer: Layer) -> Value:
@@ -111,7 +114,8 @@ def _slice(layer: Layer) -> Expr:
     ranges = [range(size) for size in shape_of(data)]
     for axis, start, end, step in zip(normalize_axes(axes, len(ranges)), starts, ends, steps):
         # Unlike in Python, a start before the first element is that element in both directions.
-        chosen = ranges[axis][max(start, -len(ranges[axis])) : end : step]
+        first = max(start, -len(ranges[axis]))
+        chosen = ranges[axis][first : None if end in _OPEN_ENDS else end : step]
         ranges[axis] = range(chosen[0], chosen[0] + 1) if len(chosen) == 1 else chosen
     return layer.graph.slice(data, ranges)
 

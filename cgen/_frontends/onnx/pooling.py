@@ -78,9 +78,9 @@ def _max_pool(layer: Layer) -> list[Expr]:
         planar = window.planar()
         attributes = {"pool_size": planar.kernel, "layout": "NHWC", **planar.attributes}
         result = on_image(layer.graph, data, lambda x: layer.call("nn.max_pool2d", x, **attributes))
-    return (
-        [result, _maxima_offsets(layer, window, result, by_columns)] if layer.wants(1) else [result]
-    )
+    if not layer.wants(1):
+        return [result]
+    return [result, _maxima_offsets(layer, window, result, by_columns)]
 
 
 def _maxima_offsets(layer: Layer, window: Window, result: Expr, by_columns: bool) -> Expr:

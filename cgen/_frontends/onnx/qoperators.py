@@ -12,10 +12,7 @@ from cgen._frontends.graph import dtype_of
 from cgen._frontends.onnx.layer import Layer, converts
 from cgen._frontends.onnx.model import MS
 from cgen._frontends.onnx.windows import channels_first, channels_last
-from cgen._ops.checks import (
-    require,
-    require_min_rank,
-)
+from cgen._ops.checks import require, require_min_rank
 from cgen._relay.expr import Constant, Expr
 
 

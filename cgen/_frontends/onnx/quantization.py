@@ -81,9 +81,8 @@ def _quantize_linear(layer: Layer) -> Expr:
     if layer.schema is None:
         return layer.emit("QuantizeLinear", *layer.values, **layer.unread_attributes())
     code, precision = layer.attribute("output_dtype"), layer.attribute("precision")
-    dtype = (
-        dtype_named(code) if code else dtype_of(layer.input(2)) if layer.has_input(2) else "uint8"
-    )
+    implied = dtype_of(layer.input(2)) if layer.has_input(2) else "uint8"
+    dtype = dtype_named(code) if code else implied
     require_choice(dtype, _STORED, "the quantized type")
     scales, zero_points = _parameters(layer, dtype)
     grid = _grid(layer, scales, zero_points)

@@ -257,4 +257,7 @@ def _run(cell: _Cell, backwards: bool) -> list[Expr]:
         return after, [output] if layer.wants(0) else []
 
     last, outputs = counted_loop(graph, steps, initial, step, backwards)
+    if is_ragged:  # as in ONNX Runtime, an empty sequence does not pass its initial state on
+        is_filled = call("greater", graph.reshape(layer.input(LENGTHS), (batch, 1)), 0)
+        last = [call("where", is_filled, state, 0) for state in last]
     return [outputs[0] if outputs else zeros, *last]

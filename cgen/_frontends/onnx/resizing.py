@@ -143,8 +143,18 @@ def _blend(layer: Layer, data: Expr, axis: int, positions: Array, weights: Array
     return layer.call("sum", terms, axis=(axis + 1,))
 
 
-def integer_sums(layer: Layer, data: Expr) -> tuple[Expr, int] | None:
-    """Bytes interpolated in int32, and the number that stands for 1 there."""
+@dataclass(frozen=True, eq=False)
+class IntegerSums:
+    """Bytes interpolated in int32."""
+
+    total: Expr
+    # The number that stands for one step of the bytes.
+    unit: int
+    # How many such steps the rounding of the weights can cost.
+    error: float
+
+
+def integer_sums(layer: Layer, data: Expr) -> IntegerSums | None:
     if _mode(layer) == "nearest" or _transform(layer) == _CROP or dtype_of(data) != "int8":
         return None
     taps = {axis.index: _taps(layer, axis) for axis in _axes(layer)}
@@ -156,7 +166,8 @@ def integer_sums(layer: Layer, data: Expr) -> tuple[Expr, int] | None:
         # Rounding the running sums keeps each output's weights adding up to the unit.
         whole = np.diff(np.rint(weights.cumsum(axis=1) * unit), prepend=0).astype(np.int32)
         data = _blend(layer, data, axis, positions, whole)
-    return data, unit ** len(taps)
+    roundings = sum(weights.shape[1] - 1 for _, weights in taps.values())
+    return IntegerSums(data, unit ** len(taps), roundings * 255 / (2 * unit))
 
 
 def _nearest(layer: Layer, data: Expr, axis: _Axis) -> Expr:
@@ -174,7 +185,7 @@ def _resize(layer: Layer) -> Expr:
     graph, forms, data, mode = layer.graph, layer.forms, layer.input(0), _mode(layer)
     dtype, rank = dtype_of(data), len(shape_of(data))
     if not is_float(dtype) and (sums := integer_sums(layer, forms.signed(data))):
-        rounded = forms.requantized(Steps(sums[0], 1 / sums[1], 0), Grid.of("int8"))
+        rounded = forms.requantized(Steps(sums.total, 1 / sums.unit, 0), Grid.of("int8"))
         return forms.as_declared(rounded, dtype)
     if not picks_pixels(layer) and not is_float(dtype):
         require(dtype != "bool", "it cannot interpolate bool")

@@ -200,16 +200,9 @@ def _classifier(layer: Layer) -> list[Expr]:
 
 @converts(ML + "TreeEnsemble")
 def _ensemble(layer: Layer) -> Expr:
-    names = (
-        "modes",
-        "featureids",
-        "splits",
-        "falsenodeids",
-        "truenodeids",
-        "falseleafs",
-        "trueleafs",
-    )
-    tests, features, splits, *links = _columns(layer, *(f"nodes_{name}" for name in names))
+    link_names = ("falsenodeids", "truenodeids", "falseleafs", "trueleafs")
+    names = (f"nodes_{name}" for name in ("modes", "featureids", "splits", *link_names))
+    tests, features, splits, *links = _columns(layer, *names)
     is_known = tests.dtype.kind in "iu" and np.all((tests >= 0) & (tests < len(_TESTS)))
     require(is_known, "tests for membership in a set are not supported")
     require(is_float(splits.dtype.name), "its splits must be floats", DAMAGED)

@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from cgen._base.dtypes import Array, integer_range
-from cgen._frontends.graph import Graph, dtype_of
+from cgen._base.dtypes import Array
+from cgen._frontends.graph import Graph
 from cgen._frontends.onnx.forms import Grid, Steps, Weights, fits, narrowest
 from cgen._frontends.onnx.linear import by_rows
 from cgen._frontends.onnx.windows import Window, on_image
 from cgen._ops.integer.arithmetic import split_factor
 from cgen._relay.expr import Expr
+
+# A filter that can move its output by less than this part of a step gives its bias alone.
+_FAINT = 2.0**-6
+# The multiplier of a smaller one can be 0.
+_SMALLEST_FACTOR = 2.0**-31
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +71,23 @@ class Filters:
     def _operands(
         self, graph: Graph, weights: Array, data: Steps, grid: Grid
     ) -> tuple[list[Array], dict[str, Any]] | None:
-        """The constants and the fields of the layer, if integers can hold its sums."""
+        """The constants and the fields of the layer, if integers hold its sums finely enough."""
         graph.budget.count_bytes(weights.size)
         scales = self.scales * data.scale
+        products = abs(weights).reshape(len(weights), -1).sum(axis=1) * float(data.reach)
+        # In the steps of a filter that has all but died, its bias would be beyond any integer.
+        is_faint = (products * scales < _FAINT * grid.scale) & (self.bias != 0)
+        weights = weights * ~is_faint.reshape(-1, *[1] * (weights.ndim - 1))
+        scales = np.where(is_faint, _FAINT * grid.scale, scales)
         bias = np.rint(self.bias / scales)
-        low, high = integer_range(dtype_of(data.stored))
-        reach = max(high - data.zero_point, data.zero_point - low)
-        bounds = abs(weights).reshape(len(weights), -1).sum(axis=1) * float(reach) + abs(bias)
-        # Sums that are the result itself wrap, as ONNX says.
-        is_narrow = grid.dtype == "int32" or fits(bounds, "int32")
+        bounds = products + abs(bias)
         if not np.all(bounds < 2**47) or not np.all(scales / grid.scale < 2**13):
             return None
+        lost = np.where(scales / grid.scale < _SMALLEST_FACTOR, bounds * scales, 0)
+        if not grid.hides(lost + abs(bias * scales - self.bias)):
+            return None
+        # Sums that are the result itself wrap, as ONNX says.
+        is_narrow = grid.dtype == "int32" or fits(bounds, "int32")
         multipliers, shifts = np.array([split_factor(s / grid.scale) for s in scales], np.int32).T
         fields = {**grid.attributes, "input_zero_point": data.zero_point}
         fields["rounding"] = "upward" if is_narrow else "wide"

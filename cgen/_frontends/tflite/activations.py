@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
+from cgen._frontends.formulas import gelu
 from cgen._frontends.graph import dtype_of
 from cgen._frontends.tflite.arithmetic import quantized_product
 from cgen._frontends.tflite.fixed_point import FixedPoint
@@ -141,7 +142,7 @@ def _prelu(layer: Layer) -> Expr:
 @converts("ABS", dtypes=NUMBERS)
 def _abs(layer: Layer) -> Expr:
     source = layer.tensor(0)
-    if not source.is_quantized:
+    if not source.has_scale:
         return layer.call("abs", layer.input(0))
 
     def magnitude(data: Expr) -> Expr:
@@ -204,18 +205,8 @@ def _elu(layer: Layer) -> Expr:
 
 @converts("GELU", dtypes=FLOAT_OR_INT8)
 def _gelu(layer: Layer) -> Expr:
-    call = layer.call
-
-    def gelu(data: Expr) -> Expr:
-        if layer.option("Approximate"):
-            cubic = call("add", call("multiply", call("multiply", data, data), 0.044715), 1)
-            inner = call("multiply", call("multiply", data, cubic), math.sqrt(2 / math.pi))
-            curve = call("tanh", inner)
-        else:
-            curve = call("erf", call("multiply", data, math.sqrt(0.5)))
-        return call("multiply", call("multiply", data, 0.5), call("add", curve, 1))
-
-    return _through_floats(layer, gelu)
+    is_approximate = bool(layer.option("Approximate"))
+    return _through_floats(layer, lambda data: gelu(layer.graph, data, is_approximate))
 
 
 @converts("HARD_SWISH", dtypes=FLOAT_OR_INT8)
@@ -253,6 +244,8 @@ def _sigmoid(layer: Layer) -> Expr:
     if _is_float(layer):
         return layer.call("tanh" if is_tanh else "sigmoid", layer.input(0))
     if source.dtype == "int8":
+        # TFLite Micro assumes the rest of the output's quantization.
+        require(is_tanh or layer.output.zero_point == -128, "its output's zero point must be -128")
         return _int8_lookup(layer, _sigmoid_table(source, is_tanh))
     require(
         source.zero_point == layer.output.zero_point == 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 
+from cgen._frontends.formulas import exact_floor_mod
 from cgen._frontends.graph import shape_of
 from cgen._frontends.tflite.fixed_point import FixedPoint
 from cgen._frontends.tflite.layer import (
@@ -25,6 +26,7 @@ from cgen._frontends.tflite.quantization import (
     factor,
     fused_activation,
     requantize,
+    require_same_quantization,
     saturate,
     stored_as,
     whole_range,
@@ -147,6 +149,7 @@ def _add_n(layer: Layer) -> Expr:
     add = functools.partial(layer.call, "add")
     if not _is_quantized(layer):
         return functools.reduce(add, terms)
+    require_same_quantization(*map(layer.tensor, range(len(terms))))
     zero_point = layer.tensor(0).zero_point
     total = functools.reduce(add, (centered(layer, term, zero_point) for term in terms))
     return _store_running_sum(layer, total)
@@ -178,11 +181,18 @@ _SAME_IN_RELAY = {"POW": "power", "FLOOR_DIV": "floor_divide"}
 
 
 @converts("MAXIMUM", "MINIMUM", dtypes=NUMBERS)
-@converts("FLOOR_DIV", "FLOOR_MOD", dtypes=(*FLOAT, *PLAIN_INTEGERS))
+@converts("FLOOR_DIV", dtypes=(*FLOAT, *PLAIN_INTEGERS))
 @converts("POW", dtypes=FLOAT)
 @converts("LOGICAL_AND", "LOGICAL_OR", dtypes=("bool",))
 def _binary(layer: Layer) -> Expr:
     return layer.call(_SAME_IN_RELAY.get(layer.kind, layer.kind.lower()), *_operands(layer))
+
+
+@converts("FLOOR_MOD", dtypes=(*FLOAT, *PLAIN_INTEGERS))
+def _floor_mod(layer: Layer) -> Expr:
+    if layer.tensor(0).dtype in FLOAT:
+        return exact_floor_mod(layer.graph, *_operands(layer))
+    return _binary(layer)
 
 
 _COMPARED = (*FLOAT_OR_INT8, *PLAIN_INTEGERS)
@@ -193,7 +203,7 @@ _COMPARED = (*FLOAT_OR_INT8, *PLAIN_INTEGERS)
 def _compare(layer: Layer) -> Expr:
     def comparable(index: int, value: Expr) -> Expr:
         tensor = layer.tensor(index)
-        if not tensor.is_quantized or tensor.dtype != "int8":
+        if not tensor.has_scale or tensor.dtype != "int8":
             return value
         shifted = layer.call("multiply", centered(layer, value, tensor.zero_point), 256)
         return requantize(layer, shifted, 0, tensor.scale, **whole_range("int32"))
@@ -218,9 +228,7 @@ def _reduced_axes(layer: Layer) -> tuple[int, ...]:
 @converts("REDUCE_PROD", dtypes=(*FLOAT, *PLAIN_INTEGERS))
 @converts("REDUCE_ALL", "REDUCE_ANY", dtypes=("bool",))
 def _reduce(layer: Layer) -> Expr:
-    source, result = layer.tensor(0), layer.output
-    if source.is_quantized:
-        require(source.is_quantized_like(result), "its input and output are quantized differently")
+    require_same_quantization(layer.tensor(0), layer.output)
     name = layer.kind.removeprefix("REDUCE_").lower()
     axes, keepdims = _reduced_axes(layer), bool(layer.option("KeepDims"))
     if not axes:

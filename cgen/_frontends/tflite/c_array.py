@@ -43,7 +43,6 @@ def _bytes_of(initializer: str) -> bytes:
 
 def _byte(literal: str) -> int:
     digits = literal.rstrip("uU")
-    value = int(
-        digits, 8 if digits.lstrip("-").startswith("0") and "x" not in digits.lower() else 0
-    )
+    is_octal = digits.lstrip("-").startswith("0") and "x" not in digits.lower()
+    value = int(digits, 8 if is_octal else 0)
     return value + 256 if value < 0 else value

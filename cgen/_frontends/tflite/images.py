@@ -21,7 +21,12 @@ from cgen._frontends.tflite.layer import (
     Layer,
     converts,
 )
-from cgen._frontends.tflite.quantization import activate, clamp, fused_activation
+from cgen._frontends.tflite.quantization import (
+    activate,
+    clamp,
+    fused_activation,
+    require_same_quantization,
+)
 from cgen._ops.checks import require, require_choice, require_positive, require_rank
 from cgen._ops.integer.arithmetic import round_away
 from cgen._relay.expr import Expr
@@ -57,6 +62,7 @@ def window_padding(layer: Layer, data: Expr, reach: Sequence[int]) -> tuple[int,
 
 
 def _pool_window(layer: Layer) -> dict[str, Any]:
+    require_same_quantization(layer.tensor(0), layer.output, tolerance=1e-6)
     size = layer.option("FilterHeight"), layer.option("FilterWidth")
     padding = window_padding(layer, layer.input(0), size)
     return {"pool_size": size, "strides": strides_of(layer), "padding": padding}

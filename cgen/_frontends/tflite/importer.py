@@ -63,7 +63,7 @@ def _require_supported(model: Sequence[Subgraph]) -> None:
     if not custom and not builtin:
         return
     names = [*sorted(builtin), *(f"{name} (custom)" for name in sorted(custom))]
-    remedies = ["docs/tflite.md lists the operators and their types."] if builtin else []
+    remedies = ["docs/operators.md lists the operators and their types."] if builtin else []
     if custom:
         remedies.append(
             "Register each custom operator under its name: see docs/custom-operators.md. "

@@ -40,6 +40,12 @@ class Weights:
         return shape_of(self.value)[0]
 
     def real(self, layer: Layer) -> Expr:
+        # TensorFlow 1 declared hybrid weights as uint8, but stored int8 in them.
+        require(
+            self.tensor.dtype != "uint8",
+            f"the weights {self.tensor.name!r} are uint8",
+            "Convert the model with TensorFlow 2.",
+        )
         return dequantize(layer, self.tensor, self.value, axis=0)
 
     def integers(self, layer: Layer) -> Expr:

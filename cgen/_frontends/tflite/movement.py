@@ -9,7 +9,7 @@ import tflite
 
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.layer import ANY, PLAIN_INTEGERS, Layer, converts
-from cgen._frontends.tflite.quantization import along_axis
+from cgen._frontends.tflite.quantization import along_axis, require_same_quantization
 from cgen._ops.checks import require, require_choice, require_result_rank
 from cgen._ops.shapes import broadcast_shapes, inserted, normalize_axis, replaced
 from cgen._relay.expr import Constant, Expr
@@ -169,6 +169,7 @@ def _pad_widths(layer: Layer) -> tuple[tuple[int, int], ...]:
 def _pad(layer: Layer) -> Expr:
     data = layer.input(0)
     if layer.has_input(2):
+        require_same_quantization(layer.tensor(2), layer.output)
         return layer.graph.pad(data, _pad_widths(layer), layer.graph.reshape(layer.input(2), ()))
     fill = np.array(layer.output.zero_point).astype(dtype_of(data))
     return layer.graph.pad(data, _pad_widths(layer), fill)

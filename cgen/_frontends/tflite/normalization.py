@@ -10,7 +10,13 @@ from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of
 from cgen._frontends.tflite.fixed_point import FixedPoint
 from cgen._frontends.tflite.layer import FLOAT_OR_INT8, FLOAT_OR_QUANTIZED, Layer, converts
-from cgen._frontends.tflite.quantization import centered, requantize, saturate, whole_range
+from cgen._frontends.tflite.quantization import (
+    centered,
+    requantize,
+    require_output_quantization,
+    saturate,
+    whole_range,
+)
 from cgen._ops.checks import require
 from cgen._ops.integer import arithmetic
 from cgen._ops.integer.arithmetic import round_away, split_factor
@@ -42,9 +48,12 @@ def _softmax(layer: Layer) -> Expr:
         scaled = data if beta == 1 else layer.call("multiply", data, beta)
         return layer.call("nn.softmax", scaled, axis=-1)
     if dtype_of(data) == "int16":
+        require_output_quantization(layer, 2**15, 0)
         return _softmax_int16(layer, beta)
     multiplier, shift = _exponent_factor(layer, beta)
     dtype = layer.output.dtype
+    steps = 2**8 if dtype == "int8" else 2**16
+    require_output_quantization(layer, steps, -steps // 2)
     return layer.call("integer.softmax", data, multiplier=multiplier, shift=shift, out_dtype=dtype)
 
 
@@ -100,6 +109,7 @@ def _interpolate(layer: Layer, table: Array, position: Expr) -> Expr:
 def _log_softmax(layer: Layer) -> Expr:
     if dtype_of(layer.input(0)) == "float32":
         return layer.call("nn.log_softmax", layer.input(0), axis=-1)
+    require_output_quantization(layer, 16, 127)
     fixed, distance = FixedPoint(layer.graph), _below_maximum(layer)
     multiplier, shift = _exponent_factor(layer, beta=1.0)
     radius = arithmetic.softmax_radius(shift)

@@ -5,6 +5,7 @@ Scales are stored as float32, and factors are derived from them in double precis
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -33,6 +34,28 @@ def fused_activation(layer: Layer) -> str:
     activation = layer.choice("FusedActivationFunction", tflite.ActivationFunctionType)
     require(activation in ACTIVATION_BOUNDS, f"the fused activation {activation} is not supported")
     return activation
+
+
+def require_same_quantization(*tensors: Tensor, tolerance: float = 0.0) -> None:
+    """For an operator that does not rescale. Tensors without a scale are plain integers."""
+    scaled = [tensor for tensor in tensors if tensor.has_scale]
+    for first, other in itertools.pairwise(scaled):
+        is_close = abs(first.scales[0] - other.scales[0]) <= tolerance
+        require(
+            is_close and first.zero_point == other.zero_point,
+            f"{first.name!r} and {other.name!r} are quantized differently",
+            "TFLite Micro refuses this too. Put a QUANTIZE between them.",
+        )
+
+
+def require_output_quantization(layer: Layer, steps: int, zero_point: int) -> None:
+    """For an operator whose arithmetic gives this many steps for 1, whatever the file says."""
+    result = layer.output
+    require(
+        math.isclose(result.scale * steps, 1, rel_tol=1e-3) and result.zero_point == zero_point,
+        f"its output must have the scale 1/{steps} and the zero point {zero_point}",
+        "TFLite Micro refuses this too. Convert the model again.",
+    )
 
 
 def activate(layer: Layer, value: Expr, activation: str) -> Expr:

@@ -16,6 +16,7 @@ from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._frontends.graph import shape_of
 from cgen._frontends.tflite.layer import ANY, Deferred, Layer, Value, as_tensor, converts
+from cgen._frontends.tflite.quantization import require_same_quantization
 from cgen._ops.checks import require, require_integer
 from cgen._ops.shapes import normalize_axis, replaced
 from cgen._relay.expr import Call, Constant, Expr, Tuple
@@ -95,6 +96,8 @@ def _dynamic_update_slice(layer: Layer) -> Expr:
 @converts("CONCATENATION", dtypes=ANY)
 def _concatenation(layer: Layer) -> Expr:
     parts, axis = layer.values(), layer.option("Axis")
+    if layer.output.dtype != "int16":  # whose scales TFLite Micro does not compare
+        require_same_quantization(*map(layer.tensor, range(len(parts))), layer.output)
     if len(parts) == 3 and isinstance(parts[0], OpenSlice) and isinstance(parts[2], OpenSlice):
         return _replace_middle(layer, parts[0], as_tensor(parts[1]), parts[2], axis)
     return layer.graph.concatenate(layer.inputs(), axis)
@@ -123,6 +126,7 @@ def _replace_middle(layer: Layer, head: OpenSlice, item: Expr, tail: OpenSlice, 
 def _strided_slice(layer: Layer) -> Expr:
     data = layer.input(0)
     subscripts = _subscripts(layer, data.tensor_type.rank)
+    is_relative = layer.option("Offset")
     ranges: list[range] = []
     result_shape = []
     for subscript in subscripts:
@@ -132,7 +136,7 @@ def _strided_slice(layer: Layer) -> Expr:
         axis = len(ranges)
         size = shape_of(data)[axis]
         if isinstance(subscript, slice):
-            ranges.append(range(size)[subscript])
+            ranges.append(_positions(size, subscript, is_relative))
             result_shape.append(len(ranges[-1]))
         elif subscript.base is None:
             require(-size <= subscript.offset < size, f"index {subscript.offset} is out of range")
@@ -141,6 +145,14 @@ def _strided_slice(layer: Layer) -> Expr:
             data = _take_one(layer, data, subscript.base, subscript.offset, axis)
             ranges.append(range(1))
     return layer.graph.reshape(layer.graph.slice(data, ranges), result_shape)
+
+
+def _positions(size: int, subscript: slice, is_relative: bool) -> range:
+    """A relative end counts from the first position, after that is masked, wrapped and clamped."""
+    positions = range(size)[subscript]
+    if not is_relative or subscript.stop is None:
+        return positions
+    return range(size)[subscript.start : positions.start + subscript.stop : subscript.step]
 
 
 def _take_one(layer: Layer, data: Expr, base: Expr, offset: int, axis: int) -> Expr:
@@ -157,7 +169,6 @@ def _subscripts(layer: Layer, rank: int) -> list[Any]:
     require(len(end) == len(begin) and all(strides), "its end does not fit, or a stride is 0")
     masks = ("Ellipsis", "NewAxis", "ShrinkAxis", "Begin", "End")
     bits = {mask: layer.option(f"{mask}Mask") for mask in masks}
-    is_relative = layer.option("Offset")
     subscripts: list[Any] = []
     for axis, (first, last, stride) in enumerate(zip(begin, end, strides)):
         flags = {mask for mask in masks if bits[mask] >> axis & 1}
@@ -167,9 +178,8 @@ def _subscripts(layer: Layer, rank: int) -> list[Any]:
             subscripts.append(Index(None, 0 if stride > 0 else -1) if "Begin" in flags else first)
         else:
             require(not first.base and not last.base, "its begin or end is computed at run time")
-            stop = last.offset + (first.offset if is_relative else 0)
             start = None if "Begin" in flags else first.offset
-            subscripts.append(slice(start, None if "End" in flags else stop, stride))
+            subscripts.append(slice(start, None if "End" in flags else last.offset, stride))
     return _without_ellipsis(subscripts, rank)
 
 

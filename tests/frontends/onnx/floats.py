@@ -93,7 +93,8 @@ def slices(b):
     x, step = b.input(4, 6, 5), pick(b, 1, 2, -1, -3)
     cut = b.Slice(x, ints(b, -8, 8, 2), ints(b, -8, 8, 2), [1, -1], [step, step])
     moved = b.ScatterND(x, np.indices((2, 3)).transpose(1, 2, 0) + 1, b.input(2, 3, 5))
-    return [cut, moved, b.Gather(x, ints(b, -6, 5, 3), axis=1), b.Gather(x, b.given(-2))]
+    backwards = b.Slice(x, [-1], [2**63 - 1], [0], [-1])
+    return [cut, backwards, moved, b.Gather(x, ints(b, -6, 5, 3), axis=1), b.Gather(x, b.given(-2))]
 
 
 def reductions_of(b, as_input):
@@ -153,7 +154,7 @@ def recurrent(b, kind, gates, states, **attributes):
     count, steps = 1 + (direction == "bidirectional"), pick(b, 1, 4, 5)
     inputs = [b.input(steps, 2, 3), b.weights(count, gates * 4, 3), b.weights(count, gates * 4, 4)]
     inputs.append(pick(b, None, b.random(count, gates * 8)))
-    inputs.append(b.given(np.int32([steps, 1])) if pick(b, 0, 1) else None)
+    inputs.append(b.given(np.int32([steps, pick(b, 0, 1)])) if pick(b, 0, 1) else None)
     inputs += [b.input(count, 2, 4) if pick(b, 0, 1) else None for _ in range(states)]
     inputs += [pick(b, None, b.random(count, 12))] if kind == "LSTM" else []
     attributes |= pick(b, {}, {"clip": 0.4}) | {"direction": direction, "hidden_size": 4}

@@ -1,6 +1,7 @@
 """A truncated or mutated file is imported or refused with an `Error`, never with a traceback."""
 
 import functools
+import itertools
 import random
 
 import numpy as np
@@ -13,12 +14,14 @@ from tests.frontends.onnx import quantized
 from tests.frontends.onnx.floats import MODELS
 from tests.support.onnx_builder import built
 
+SOAK_PART = 5000
 INTEGERS = (0, 1, 2, 3, 5, -1, -2, -7, 1000, 2**31, 2**63 - 1, -(2**63))
 FLOATS = (0.0, -1.0, 1e-30, 3e38, float("inf"), float("nan"))
 
 
 @functools.cache
 def files():
+    """The models, and the running sum of their chances. Those of many nodes are slow, so rarer."""
     models = [built(define)[0] for define in MODELS.values()]
     for define in quantized.LAYERS.values():
         models.append(quantized.statically_quantized(define, "qoperator_uint8")[0])
@@ -26,7 +29,8 @@ def files():
         models.append(quantized.statically_quantized(define, "qdq_int8")[0])
     for define in quantized.DYNAMIC.values():
         models.append(quantized.dynamically_quantized(define)[0])
-    return [model.SerializeToString() for model in models]
+    chances = itertools.accumulate(1 / len(model.graph.node) for model in models)
+    return [model.SerializeToString() for model in models], list(chances)
 
 
 def with_other_bytes(data, rng):
@@ -58,7 +62,7 @@ def change_tensor(tensor, rng):
 def with_other_fields(data, rng):
     """Still a well-formed message, so it gets further than a file with other bytes."""
     model = onnx.load_from_string(data)
-    graph, kind = model.graph, rng.randrange(7)
+    graph, kind = model.graph, rng.randrange(9)
     node = rng.choice(graph.node)
     names = ["", *(name for other in graph.node for name in other.input)]
     if kind <= 1 and node.attribute:
@@ -69,6 +73,10 @@ def with_other_fields(data, rng):
         node.input[rng.randrange(len(node.input))] = rng.choice(names)
     elif kind == 5 and (dims := rng.choice(graph.input).type.tensor_type.shape.dim):
         rng.choice(dims).dim_value = rng.choice(INTEGERS)
+    elif kind == 6:
+        model.opset_import[0].version = rng.randint(6, onnx.defs.onnx_opset_version())
+    elif kind == 7:
+        rng.choice(graph.input).type.tensor_type.elem_type = rng.randrange(17)
     else:
         node.domain, _, node.op_type = rng.choice(supported_operators()).rpartition(".")
     return model.SerializeToString()
@@ -76,17 +84,21 @@ def with_other_fields(data, rng):
 
 def mutated(seed):
     rng = random.Random(seed)
-    return rng.choice((with_other_bytes, with_other_fields))(rng.choice(files()), rng)
+    models, chances = files()
+    (data,) = rng.choices(models, cum_weights=chances)
+    return rng.choice((with_other_bytes, with_other_fields))(data, rng)
 
 
-def count_refused(seeds):
-    refused = 0
+def assert_read_or_refused(seeds):
+    read = parsed = 0
     for seed in seeds:
         try:
             import_onnx(mutated(seed))
-        except Error:
-            refused += 1
-    return refused
+            read += 1
+        except Error as error:
+            parsed += error.cause != "it is not an ONNX model"
+    # Mutations that all died in the parser, or changed nothing, would test no converter.
+    assert min(read, parsed) > len(seeds) / 5
 
 
 def test_every_truncation_is_refused():
@@ -98,9 +110,10 @@ def test_every_truncation_is_refused():
 
 
 def test_mutated_models():
-    assert 0 < count_refused(range(2000)) < 2000
+    assert_read_or_refused(range(2000))
 
 
 @pytest.mark.soak
-def test_many_mutated_models():
-    assert 0 < count_refused(range(100_000)) < 100_000
+@pytest.mark.parametrize("first", range(0, 100_000, SOAK_PART))
+def test_many_mutated_models(first):
+    assert_read_or_refused(range(first, first + SOAK_PART))

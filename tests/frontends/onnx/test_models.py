@@ -9,6 +9,7 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper
 
 from cgen import relay
+from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._frontends.loading import load_model
 from cgen._frontends.onnx import import_onnx
@@ -96,6 +97,9 @@ def test_external_data_is_read_beside_the_model(tmp_path):
     assert run_model(module, [[np.zeros(2, np.float32)]])[0][0].tolist() == [1, 2]
     with pytest.raises(Error, match="too short"):
         load_model(saved_with_external_data(tmp_path, "weights", offset=12, length=8))
+    for offset in (-1, 10**30, "x"):
+        with pytest.raises(Error, match="cannot read its data"):
+            load_model(saved_with_external_data(tmp_path, "weights", offset=offset))
     with pytest.raises(Error, match="'other', which is missing"):
         load_model(saved_with_external_data(tmp_path, "other"))
 
@@ -159,6 +163,59 @@ def test_a_registered_operator_stands_for_a_custom_one(name):
         assert imported_outputs(model, b.sample)[0].tolist() == [3, 6]
     finally:
         del OPERATORS[name]
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="older Gemms take only matrices")
+def test_gemm_transposes_each_matrix_of_a_batch():
+    b = Builder()
+    left, right = b.random(2, 2, 2), b.random(2, 3)
+    (actual,) = imported_outputs(b.model(b.Gemm(b.given(left), right, transA=1), 29), b.sample)
+    np.testing.assert_allclose(actual, left.swapaxes(1, 2) @ right, atol=1e-6)
+
+
+def ones(b, count):
+    return b.ConstantOfShape([count], value=helper.make_tensor("", TensorProto.INT64, [1], [1]))
+
+
+def wide_input(b, *shape):
+    b.inputs.append(typed("wide", "float32", shape))
+    return "wide"
+
+
+def many_sparse_tensors(b):
+    value, index = (onnx.numpy_helper.from_array(x) for x in (np.float32([1]), np.int64([0])))
+    sparse = helper.make_sparse_tensor(value, index, [60_000_000])
+    return [b.Constant(sparse_value=sparse) for _ in range(3)]
+
+
+# Each model is a few hundred bytes.
+GREEDY = {
+    "eye": lambda b: b.EyeLike(wide_input(b, 8000, 8000)),
+    "range": lambda b: b.Range(0, 30_000_000, 1),
+    "many_ranges": lambda b: [b.Range(0, 3_000_000, 1) for _ in range(9)],
+    "mel": lambda b: b.MelWeightMatrix(5000, 9000, 8000, 0.0, 4000.0),
+    "wrap": lambda b: b.Pad(b.input(2), [0, 50_000_000], mode="wrap"),
+    "resize": lambda b: b.Resize(b.input(2), None, None, [8_000_000], mode="cubic"),
+    "unpooling": lambda b: b.MaxPool(wide_input(b, 1, 1, 9000), kernel_shape=[3000], outputs=2),
+    "long_shape": lambda b: b.Reshape(b.input(1), ones(b, 1_000_000)),
+    "sparse": many_sparse_tensors,
+}
+
+
+@pytest.mark.parametrize("name", GREEDY)
+def test_a_small_file_cannot_make_large_constants(name):
+    with pytest.raises(Error, match="the limit"):
+        import_onnx(built(GREEDY[name])[0])
+
+
+def test_a_constant_counts_each_time_that_its_function_is_called(monkeypatch):
+    monkeypatch.setattr(limits, "IMPORTED_BYTES", 1000)
+    value = onnx.numpy_helper.from_array(np.zeros(200, np.float32))
+    model, _ = with_function(helper.make_node("Constant", [], ["y"], value=value))
+    import_onnx(model)
+    model.graph.node.append(model.graph.node[0])
+    with pytest.raises(Error, match="constants take over"):
+        import_onnx(model)
 
 
 REFUSALS = {

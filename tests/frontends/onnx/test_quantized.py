@@ -101,13 +101,62 @@ def test_four_bit_weights_in_blocks():
     assert_matches_oracle(b.model(b.MatMul(b.input(2, 8), weights)), b.sample)
 
 
+def real_input(b, shape, scale, dtype=np.int8):
+    bounds = np.iinfo(dtype)
+    return b.DequantizeLinear(b.given(b.rng.integers(bounds.min, bounds.max, shape, dtype)), scale)
+
+
+def test_a_filter_that_has_died_keeps_its_bias():
+    b = Builder()
+    weights = b.DequantizeLinear(np.full((2, 2, 1, 1), 99, np.int8), [1e-11, 0.01], axis=0)
+    sums = b.Conv(real_input(b, (1, 2, 3, 3), 0.05), weights, [1.0, 2.0])
+    model = b.model(b.QuantizeLinear(sums, 0.05, np.int8(0)))
+    assert_matches_oracle(model, b.sample, atol=1)
+    assert not float_layers(model)
+
+
+def coarse_product(b):
+    return b.MatMul(real_input(b, (2, 1), 1.0), b.DequantizeLinear(np.int8([[0, 1]]), 1.0))
+
+
+def bilinear(b):
+    return b.Resize(real_input(b, (1, 1, 4, 4), 0.05), None, [1, 1, 1.7, 2.3], mode="linear")
+
+
+def padded_average(b):
+    return b.AveragePool(real_input(b, (1, 2, 9, 9), 0.05), kernel_shape=[5, 5], pads=[2] * 4)
+
+
+# Each layer, with an output scale that is finer than its integer form could meet.
+TOO_FINE = {
+    "bias": (lambda b: b.Add(coarse_product(b), [0.4, 0.4]), 0.1),
+    "prelu": (lambda b: b.PRelu(real_input(b, (9, 2), 0.05, np.int16), [9.0, 0.01]), 0.02),
+    "bilinear": (bilinear, 2e-4),
+    "padded_average": (padded_average, 1e-4),
+    "softmax": (lambda b: b.Softmax(real_input(b, (1, 9), 0.001)), 5e-6),
+    "long_softmax": (lambda b: b.Softmax(real_input(b, (1, 6000), 1e-4)), 2e-5),
+}
+
+
+@pytest.mark.parametrize("name", TOO_FINE)
+def test_a_fine_output_is_still_within_one_step(name):
+    b, (define, scale) = Builder(), TOO_FINE[name]
+    zero_point = np.int8(0) if name == "long_softmax" else np.int16(0)
+    assert_matches_oracle(b.model(b.QuantizeLinear(define(b), scale, zero_point)), b.sample, atol=1)
+
+
+def test_a_long_chain_of_biases_needs_no_deep_recursion():
+    b = Builder()
+    sums = coarse_product(b)
+    for _ in range(600):
+        sums = b.Add(sums, [1.0, 0.0])
+    assert_matches_oracle(b.model(b.QuantizeLinear(sums, 8.0, np.int8(0))), b.sample, atol=1)
+
+
 def test_layers_wait_for_a_later_quantization():
     def define(b):
-        def real(array, scale):
-            return b.DequantizeLinear(array, scale, np.int8(0))
-
-        x = real(b.given(b.rng.integers(-128, 128, (2, 9), np.int8)), 0.02)
-        sums = b.MatMul(x, real(b.rng.integers(-127, 128, (9, 4), np.int8), 0.01))
+        weights = b.DequantizeLinear(b.rng.integers(-127, 128, (9, 4), np.int8), 0.01)
+        sums = b.MatMul(real_input(b, (2, 9), 0.02), weights)
         flat = b.Flatten(b.Clip(b.Add(sums, b.random(4)), 0.0, 2.0), axis=0)
         return b.QuantizeLinear(flat, 0.03, np.int8(-20))
 

@@ -107,6 +107,26 @@ def test_strided_slice_takes_an_ellipsis_and_new_axes():
     assert_array_equal(run(model, [data])[0], data[None, ..., ::-2])
 
 
+@pytest.mark.parametrize(("begin", "mask", "expected"), [(-2, 0, [4, 5]), (3, 1, [0, 1])])
+def test_a_relative_end_counts_from_the_first_position(begin, mask, expected):
+    inputs = [Tensor((6,)), constant([begin]), constant([2]), constant([1])]
+    table = options("StridedSlice", Offset=True, BeginMask=mask)
+    model = single("STRIDED_SLICE", inputs, Tensor((2,)), table)
+    assert_array_equal(run(model, [range(6)])[0], expected)
+
+
+def test_floor_mod_of_floats_is_exact():
+    model = single("FLOOR_MOD", [Tensor((2,)), Tensor((2,))], Tensor((2,)))
+    assert_array_equal(run(model, [[1e9, 1e9], [7, -7]])[0], [6, -1])
+
+
+def test_a_scale_of_0_means_plain_integers():
+    data = Tensor((2,), "int32", scale=0.0)
+    assert_array_equal(run(single("ABS", [data], data.like()), [[-3, 2]])[0], [3, 2])
+    model = single("REDUCE_MAX", [data, constant([0])], data.like(shape=()))
+    assert run(model, [[-3, 2]])[0] == 2
+
+
 def test_strided_slice_takes_a_row_chosen_at_run_time():
     inputs = [Tensor((3, 2)), Tensor((1,), "int32"), constant([0]), constant([1])]
     model = single("STRIDED_SLICE", inputs, Tensor((2,)), options("StridedSlice", ShrinkAxisMask=1))
@@ -186,7 +206,26 @@ def calling_itself():
 
 VECTOR = Tensor((4,), name="x")
 INDEX = Tensor((1,), "int32")
+BYTES = Tensor((1, 2, 2, 1), "int8", 0.5, name="a")
+FINER = BYTES.like(scale=0.25, name="b")
 REFUSED = {
+    "CONCATENATION.*'a' and 'b' are quantized differently": single(
+        "CONCATENATION", [BYTES, FINER], BYTES.like()
+    ),
+    "ADD_N.*quantized differently": single("ADD_N", [BYTES, FINER], BYTES.like()),
+    "MAX_POOL_2D.*quantized differently": single("MAX_POOL_2D", [BYTES], FINER),
+    "PADV2.*quantized differently": single(
+        "PADV2", [BYTES, constant([[0, 0]] * 4), constant(1, "int8", scale=2.0)], BYTES.like()
+    ),
+    "scale 1/256 and the zero point -128": single(
+        "SOFTMAX", [BYTES], FINER, options("Softmax", Beta=1.0)
+    ),
+    "scale 1/16 and the zero point 127": single("LOG_SOFTMAX", [BYTES], FINER),
+    "zero point must be -128": single("LOGISTIC", [BYTES], FINER),
+    "the weights 't1' are uint8": single(
+        "FULLY_CONNECTED", [VECTOR, constant([[255] * 4], "uint8", scale=0.5)], Tensor((1, 1))
+    ),
+    "table of 5,000,000 entries": single("RANGE", [*map(constant, (0, 5_000_000, 1))], INDEX),
     "option WeightsFormat is not supported": single(
         "FULLY_CONNECTED",
         [VECTOR, constant([[1] * 4], "float32")],
