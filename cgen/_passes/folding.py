@@ -89,7 +89,7 @@ def choose_branch(choice: If, _: None, graph: Graph) -> Expr | None:
     return choice.true_branch if choice.cond.array else choice.false_branch
 
 
-def fold_constants(expr: Expr, fold_qnn: bool, has_effects: bool = False) -> Expr:
+def fold_constants(expr: Expr, fold_qnn: bool, has_effects: bool) -> Expr:
     """TVM's policy, which stops only at operators without operands and at quantized ones."""
 
     @rule(Operator, any_shape=True)

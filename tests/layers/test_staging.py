@@ -152,6 +152,11 @@ PROGRAMS = {
           if (%i < 3) { @f(%i + 1, concatenate((%t, %t + %i))) } else { sum(%t) } }
         def @main(%n: int32) { @f(0, reshape(%n, newshape=[1])) }""",
     ),
+    "a helper leaves the size of the result open": (
+        0,
+        """def @twice(%t: Tensor[(?), int32]) -> Tensor[(?), int32] { concatenate((%t, -%t)) }
+        def @main(%n: int32) { @twice(reshape(%n, newshape=[1])) }""",
+    ),
     "a loop over constants gives a depth": (
         0,
         POWER
@@ -358,6 +363,12 @@ def test_deep_recursion_needs_no_python_stack():
             r":3:\d+: memory depends.*each call of @f gets a larger",
         ),
         (
+            """def @f(%i: int32, %t: Tensor[(?), int8]) -> Tensor[(?), int8] {
+              if (%i > 0) { @f(%i - 1, concatenate((%t, %t))) } else { %t } }
+            def @main(%n: int32) { @f(%n, ones(shape=[1], dtype="int8")) }""",
+            r":2:\d+: memory depends.*each call of @f gets a larger",
+        ),
+        (
             """def @f(%n: int32) -> Tensor[(?), int32] {
               if (%n > 0) { zeros(shape=[2], dtype="int32") }
               else { @g(zeros(shape=[3], dtype="int32")) } }
@@ -368,6 +379,11 @@ def test_deep_recursion_needs_no_python_stack():
         (
             "def @main(%n: int32) { let %v: int32 = (fn () { %v + %n })(); %v }",
             "%v is used before it has a value",
+        ),
+        (
+            """def @main(%x: Tensor[(2), int8]) {
+              let %y: Tensor[(?), int8] = %x; let %z: Tensor[(3), int8] = %y; -%z }""",
+            "the annotations make it",
         ),
         ("def @f(%n: int32) -> int32 { @f(%n + 1) } def @main(%n: int32) { @f(%n) }", "never ends"),
         (LIST + "def @main(%n: int32) { match? (Cons(%n, Nil)) { Nil => 0 } }", ":2:.*no clause"),

@@ -40,6 +40,10 @@ def test_a_projection_keeps_the_effects_of_other_fields():
     [
         (transform.FuseOps(), "%0 = ref_read(%r); %0 + -(let %u = ref_write(%r, 5); 1)"),
         (
+            transform.FoldConstant(),
+            "%0 = ref_read(%r); let %a = (%x, %0).0; let %u = ref_write(%r, 5); %0 + %a",
+        ),
+        (
             transform.DeadCodeElimination(),
             "%0 = ref_read(%r); let %f = fn () { %0 }; let %u = ref_write(%r, 5); %0",
         ),

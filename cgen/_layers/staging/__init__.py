@@ -16,7 +16,7 @@ from cgen._layers.staging.tasks import complete
 from cgen._layers.staging.values import UnboundedError
 from cgen._relay.expr import Expr, Var
 from cgen._relay.module import IRModule
-from cgen._relay.signature import check_results, signature_of
+from cgen._relay.signature import check_results, initial_state, input_ports, signature_of
 from cgen._relay.types import TensorType
 
 __all__ = ["stage"]
@@ -35,15 +35,17 @@ def stage(module: IRModule) -> Program:
 
 
 def _stage(module: IRModule, policy: Policy) -> Program:
-    signature = signature_of(module["main"])
+    main = module["main"]
     draft = Draft()
-    inputs = [draft.slot(TensorType(p.shape, p.dtype), p.name) for p in signature.inputs]
+    inputs = [draft.slot(TensorType(p.shape, p.dtype), p.name) for p in input_ports(main)]
     state = [
         draft.slot(TensorType(value.shape, value.dtype.name), "state")
-        for value in signature.initial_state
+        for value in initial_state(main)
     ]
     results = complete(Evaluator(module, draft, policy).main([*inputs, *state]))
-    check_results(module["main"], [result.tensor_type for result in results])
+    types = [result.tensor_type for result in results]
+    check_results(main, types)
+    signature = signature_of(main, types)
     count = len(signature.outputs)
     outputs = [draft.pinned(result) for result in results[:count]]
     copies: dict[Expr, Var] = {

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from cgen._base import limits
 from cgen._layers.staging.values import unbounded_at
 from cgen._relay.expr import Call, Expr, GlobalVar, Var, error_at
+from cgen._relay.sizes import total_bytes
 
 # Each step of the program's own text adds this many, so a long program may call short functions.
 _STEPS_PER_WRITTEN_STEP = 10
@@ -40,8 +41,18 @@ class Budget:
 
     def check_nesting(self, depth: int, node: Expr) -> None:
         """A recursion that only the data can end shows itself as branches within branches."""
-        if depth < limits.NESTING:
+        if depth >= limits.NESTING:
+            self._refuse_nesting(node)
+
+    def check_growth(self, depth: int, node: Expr) -> None:
+        """A tensor that doubles with each such call is too large before they nest too deep."""
+        if total_bytes(node.checked_type) <= limits.TENSOR_BYTES:
             return
+        recursion = self._recursion()
+        if recursion and depth >= self.calls.count(recursion[0]):
+            self._refuse_nesting(node)
+
+    def _refuse_nesting(self, node: Expr) -> NoReturn:
         recursion = self._recursion()
         if not recursion:
             cause = f"branches and loops are nested more than {limits.NESTING} deep"

@@ -40,6 +40,8 @@ class Operators:
         call = Call(source.op, args, source.operator, span=span)
         call.position = source.position
         call.known_type = _result_type(source, call)
+        if call.known_type != source.known_type:
+            self._budget.check_growth(self._draft.section.depth, call)
         if not all(map(self._draft.is_static, args)):
             self._check_constant_arguments(call)
             self._draft.place(call)
