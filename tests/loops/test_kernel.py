@@ -175,6 +175,16 @@ def test_odd_outputs():
     np.testing.assert_array_equal(table, np.float16([0.1, np.inf]))
 
 
+def test_equal_tables_are_stored_once():
+    def define():
+        rows, columns = (te.constant(np.int16([3, 1, 2])) for _ in range(2))
+        return te.compute((3, 3), lambda i, j: rows[i] - columns[j])
+
+    each = job(define)
+    assert each[0].table_bytes == 6
+    assert run_kernels([each])[0][0].tolist() == [[0, 2, 1], [-2, 0, -1], [-1, 1, 0]]
+
+
 def test_costly_stages_live_in_scratch_which_is_reused():
     def define(data):
         for _ in range(5):

@@ -56,10 +56,7 @@ def c_function(body: s.Stmt, parameters: Sequence[Parameter]) -> CFunction:
     used = mentioned(body)
     _refuse_writes(body, [each.value for each in parameters if each.is_const])
     declarations = [_parameter(each, used, scope) for each in parameters]
-    tables = memory.tables(body)
-    for table in tables:
-        scope.memories[table.data] = Memory(scope.name(table.name), table.dtype)
-        scope.lines += memory.table_lines(table, scope.memories[table.data].name)
+    table_bytes = _define_tables(memory.tables(body), scope)
     plan = memory.scratch_plan(body, set(scope.memories))
     for placement in plan:
         _point_into_scratch(placement, scope)
@@ -75,7 +72,7 @@ def c_function(body: s.Stmt, parameters: Sequence[Parameter]) -> CFunction:
         body=text,
         scratch_bytes=max((each.offset + each.size for each in plan), default=0),
         scratch_alignment=max((item_bytes(each.buffer.dtype) for each in plan), default=1),
-        table_bytes=sum(each.table.nbytes for each in tables if each.table is not None),
+        table_bytes=table_bytes,
         headers=tuple(
             sorted(headers | ({"math.h"} if _MATH_WORDS & {*syntax.words(text)} else set()))
         ),
@@ -106,6 +103,19 @@ def _parameter(parameter: Parameter, used: set[Var], scope: Scope) -> str:
         return f"void *{name}"
     scope.variables[value] = Text(name)
     return f"{syntax.value_type(value.dtype)} {name}"
+
+
+def _define_tables(tables: Sequence[Buffer], scope: Scope) -> int:
+    """Equal tables are defined once. Returns the bytes that they take."""
+    defined: dict[tuple[str, bytes], Memory] = {}
+    for buffer in tables:
+        assert buffer.table is not None
+        key = buffer.dtype, buffer.table.tobytes()
+        if key not in defined:
+            defined[key] = Memory(scope.name(buffer.name), buffer.dtype)
+            scope.lines += memory.table_lines(buffer, defined[key].name)
+        scope.memories[buffer.data] = defined[key]
+    return sum(len(content) for _, content in defined)
 
 
 def _point_into_scratch(placement: memory.Placement, scope: Scope) -> None:
