@@ -194,6 +194,13 @@ def test_compiled_executor(kind):
     assert plain(function((2, 3), v=[4])) == (3, ([8],))
 
 
+def test_compiled_executor_gives_a_function_with_open_dimensions_several_shapes():
+    text = """
+    def @flip(%v: Tensor[(?), int8]) { -%v }
+    def @main(%x: Tensor[(1), int8]) { (@flip(%x), @flip(concatenate((%x, %x)))) }"""
+    assert plain(main_of(text, "aot")([3])) == ([-3], [-3, -3])
+
+
 def test_compiled_executor_takes_the_state_as_an_argument():
     module = relay.parse("def @main(%x: int8, %s: int8, input_scales=[0.5f]) { (%x * %s, %x) }")
     module["main"] = module["main"].with_attr("initial_state", [relay.const(1, "int8")])
