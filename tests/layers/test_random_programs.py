@@ -11,10 +11,7 @@ from cgen._layers.staging import stage
 from cgen._passes.dataflow import evaluate_dataflow
 from tests.support.programs import random_program, random_program_samples
 from tests.support.running import check_model
-
-
-def seeds(quick, total):
-    return [*range(quick), *(pytest.param(s, marks=pytest.mark.soak) for s in range(quick, total))]
+from tests.support.seeds import seeds
 
 
 def read(tensors, memory):

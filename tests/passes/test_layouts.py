@@ -1,5 +1,7 @@
 """Layers become channels-last ones with their windows folded in, and transposes cancel."""
 
+import itertools
+
 import pytest
 
 from cgen._layers.recognition import recognize
@@ -35,6 +37,16 @@ def test_transposes_pass_gathers(indices, axis):
         %0 = repeat(transpose(%x, axes=[2, 0, 1]), repeats=2, axis={axis});
         take(%0, %i, axis={axis}, mode="wrap") }}"""
     assert rewritten(text).removesuffix(" transpose") == "repeat take"
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(4))))
+@pytest.mark.parametrize("length", [6, 12, 24])
+def test_a_dense_layer_takes_a_transpose_within_its_rows(axes, length):
+    text = f"""def @main(%x: f32[4, 2, 1, 3], %w: f32[5, {length}]) {{
+        %0 = reshape(transpose(%x, axes={list(axes)}), newshape=[-1, {length}]);
+        nn.dense(%0, %w, units=5) }}"""
+    stays_in_rows = length == 24 or next(axis for axis in axes if axis != 2) == 0
+    assert ("transpose" not in rewritten(text)) == stays_in_rows
 
 
 def test_transposes_that_do_not_match_stay():

@@ -9,6 +9,7 @@ from tests.support import layers
 from tests.support.networks import random_network
 from tests.support.rewrites import optimized, random_array
 from tests.support.running import check_model
+from tests.support.seeds import seeds
 
 
 class Graphs:
@@ -192,10 +193,6 @@ class Graphs:
         if self.rank == 4 and self.pick(True, False):
             return relay.nn.global_avg_pool2d(wide, self.layout)
         return reduced
-
-
-def seeds(quick, all_):
-    return [pytest.param(s, marks=pytest.mark.soak if s >= quick else ()) for s in range(all_)]
 
 
 @pytest.mark.parametrize("seed", seeds(200, 1000))

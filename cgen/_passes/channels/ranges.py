@@ -12,7 +12,7 @@ import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
 from cgen._ops import integer, nn, tensor
-from cgen._ops.integer.arithmetic import rescale
+from cgen._ops.integer.arithmetic import rescale, widen
 from cgen._ops.integer.output import STORED
 from cgen._passes.building import (
     RESHAPES,
@@ -68,7 +68,7 @@ def channel_ranges(order: Sequence[Expr]) -> dict[Expr, Range]:
             found = _derived(node, node.operator, [ranges[a] for a in node.args if a in ranges])
         bounds = found or _clamp(node)
         channels = shape_of(node)[-1]
-        ranges[node] = Range(*(np.full(channels, bound, np.int64) for bound in bounds))
+        ranges[node] = Range(*(np.broadcast_to(widen(bound), channels) for bound in bounds))
     return ranges
 
 

@@ -5,11 +5,13 @@ A `layout_transform` without blocks counts as a transpose, and stays one as it m
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from cgen._base.dtypes import Array
 from cgen._ops import image, integer, nn, tensor
 from cgen._ops.nn.adaptive import RegionPool
 from cgen._ops.nn.pooling import PoolAttributes
@@ -224,21 +226,32 @@ def transpose_into_weights(call: Call, _: Operator, graph: Graph) -> Expr | None
     move = flat and _move_of(flat.args[0])
     if not (flat and move) or graph.value(weights) is None:
         return None
-    places = np.arange(size_of(flat)).reshape(shape_of(move.source)).transpose(move.axes)
-    rows = places.reshape(-1, shape_of(flat)[-1])
-    if (rows != rows[0] + np.arange(0, rows.size, rows.shape[1])[:, None]).any():
+    places = _places_in_row(move, shape_of(flat)[-1])
+    if places is None:
         return None
-    columns = np.argsort(rows[0])
+    columns = np.argsort(places)
     permuted = gathered(weights, graph, lambda array: array[:, columns])
     return altered(call, reshaped(move.source, shape_of(flat)), permuted)
+
+
+def _places_in_row(move: _Move, length: int) -> Array | None:
+    """Where each element of a row comes from, if the move keeps it in its row of that length."""
+    shape = shape_of(move.source)
+    axes = [axis for axis in move.axes if shape[axis] > 1]
+    first = next((old for new, old in zip(axes, sorted(axes)) if new != old), len(shape))
+    if length % math.prod(shape[first:]):
+        return None
+    moved = [axis - first + 1 for axis in move.axes if axis >= first]
+    return np.arange(length).reshape(-1, *shape[first:]).transpose(0, *moved).ravel()
 
 
 @rule(*POINTWISE)
 def reshape_after_pointwise(call: Call, op: Operator, graph: Graph) -> Expr | None:
     """So that a bias or an activation meets the layer before the reshape."""
     operands = pointwise_operands(call)
-    is_per_channel = not operands and getattr(op, "axis", None) in (-1, rank_of(call) - 1)
-    operands = call.args[:1] if is_per_channel and isinstance(op, PER_AXIS) else operands
+    is_per_channel = not operands and isinstance(op, PER_AXIS)
+    if is_per_channel and op["axis"] in (-1, rank_of(call) - 1):
+        operands = call.args[:1]
     view = operands and call_of(operands[0], tensor.Reshape)
     if not view or shape_of(view) != shape_of(call) or graph.stored_bytes(view) is not None:
         return None
@@ -253,10 +266,8 @@ def reshape_after_pointwise(call: Call, op: Operator, graph: Graph) -> Expr | No
 
 def _before_reshape(operand: Expr, view: Call, keeps_channels: bool) -> Expr | None:
     twin = call_of(operand, tensor.Reshape)
-    if twin and (shape_of(twin), shape_of(twin.args[0])) == (
-        shape_of(view),
-        shape_of(view.args[0]),
-    ):
+    is_alike = shape_of(operand) == shape_of(view)
+    if twin and is_alike and shape_of(twin.args[0]) == shape_of(view.args[0]):
         return twin.args[0]
     if size_of(operand) == 1:
         return reshaped(operand, ())
