@@ -34,6 +34,20 @@ def test_filters():
     )
 
 
+def test_wild_numbers_lead_no_access_outside():
+    data = detections(2, 12)
+    data[0, :5, 1] = data[1, 3:8, 0] = [np.nan, np.inf, -np.inf, 3e38, -3e38]
+    rois = np.array([[np.inf, -np.inf, np.nan, np.inf, 3e38], [0, np.inf, 1, -np.inf, 2]], "f")
+    bins = {"pooled_size": (2, 3), "spatial_scale": 1.0}
+    assert_compute_matches_reference(
+        [
+            (GetValidCounts(), data, np.array(0, np.float32)),
+            suppression(data, [9, 2**31 - 1], return_indices=False),
+            *((pool(**bins), random((2, 1, 4, 5)), rois) for pool in (RoiPool, RoiAlign)),
+        ]
+    )
+
+
 def test_an_overlapping_box_of_the_same_class_is_dropped():
     rows = [[0, 0.5, 0, 0, 2, 2], [0, 0.75, 0, 0, 2, 3], [1, 0.25, 0, 0, 2, 2]]
     operator, *args = suppression(np.array([rows], np.float32), [3], return_indices=False)

@@ -7,10 +7,18 @@ import numpy as np
 
 from cgen._base.dtypes import integer_range, is_float
 from cgen._ops.tensor.elementwise import type_of
+from cgen._relay.operator import OPERATORS
 from cgen._relay.types import TupleType, tensor_leaves
 from tests.support.loops import job, run_kernels
 
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
+# Their indices stay inside by reasons that bounds do not show. The sanitizers still watch them.
+UNPROVEN = {
+    *("argsort", "searchsorted", "sort", "topk"),
+    *("vision.get_valid_counts", "vision.non_max_suppression"),
+    *("integer.softmax", "matrix_set_diag", "reverse_sequence"),
+    *(name for name in OPERATORS if "conv" in name and name.endswith("_transpose")),
+}
 
 
 def random(shape, dtype="float32", low=None, high=None, *, seed=0):
@@ -74,6 +82,8 @@ def assert_compute_matches_reference(cases, target="generic"):
         for operator, *args in cases
     ]
     jobs = [_job(*case) for case in cases]
+    for (operator, *_), (kernel, _, _) in zip(cases, jobs):
+        assert operator.op_name in UNPROVEN or not kernel.unproven_accesses(), operator
     results = run_kernels(jobs, target, sanitize=target == "generic")
     for (operator, *args), computed in zip(cases, results, strict=True):
         _assert_matches(operator, args, computed)

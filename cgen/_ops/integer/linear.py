@@ -19,8 +19,8 @@ from cgen._ops.checks import require
 from cgen._ops.integer.arithmetic import widen
 from cgen._ops.integer.expressions import Number, int32
 from cgen._ops.integer.output import NARROW, OneFactor, Requantized, require_operand
-from cgen._ops.nn.window import Slide, Window
-from cgen._ops.shapes import Dims, broadcast_index, broadcast_shapes, derived_dim, dims_differ
+from cgen._ops.nn.window import Window, require_room
+from cgen._ops.shapes import Dims, broadcast_index, broadcast_shapes, dim_product, dims_differ
 from cgen._relay.operator import Ints, Pattern, operator
 from cgen._relay.types import TensorType
 
@@ -191,23 +191,14 @@ class IntegerConv2DTranspose(_Convolution):
     output_padding: Ints = (0, 0)
 
     def sizes(self, window: Window, sizes: Dims) -> Dims:
-        is_valid = len(self.output_padding) == 2 and min(self.output_padding) >= 0
-        require(is_valid, "output_padding needs two numbers that are not negative")
-
-        def grown(size: int, slide: Slide, extra: int) -> int:
-            result = (size - 1) * slide.stride + slide.span + extra - slide.before - slide.after
-            require(size > 0 and result > 0, "the padding leaves no result")
-            return result
-
-        return tuple(
-            derived_dim(lambda size, s=slide, e=extra: grown(size, s, e), size)
-            for size, slide, extra in zip(sizes, window, self.output_padding)
-        )
+        checks.require_elements(dim_product(sizes), "the image")
+        return window.spread_sizes(sizes, self.output_padding)
 
     def sums(self, data: Array, weight: Array) -> Array:
         window = self.window(weight.shape)
         sizes = self.sizes(window, data.shape[1:3])
         uncut = [slide.before + size + slide.after for slide, size in zip(window, sizes)]
+        require_room((len(data), *uncut, len(weight)))
         total = np.zeros((len(data), *uncut, len(weight)))
         for taps in np.ndindex(window.kernel):
             rows, columns = (

@@ -41,6 +41,7 @@ def require_permutation(layout: str, canonical: str, what: str) -> None:
     require(
         sorted(layout) == sorted(canonical),
         f"{what} must be the letters of {canonical} in some order, not {layout!r}",
+        "Remove the blocks with a layout_transform." if re.search("[0-9]", layout) else "",
     )
 
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -16,13 +15,12 @@ import numpy as np
 from cgen._base.dtypes import Array, Shape
 from cgen._base.numbers import ceil_div
 from cgen._loops import te, tir
-from cgen._ops.checks import require
 from cgen._ops.nn.filtering import Filtering
 from cgen._ops.nn.layout import permuted, transposed
 from cgen._ops.nn.products import exact_factors, product
 from cgen._ops.nn.stages import Readable, all_of, inside, reduce_axes
-from cgen._ops.nn.window import Slide, Window, require_per_axis, require_room
-from cgen._ops.shapes import Dim, Dims, derived_dim
+from cgen._ops.nn.window import Slide, Window, require_room
+from cgen._ops.shapes import Dim, Dims
 from cgen._relay.operator import DType, Ints, Pattern, operator
 from cgen._relay.types import TensorType, Type
 
@@ -50,18 +48,7 @@ class ConvTransposeAttributes(Filtering):
         return inputs, group_outputs * self.groups
 
     def _output_sizes(self, window: Window, sizes: Sequence[Dim]) -> Dims:
-        require_per_axis(self.output_padding, self.dimensions, "output_padding")
-        require(min(self.output_padding) >= 0, "output_padding must not be negative")
-        return tuple(
-            derived_dim(partial(_spread_size, slide, extra), size)
-            for slide, extra, size in zip(window, self.output_padding, sizes)
-        )
-
-
-def _spread_size(slide: Slide, extra: int, size: int) -> int:
-    spread = (size - 1) * slide.stride + slide.span + extra - slide.before - slide.after
-    require(spread > 0, f"the padding leaves an output axis of size {spread}")
-    return spread
+        return window.spread_sizes(sizes, self.output_padding)
 
 
 def _spatial(slices: Sequence[slice]) -> Any:

@@ -73,6 +73,12 @@ class Slide:
         )
         return (padded - self.span) // self.stride + 1
 
+    def spread_size(self, extra: int, size: int) -> int:
+        """The axis that `size` windows cover, less the padding, with `extra` more at its end."""
+        spread = (size - 1) * self.stride + self.span + extra - self.before - self.after
+        require(spread > 0, f"the padding leaves an output axis of size {spread}")
+        return spread
+
     def position(self, output: Any, tap: Any) -> Any:
         return output * self.stride + tap * self.dilation - self.before
 
@@ -113,6 +119,15 @@ class Window:
 
     def output_sizes(self, sizes: Sequence[Dim]) -> Dims:
         return tuple(derived_dim(slide.output_size, size) for slide, size in zip(self, sizes))
+
+    def spread_sizes(self, sizes: Sequence[Dim], output_padding: Ints) -> Dims:
+        """The output sizes of a transposed convolution."""
+        require_per_axis(output_padding, len(self.slides), "output_padding")
+        require(min(output_padding) >= 0, "output_padding must not be negative")
+        return tuple(
+            derived_dim(slide.spread_size, extra, size)
+            for slide, extra, size in zip(self, output_padding, sizes)
+        )
 
     def positions(self, outputs: Index, taps: Index) -> tuple[Any, ...]:
         return tuple(slide.position(*at) for slide, *at in zip(self, outputs, taps))

@@ -92,7 +92,8 @@ class Take(Operator):
         axis, batch_rank = (self.axis or 0) % source.ndim, self._batch_rank(indices.ndim)
         size = source.shape[axis]
         if self.mode == "wrap":
-            positions = np.asarray(indices.astype(object) % size, np.int64)
+            wide = indices if indices.dtype == np.uint64 else indices.astype(np.int64)
+            positions = np.asarray(wide % size, np.int64)
         else:
             positions = clamp_array(indices, 0 if self.mode == "clip" else -size, size - 1)
         result = np.empty(self._shape(data.shape, indices.shape), data.dtype)
@@ -113,9 +114,8 @@ class Take(Operator):
 
         def element(*index: tir.PrimExpr) -> tir.PrimExpr:
             if self.axis is None:
-                return data[
-                    unravel_index(self._position(indices[index], dim_product(shape)), shape)
-                ]
+                offset = self._position(indices[index], dim_product(shape))
+                return data[unravel_index(offset, shape)]
             axis = self.axis % len(shape)
             end = axis + indices.ndim - batch_rank
             position = self._position(indices[index[:batch_rank] + index[axis:end]], shape[axis])

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from cgen._base import limits
 from cgen._base.dtypes import Array
 from cgen._loops import te, tir
 from cgen._ops.checks import (
@@ -102,6 +103,7 @@ class YoloReorg(Operator):
     def infer(self, data: TensorType) -> TensorType:
         require_rank(data, 4)
         require_positive(self.stride, "stride")
+        require(self.stride**2 <= limits.TENSOR_BYTES, f"stride {self.stride} fits no tensor")
         channels, height, width = fixed_shape(TensorType(data.shape[1:]), "each map")
         require(
             channels % self.stride**2 == height % self.stride == width % self.stride == 0,

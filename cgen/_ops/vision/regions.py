@@ -131,10 +131,9 @@ class RoiPool(RegionPooling):
 
     def pool_array(self, image: Array, start: Array, end: Array) -> Array:
         whole = cast_array(Round().reference(np.stack([start, end])), "int32")
+        firsts, lasts = whole.clip(-FARTHEST_CORNER, FARTHEST_CORNER)
         ranges = []
-        for first, last, bins in zip(
-            *whole.clip(-FARTHEST_CORNER, FARTHEST_CORNER), self.pooled_size
-        ):
+        for first, last, bins in zip(firsts, lasts, self.pooled_size):
             size = image.dtype.type(max(last - first + 1, 1)) / bins
             edges = np.arange(bins + 1, dtype=image.dtype) * size
             bounds = np.stack(
