@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
 
 from cgen._base import limits
 from cgen._base.dtypes import Array, integer_range, is_float, is_integer
 from cgen._base.errors import Error
-from cgen._base.files import read_file, write_file
+from cgen._base.files import is_same_file, read_file, write_file
 from cgen._base.names import shortened
 from cgen._relay.signature import Port
 from cgen._relay.text.spelling import local_name
@@ -21,6 +23,8 @@ from cgen._relay.text.spelling import local_name
 # Unquantized wide integers are mostly counts and indices, so random ones stay small.
 _SMALL_INTEGERS = 8
 _LONGEST_LIST = 400
+_DAMAGED = "this is not a whole .npz file of numeric arrays"
+_SAVE = "Write it with numpy.savez(path, in_0=array)."
 _SPLIT = "Split the samples over several files."
 
 
@@ -159,9 +163,8 @@ def decoding(path: Path, cause: str, remedy: str) -> Iterator[None]:
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
-    remedy = "Write it with numpy.savez(path, in_0=array)."
     with (
-        decoding(path, "this is not a whole .npz file of numeric arrays", remedy),
+        decoding(path, _DAMAGED, _SAVE),
         np.lib.npyio.NpzFile(io.BytesIO(read_file(path))) as stored,
     ):
         assert stored.zip is not None
@@ -181,9 +184,17 @@ def read_samples(path: Path, ports: Sequence[Port], ignored: Collection[str] = (
         raise error.at(str(path)) from None
 
 
-def write_outputs(path: Path, outputs: Sequence[Sequence[Array]], sequence: bool) -> None:
+def write_outputs(
+    path: Path, outputs: Sequence[Sequence[Array]], sequence: bool, inputs: Path | None
+) -> None:
+    """If the file is also that of the `inputs`, it keeps all but its earlier outputs."""
     columns = [np.stack(column) if sequence else column[0] for column in zip(*outputs)]
     arrays: dict[str, Any] = {f"out_{index}": array for index, array in enumerate(columns)}
     stored = io.BytesIO()
     np.savez(stored, **arrays)
+    if is_same_file(path, inputs):
+        with decoding(path, _DAMAGED, _SAVE), ZipFile(path) as old, ZipFile(stored, "a") as new:
+            for member in old.infolist():
+                if not re.fullmatch(r"out_\d+\.npy", member.filename):
+                    new.writestr(member, old.read(member))
     write_file(path, stored.getvalue())

@@ -33,16 +33,20 @@ def read_file(path: Path) -> bytes:
     return data
 
 
+def is_same_file(one: Path | None, other: Path | None) -> bool:
+    """Whether both lead to one file that exists, under whatever names."""
+    with suppress(OSError):
+        return bool(one and other and one.samefile(other))
+    return False
+
+
 def check_not_an_input(output: Path | None, inputs: Iterable[Path | None]) -> None:
-    """Refuse to write a file that is also read, under whatever name."""
-    for source in filter(None, inputs):
-        with suppress(OSError):
-            if output and output.samefile(source):
-                raise Error(
-                    "writing it would destroy an input of this command",
-                    place=str(output),
-                    remedy="Choose another name for the output.",
-                )
+    if any(is_same_file(output, source) for source in inputs):
+        raise Error(
+            "writing it would destroy an input of this command",
+            place=str(output),
+            remedy="Choose another name for the output.",
+        )
 
 
 def write_file(path: Path, data: bytes) -> None:

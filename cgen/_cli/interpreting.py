@@ -25,7 +25,7 @@ def evaluate(
 
     if not time_limit > 0:
         raise UsageError("the time limit must be more than 0 seconds")
-    check_not_an_input(outputs, [*options.sources(model), inputs])
+    check_not_an_input(outputs, options.sources(model))
     module = options.load(model)
     with in_file(model):
         signature = signature_of(module["main"])
@@ -33,7 +33,7 @@ def evaluate(
     with in_file(model), working(f"Interpreting {model.name}"):
         results = run_model(module, samples.inputs, time_limit)
     if outputs:
-        write_outputs(outputs, results, samples.sequence)
+        write_outputs(outputs, results, samples.sequence, inputs)
     print_outputs(signature.outputs, results)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cgen._base import limits
 from cgen._base.errors import UsageError
-from cgen._base.files import check_not_an_input
+from cgen._base.files import check_not_an_input, is_same_file
 from cgen._cli.console import counted, print_outputs, working
 from cgen._cli.options import (
     CompileOptions,
@@ -53,7 +53,8 @@ def run_on_target(
 
     if labels and not inputs:
         raise UsageError("--labels needs --inputs", remedy="Give the samples that they belong to.")
-    check_not_an_input(outputs, [*options.sources(model), inputs, labels])
+    own_labels = None if is_same_file(labels, inputs) else labels
+    check_not_an_input(outputs, [*options.sources(model), own_labels])
     compiled = options.compile(model)
     if inputs:
         samples = read_samples(inputs, compiled.inputs, ignored=[LABELS] if labels else [])
@@ -64,7 +65,7 @@ def run_on_target(
         how = RunOptions(time_limit=time_limit, port=port, baud=baud, progress=progress)
         result = run(compiled._artifact, samples.inputs, how)
     if outputs:
-        write_outputs(outputs, result.outputs, samples.sequence)
+        write_outputs(outputs, result.outputs, samples.sequence, inputs)
     with working("Comparing with the interpreter"):
         check_outputs(compiled, samples.inputs, result.outputs, how)
     print_outputs(compiled.outputs, result.outputs)

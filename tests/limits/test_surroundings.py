@@ -84,18 +84,25 @@ def test_an_output_that_cannot_be_a_folder(command, folder):
     [
         ["report", "--target=generic", "-o", "m.relay"],
         ["report", "--target=generic", "-o", "link"],
-        ["eval", "--inputs", "in.npz", "--outputs", "./in.npz"],
         ["run", "--target=generic", "--outputs", "m.relay"],
     ],
 )
 def test_an_output_never_replaces_an_input(command, tmp_path, arguments):
     Path("m.relay").write_text(MODEL, encoding="utf-8")
     Path("link").symlink_to("m.relay")
-    np.savez("in.npz", x=np.int8([1, 2]))
     before = snapshot(tmp_path)
     outcome = command(*arguments, "m.relay")
     assert outcome.status == 1 and "would destroy an input" in outcome.err
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("words", [["eval"], ["run", "--target=generic"]])
+def test_outputs_join_the_inputs_in_their_file(command, words):
+    Path("m.relay").write_text("def @main(%x: Tensor[(2,), int8]) { -%x }", encoding="utf-8")
+    np.savez_compressed("both.npz", x=np.int8([1, 2]), out_0=0, out_1=0)
+    assert command(*words, "m.relay", "--inputs", "both.npz", "--outputs", "./both.npz").status == 0
+    arrays = {name: array.tolist() for name, array in np.load("both.npz").items()}
+    assert arrays == {"x": [1, 2], "out_0": [-1, -2]}
 
 
 def test_an_output_keeps_its_link_and_its_permissions(command):
