@@ -1,7 +1,8 @@
 """The manual's commands and snippets run, its links lead somewhere, and its tables are current.
 
 Blocks marked `sh` and `python` are run, each page's in order. Those marked `console` or `py` need
-a board or a training framework, or are fragments.
+a board or a training framework, or are fragments. Those marked `c` are compiled, if they include a
+header.
 """
 
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import cgen
 from tests.support.tflite_builder import Tensor, single
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -55,6 +57,21 @@ def test_its_snippets_run(page, folder):
     (folder / "test_page.py").write_text(source, encoding="utf-8")
     runner = ["-m", "pytest", "--cgen-target", "cortex-m4"] if "def test_" in source else []
     subprocess.run([sys.executable, *runner, "test_page.py"], cwd=folder, check=True)
+
+
+def test_the_c_snippets_compile(tmp_path):
+    x = cgen.relay.var("input_1", shape=(8,), dtype="int8")
+    model = cgen.relay.Function([x], -x).with_attr("output_tensor_names", ["Identity"])
+    cgen.compile(model, name="model").write(tmp_path)
+    cgen.compile(model, name="default", api="tvmgen").write(tmp_path)
+    pair = [cgen.compile(model, name=name) for name in ("kws", "vww")]
+    cgen.package(pair, "cmake", name="sensing").write(tmp_path)
+    folders = [f"-I{each}" for each in (tmp_path, tmp_path / "src", CHECKOUT / "runtime_c")]
+    gcc = ["gcc", "-std=c99", "-Werror", "-fsyntax-only", *folders, "-xc", "-"]
+    snippets = [block for page in PAGES for block in _blocks(page, "c") if "#include" in block]
+    assert snippets
+    for snippet in snippets:
+        subprocess.run(gcc, input=snippet, text=True, check=True)
 
 
 @each_page
