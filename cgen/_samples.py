@@ -188,6 +188,9 @@ def write_outputs(
     path: Path, outputs: Sequence[Sequence[Array]], sequence: bool, inputs: Path | None
 ) -> None:
     """If the file is also that of the `inputs`, it keeps all but its earlier outputs."""
+    if any(len({array.shape for array in column}) > 1 for column in zip(*outputs)):
+        cause = "an output's shape differs from sample to sample"
+        raise Error(cause, place=str(path), remedy="Evaluate one sample at a time.")
     columns = [np.stack(column) if sequence else column[0] for column in zip(*outputs)]
     arrays: dict[str, Any] = {f"out_{index}": array for index, array in enumerate(columns)}
     stored = io.BytesIO()

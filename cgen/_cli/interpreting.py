@@ -20,7 +20,8 @@ def evaluate(
     """Run a model in the numpy interpreter."""
     from cgen._frontends.loading import in_file
     from cgen._interpreter import run_model
-    from cgen._relay.signature import signature_of
+    from cgen._relay.signature import input_ports, signature_of
+    from cgen._relay.types import TensorType
     from cgen._samples import random_samples, read_samples, write_outputs
 
     if not time_limit > 0:
@@ -28,10 +29,12 @@ def evaluate(
     check_not_an_input(outputs, options.sources(model))
     module = options.load(model)
     with in_file(model):
-        signature = signature_of(module["main"])
-    samples = read_samples(inputs, signature.inputs) if inputs else random_samples(signature.inputs)
+        ports = input_ports(module["main"])
+    samples = read_samples(inputs, ports) if inputs else random_samples(ports)
     with in_file(model), working(f"Interpreting {model.name}"):
         results = run_model(module, samples.inputs, time_limit)
+        first = [TensorType(array.shape, array.dtype.name) for array in results[0]]
+        signature = signature_of(module["main"], first)
     if outputs:
         write_outputs(outputs, results, samples.sequence, inputs)
     print_outputs(signature.outputs, results)

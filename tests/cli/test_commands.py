@@ -83,3 +83,17 @@ def test_doctor_says_how_to_get_what_is_missing(command, monkeypatch):
     monkeypatch.setenv("PATH", "")
     status, out, _ = command("doctor")
     assert status == 1 and all(word in out for word in ("gcc-arm-none-eabi", "macOS", "Windows"))
+
+
+def test_eval_gives_a_result_whose_size_depends_on_the_data(command):
+    row = "Tensor[(?), int8]"
+    Path("m.relay").write_text(
+        f"def @grow(%v: {row}, %n: int32) -> {row} {{"
+        "  if (%n < 1) { %v } else { @grow(concatenate((%v, %v)), %n - 1) } }"
+        'def @main(%n: int32) { @grow(ones(shape=[1], dtype="int8"), %n) }'
+    )
+    words = ("eval", "m.relay", "--inputs", "in.npz", "--outputs", "out.npz")
+    np.savez("in.npz", n=np.int32(3))
+    assert command(*words).status == 0 and np.load("out.npz")["out_0"].tolist() == [1] * 8
+    np.savez("in.npz", n=np.int32([1, 2]))
+    assert "differs from sample to sample" in command(*words).err
