@@ -19,7 +19,7 @@ from cgen._emit.tvmgen import tvmgen_files
 from cgen._frontends.loading import in_file, load_model
 from cgen._layers.lowering import lower
 from cgen._options import APIS, Size, check_section, make_goal, require_choice
-from cgen._planner.binding import bindings_for, generator_tiers
+from cgen._planner.binding import kernels_for
 from cgen._planner.planning import make_plan
 from cgen._relay.expr import Expr
 from cgen._relay.module import IRModule
@@ -132,9 +132,8 @@ def compile(
     check_name(name, "the name")
     values = params if params is None or isinstance(params, Mapping) else Path(params)
     module = load_model(source, values, input_shapes)
-    tiers = generator_tiers(core)
     with in_file(path):
-        plan = make_plan(lower(module, core), goal, lambda layer: bindings_for(layer, tiers))
+        plan = make_plan(lower(module, core), goal, kernels_for(core))
         sample = make_self_test(module) if self_test else None
         artifact = emit_model(plan, name, core, goal, weights_section, sample)
         files = {**artifact.files, **quantize_files(artifact)}

@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
-from cgen._kernels.generic import LoopsKernel, loop_kernels
+from cgen._kernels.generic import KnownKernels, LoopsKernel, loop_kernels
 from cgen._kernels.kernel import MAX_POINTERS, Generator, Kernel, Reach, Reduction, Routine
 from cgen._layers.framings import Framing, framings
 from cgen._layers.program import Layer, Tensor
@@ -118,13 +118,16 @@ def _stack_bytes(routine: Routine) -> int:
     return routine.stack_bytes + max(map(_stack_bytes, routine.callees), default=0)
 
 
-def generator_tiers(target: Target) -> list[Sequence[Generator]]:
-    """The target's generators, module by module, best first."""
+def kernels_for(target: Target) -> Kernels:
+    """Make one for each model, since it remembers what it has made."""
     modules = (*target.kernel_modules, PORTABLE_KERNELS)
-    return [importlib.import_module(module).GENERATORS for module in modules]
+    tiers = [importlib.import_module(module).GENERATORS for module in modules]
+    return cache(partial(_bindings, tiers=tiers, known={}))
 
 
-def bindings_for(layer: Layer, tiers: Sequence[Sequence[Generator]]) -> list[Binding]:
+def _bindings(
+    layer: Layer, tiers: Sequence[Sequence[Generator]], known: KnownKernels
+) -> list[Binding]:
     """The layer's tuned kernels from the best tier that has any, or else its generic loops.
 
     Later tiers are asked only for what is still missing: a kernel that can run row by row.
@@ -137,7 +140,7 @@ def bindings_for(layer: Layer, tiers: Sequence[Sequence[Generator]]) -> list[Bin
         found += [one for one in offered if one.streams or not found]
         if found and (not has_rows or any(one.streams for one in found)):
             break
-    return found or [Binding(layer, kernel, operands) for kernel, operands in loop_kernels(layer)]
+    return found or [Binding(layer, *offer) for offer in loop_kernels(layer, known)]
 
 
 def tuned_bindings(layer: Layer, way: Framing, generators: Sequence[Generator]) -> list[Binding]:

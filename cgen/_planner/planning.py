@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 from cgen._base import limits
 from cgen._base.dtypes import item_bytes
@@ -38,7 +37,6 @@ def make_plan(program: Program, goal: Goal, kernels: Kernels) -> Plan:
     program = sequence_copies(own_outputs(program, goal.external_io))
     alignment = _widest_element(program)
     program, homes = remove_views(program, alignment, goal.external_io)
-    kernels = cache(kernels)
     program = order_layers(remove_copies(program, homes, kernels, goal.external_io), homes)
     # Making kernels takes most of the time, so what is plainly too large is refused before that.
     _require_within(_least_ram(program, homes), limits.RAM_BYTES, "RAM")

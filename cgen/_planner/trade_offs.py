@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cgen._planner.binding import bindings_for, generator_tiers
+from cgen._planner.binding import kernels_for
 from cgen._planner.goal import Goal
 from cgen._planner.layout import Layout
 from cgen._planner.plan import Plan
@@ -16,8 +16,8 @@ _MOST_PLANS = 16
 
 def alternatives(plan: Plan, target: Target) -> list[Plan]:
     """Plans for one arena, from the smallest to the fastest. Each is faster than the one before."""
-    tiers = generator_tiers(target)
-    candidates = {each.layer: bindings_for(each.layer, tiers) for each in plan.bindings}
+    kernels = kernels_for(target)
+    candidates = {each.layer: kernels(each.layer) for each in plan.bindings}
     outside = {*plan.program.state, *plan.port_offsets}
     memory = Memory(plan.program, plan.homes, plan.alignment, outside)
     search = Search(memory, candidates)

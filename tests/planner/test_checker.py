@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cgen._layers.lowering import lower
-from cgen._planner.binding import bindings_for, generator_tiers
+from cgen._planner.binding import kernels_for
 from cgen._planner.checker import check_plan
 from cgen._planner.goal import Goal
 from cgen._planner.planning import make_plan
@@ -14,8 +14,7 @@ from tests.support import layers
 
 def _plan(*results):
     target = find_target("cortex-m4")
-    program, tiers = lower(layers.module_of(*results), target), generator_tiers(target)
-    return make_plan(program, Goal("ram"), lambda layer: bindings_for(layer, tiers))
+    return make_plan(lower(layers.module_of(*results), target), Goal("ram"), kernels_for(target))
 
 
 @pytest.fixture(scope="module")

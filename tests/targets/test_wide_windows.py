@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cgen._planner.binding import bindings_for, generator_tiers
+from cgen._planner.binding import kernels_for
 from cgen._target import find_target
 from tests.support import layers
 from tests.support.kernels import layer_of
@@ -21,7 +21,7 @@ WIDE = {
 @pytest.mark.parametrize("build", WIDE.values(), ids=WIDE)
 def test_a_very_wide_window_gets_little_code(target, build):
     layer = layer_of(build(np.random.default_rng(0)))
-    for binding in bindings_for(layer, generator_tiers(find_target(target))):
+    for binding in kernels_for(find_target(target))(layer):
         assert sum(routine.code_bytes for routine in binding.routines) < 4096
 
 
