@@ -23,6 +23,8 @@ TYPE_PARTS = 10_000
 # What a compiled model or the interpreter holds at once.
 RAM_BYTES = 512 << 20
 CONSTANT_BYTES = 256 << 20
+# Shared weights count once for each layer that uses them.
+WEIGHT_USE_BYTES = 1024 << 20
 # The arrays that an importer reads, unpacks, copies and works out, in all.
 IMPORTED_BYTES = 512 << 20
 # Of a table that an operator works out for itself, such as the positions that a resize reads.

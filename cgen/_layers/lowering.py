@@ -7,7 +7,7 @@ from dataclasses import replace
 from cgen._layers.program import Layer, Program, Statement, map_statements, statements
 from cgen._layers.splitting import split_layer
 from cgen._layers.staging import stage
-from cgen._passes.constants import ConstantTally
+from cgen._passes.constants import ConstantTally, check_weight_uses
 from cgen._passes.pipeline import optimize
 from cgen._relay.module import IRModule
 from cgen._relay.sizes import check_node_size
@@ -34,4 +34,4 @@ def _check_sizes(program: Program) -> None:
     for node in (node for body in bodies for node in post_order(body)):
         if isinstance(node.known_type, TensorType):
             check_node_size(node)
-    ConstantTally().add_weights(bodies)
+    check_weight_uses(bodies)

@@ -48,3 +48,16 @@ def test_constants_that_grow_out_of_shared_ones_are_refused_at_their_place(step,
     cgen.compile(model(3))
     with pytest.raises(cgen.Error, match=r":2:.*constants are above the limit"):
         cgen.compile(model(4))
+
+
+def test_shared_weights_are_stored_once_but_their_uses_are_limited(monkeypatch):
+    monkeypatch.setattr(limits, "CONSTANT_BYTES", 14_000)
+    monkeypatch.setattr(limits, "WEIGHT_USE_BYTES", 35_000)
+
+    def model(count):
+        layers = "let %x = tanh(nn.dense(%x, %w, units=32)); " * count
+        return parsed(f"def @main(%x: f32[1, 32], %w: f32[32, 32]) {{ {layers} %x }}")
+
+    cgen.compile(model(8))
+    with pytest.raises(cgen.Error, match="once for each layer that uses them"):
+        cgen.compile(model(9))
