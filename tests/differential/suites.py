@@ -114,6 +114,6 @@ SUITES = {
         _programs(1, tensor=13, float=15, qnn=19, integer=33, tall=15, network=4, control=1),
         _on_cores,
     ),
-    "tflite": Suite(10, 600, _tflite, _mostly_on_host),
-    "onnx": Suite(10, 400, _onnx, _mostly_on_host),
+    "tflite": Suite(20, 1_000, _tflite, _mostly_on_host),
+    "onnx": Suite(20, 1_000, _onnx, _mostly_on_host),
 }

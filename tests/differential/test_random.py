@@ -1,6 +1,8 @@
 """Random programs against the interpreter, and random models against their own runtimes."""
 
+import onnx
 import pytest
+import tflite
 
 import cgen
 from cgen._ops import tensor
@@ -8,8 +10,10 @@ from cgen._passes.dataflow import operator_calls
 from cgen._relay.expr import If, Let
 from cgen._relay.traversal import post_order
 from tests.differential.cases import check
+from tests.differential.onnx_networks import random_onnx
 from tests.differential.shrinking import describe_shrunk, reduce_case, save
 from tests.differential.suites import BATCH, SUITES
+from tests.differential.tflite_networks import random_tflite
 from tests.support.graphs import random_hourglass
 from tests.support.running import least_ram
 
@@ -42,6 +46,17 @@ def test_the_programs_are_diverse():
     assert {If, Let} <= {type(node) for main in mains for node in post_order(main)}
     assert any("initial_state" in main.attrs for main in mains)
     assert len({array.dtype for case in cases for array in case.samples[0]}) == 12
+
+
+def test_the_tflite_networks_are_diverse():
+    models = [tflite.Model.GetRootAs(random_tflite(seed, 2)[0]) for seed in range(100)]
+    codes = (each.OperatorCodes(at) for each in models for at in range(each.OperatorCodesLength()))
+    assert len({code.BuiltinCode() for code in codes}) > 45
+
+
+def test_the_onnx_networks_are_diverse():
+    models = [onnx.load_from_string(random_onnx(seed, 2)[0]) for seed in range(100)]
+    assert len({node.op_type for model in models for node in model.graph.node}) > 55
 
 
 @pytest.mark.parametrize("theme", ["float", "qnn", "integer"])
