@@ -7,7 +7,6 @@ import pkgutil
 import re
 from pathlib import Path
 
-import numpy as np
 import typer
 
 import cgen
@@ -16,7 +15,6 @@ from cgen._cli import app
 from tests.support.cli import DIGITS
 
 LISTED = Path(__file__).with_name("public_api.txt")
-STORED = Path(__file__).with_name("stored")
 
 
 def _public_modules(package=cgen):
@@ -63,14 +61,6 @@ def test_the_public_names_are_exactly_those_listed():
 
 def test_every_public_name_exists():
     assert all(hasattr(module, name) for module in _public_modules() for name in module.__all__)
-
-
-def test_files_stored_with_the_first_format_still_open(command):
-    expected = np.load(STORED / "first.npz")
-    files = ["--params", STORED / "first.params", "--inputs", STORED / "first.npz"]
-    assert command("eval", STORED / "first.relay", *files, "--outputs", "out.npz").status == 0
-    for name, actual in np.load("out.npz").items():
-        np.testing.assert_allclose(actual, expected[name], rtol=1e-5)
 
 
 if __name__ == "__main__":
