@@ -35,6 +35,7 @@ from cgen._relay.expr import (
     layer_span,
 )
 from cgen._relay.operator import OPERATORS, Operator
+from cgen._relay.sizes import check_bytes
 from cgen._relay.traversal import post_order
 from cgen._relay.types import TupleType, tensor_leaves
 
@@ -141,10 +142,7 @@ class Graph:
     def _check_size(self, call: Call) -> None:
         self.budget.count_call()
         for tensor in tensor_leaves(call.checked_type):
-            require(
-                tensor.nbytes <= limits.TENSOR_BYTES,
-                f"a result of shape {shape_text(tensor.shape)} is too large",
-            )
+            check_bytes(tensor.nbytes, f"a result of shape {shape_text(tensor.shape)}")
 
     def fields(self, whole: Expr) -> list[Expr]:
         """The parts of a tuple, or a tensor alone."""

@@ -16,15 +16,17 @@ class Memory:
 
     def hold(self, array: Array) -> TensorValue:
         """The array as a value, which counts until nothing refers to it any more."""
-        value = _HeldTensor(array, self)
-        if self.held > limits.RAM_BYTES:
+        self.require_room(array.nbytes)
+        return _HeldTensor(array, self)
+
+    def require_room(self, size: int) -> None:
+        if self.held + size > limits.RAM_BYTES:
             gc.collect()  # A finished call's frame lingers if it holds a closure over itself.
-        if self.held > limits.RAM_BYTES:
+        if self.held + size > limits.RAM_BYTES:
             raise Error(
                 f"the interpreter holds more than the limit of {limits.RAM_BYTES >> 20} MiB",
                 remedy="Check that any recursion ends, or use a smaller input.",
             )
-        return value
 
 
 class _HeldTensor(TensorValue):

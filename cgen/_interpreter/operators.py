@@ -13,7 +13,7 @@ from cgen._interpreter.memory import Memory
 from cgen._interpreter.values import TensorValue, TupleValue, Value
 from cgen._relay.expr import Call, Var, error_at
 from cgen._relay.inference.operators import result_type
-from cgen._relay.sizes import check_size, products
+from cgen._relay.sizes import check_size, products, total_bytes
 from cgen._relay.types import TensorType, TupleType, Type, has_open_dimension
 
 
@@ -31,6 +31,8 @@ class OperatorRunner:
             checked = self._checked.get(call)
             if checked is None or checked[0] != shapes:
                 checked = self._checked[call] = shapes, _affordable_result(call, args)
+                # A reference may take several times its result while it works.
+                self._memory.require_room(total_bytes(checked[1]))
             return self._wrap(call.operator.reference(*operands), checked[1], call)
         except Error as error:
             raise error_at(call, error.cause, error.remedy) from None

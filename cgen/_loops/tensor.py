@@ -187,11 +187,16 @@ def placeholder(shape: Indices, dtype: str | None = None, name: str = "placehold
     return PlaceholderOp(name, shape, dtype or "float32").output(0)
 
 
-def constant(array: Array, name: str = "table") -> Tensor:
-    """A tensor of known values, kept as a table in flash."""
-    if np.size(array) > limits.TABLE_ENTRIES:
+def check_table(entries: int) -> None:
+    """Call this before working out a table that may be far larger than the operator's inputs."""
+    if entries > limits.TABLE_ENTRIES:
         cause = f"it needs a table of more entries than the limit of {limits.TABLE_ENTRIES:,}"
         raise Error(cause, remedy="Use a smaller size.")
+
+
+def constant(array: Array, name: str = "table") -> Tensor:
+    """A tensor of known values, kept as a table in flash."""
+    check_table(np.size(array))
     table = np.array(array, order="C")
     return PlaceholderOp(name, table.shape, table.dtype.name, table).output(0)
 

@@ -28,13 +28,18 @@ def total_bytes(type_: Type) -> int:
     return sum(math.prod(_sizes(each)) * item_bytes(each.dtype) for each in tensor_leaves(type_))
 
 
+def check_bytes(size: int, what: str) -> None:
+    """Hold one tensor, or an array that stands for one, to the limit."""
+    if size > limits.TENSOR_BYTES:
+        raise Error(
+            f"{what} is above the limit of {limits.TENSOR_BYTES >> 20} MiB",
+            remedy="Use a smaller input or model.",
+        )
+
+
 def check_size(type_: Type) -> None:
     for tensor in tensor_leaves(type_):
-        if total_bytes(tensor) > limits.TENSOR_BYTES:
-            raise Error(
-                f"a {tensor} is above the limit of {limits.TENSOR_BYTES >> 20} MiB",
-                remedy="Use a smaller input or model.",
-            )
+        check_bytes(total_bytes(tensor), f"a {tensor}")
 
 
 def check_node_size(node: Expr) -> None:

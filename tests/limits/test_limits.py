@@ -56,10 +56,18 @@ def test_what_is_too_large_is_refused(command, case, words):
     assert not Path("out").exists()
 
 
-def test_a_long_table_is_refused():
-    text = model((1, 1, 1, 2), "nn.upsampling(%x, scale_h=1f, scale_w=2100000.5f)")
+LONG_TABLES = {
+    "upsampling": model((1, 1, 1, 2), "nn.upsampling(%x, scale_h=1f, scale_w=21000000.5f)"),
+    "bilinear": model((1, 1, 2, 1), "tflite.resize_bilinear(%x, size=[40000000, 1])"),
+    "fourier": model((20000000,), "dft(%x, %x).0"),
+}
+
+
+@pytest.mark.parametrize("case", LONG_TABLES)
+def test_a_long_table_is_refused_before_it_is_made(monkeypatch, case):
+    monkeypatch.delattr("cgen._loops.te.constant")
     with pytest.raises(cgen.Error, match="a table of more entries"):
-        cgen.compile(cgen.relay.parse(text))
+        cgen.compile(cgen.relay.parse(LONG_TABLES[case]))
 
 
 DEMANDING = {
@@ -126,6 +134,12 @@ def test_the_interpreter_ends_what_does_not_end(command, monkeypatch, cause):
     text = f"def @f(%x: {ROW}) -> {ROW} {{ {ENDLESS[cause]} }}" + model((1000,), "@f(%x)")
     outcome = outcome_of(command, text, "eval", "--time-limit", "0.3")
     assert outcome.status == 1 and cause in outcome.err
+
+
+def test_the_interpreter_does_not_begin_a_result_that_has_no_room(command, monkeypatch):
+    monkeypatch.setattr(limits, "RAM_BYTES", 6000)
+    monkeypatch.delattr("cgen._ops.tensor.sorting.sorting_order_array")
+    assert "holds more" in outcome_of(command, model((1000,), "sort(-%x)"), "eval").err
 
 
 def test_the_interpreter_does_not_begin_an_endless_operator(command):

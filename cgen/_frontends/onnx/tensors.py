@@ -16,6 +16,7 @@ from cgen._base.errors import Error
 from cgen._frontends.budget import Budget
 from cgen._ops.checks import require
 from cgen._ops.shapes import shape_text
+from cgen._relay.sizes import check_bytes
 
 DAMAGED = "The file is damaged, or is no valid ONNX model. Export it again."
 
@@ -56,7 +57,7 @@ def require_size(shape: Shape, dtype: str) -> None:
     require(len(shape) <= limits.RANK, f"rank {len(shape)} is above the limit of {limits.RANK}")
     require(min(shape, default=0) >= 0, f"the shape {shape_text(shape)} has a negative dimension")
     size = math.prod(filter(None, shape)) * np.dtype(dtype).itemsize
-    require(size <= limits.TENSOR_BYTES, f"a tensor of shape {shape_text(shape)} is too large")
+    check_bytes(size, f"a tensor of shape {shape_text(shape)}")
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def _external_bytes(tensor: TensorProto, folder: Path | None) -> bytes:
             rest = os.fstat(file.fileno()).st_size - file.seek(int(entries.get("offset", 0)))
             length = int(entries.get("length", rest))
             require(0 <= length <= rest, f"the file {location!r} is too short", DAMAGED)
-            require(length <= limits.TENSOR_BYTES, "its data is too large")
+            check_bytes(length, "its data")
             return file.read(length)
     except (OSError, ValueError) as error:
         raise Error(f"cannot read its data from {location!r}: {error}", remedy=DAMAGED) from None

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tflite
 
-from cgen._base import limits
 from cgen._base.dtypes import Shape, integer_range
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
@@ -27,9 +26,10 @@ from cgen._frontends.tflite.quantization import (
     fused_activation,
     require_same_quantization,
 )
-from cgen._ops.checks import require, require_choice, require_positive, require_rank
+from cgen._ops.checks import require_choice, require_positive, require_rank
 from cgen._ops.integer.arithmetic import round_away
 from cgen._relay.expr import Expr
+from cgen._relay.sizes import check_bytes
 
 
 def image_shape(value: Expr) -> Shape:
@@ -57,7 +57,7 @@ def window_padding(layer: Layer, data: Expr, reach: Sequence[int]) -> tuple[int,
         return (0, 0, 0, 0)
     rows, columns = map(same_padding, image_shape(data)[1:3], reach, strides_of(layer))
     _, height, width, _ = image_shape(data)
-    require((height + rows) * (width + columns) <= limits.TENSOR_BYTES, "its window is too large")
+    check_bytes((height + rows) * (width + columns), "the image with the padding of its window")
     return rows // 2, columns // 2, rows - rows // 2, columns - columns // 2
 
 
@@ -98,7 +98,7 @@ def _l2_pool(layer: Layer) -> Expr:
 def _new_size(layer: Layer) -> tuple[int, ...]:
     size = layer.ints(1, "size", 2)
     require_positive(size, "the size")
-    require(math.prod(size) <= limits.TENSOR_BYTES // 16, "the new size is too large")
+    check_bytes(math.prod(size) * 16, "the new size, at 16 bytes for each pixel,")
     return size
 
 

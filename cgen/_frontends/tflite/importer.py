@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Shape
 from cgen._base.errors import Error
 from cgen._frontends.budget import Budget
@@ -33,6 +32,7 @@ from cgen._relay.expr import Constant, Function, Tuple, Var
 from cgen._relay.inference import infer_types
 from cgen._relay.module import IRModule
 from cgen._relay.operator import OPERATORS
+from cgen._relay.sizes import check_bytes
 from cgen._relay.types import TensorType
 
 InputShapes = Mapping[str, Sequence[int]]
@@ -113,7 +113,7 @@ def _parameters(inputs: Sequence[Tensor], input_shapes: InputShapes) -> list[Var
             require(tensor.dtype in DTYPES, "it is not a tensor")
             require(not tensor.is_variable, "it is also a variable tensor")
             type_ = TensorType(_input_shape(tensor, input_shapes), tensor.dtype)
-            require(type_.nbytes <= limits.TENSOR_BYTES, "it is too large")
+            check_bytes(type_.nbytes, f"a {type_}")
         except Error as error:
             raise error.at(f"input {name!r}") from None
         params.append(Var(name, type_))

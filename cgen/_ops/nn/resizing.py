@@ -14,6 +14,7 @@ import numpy as np
 
 from cgen._base.dtypes import Array
 from cgen._loops import te, tir
+from cgen._loops.tensor import check_table
 from cgen._ops.checks import require, require_choice, require_positive
 from cgen._ops.nn.layout import along, picked, placed
 from cgen._ops.nn.resampling import Interpolation, interpolation_dtype, weighted_sum
@@ -83,6 +84,7 @@ class Resizing:
     def points(self, dimension: int, size: int) -> Array:
         """Where each output of one spatial axis lies on an input axis of `size`."""
         count = self.sizes[dimension]
+        check_table(count)
         outputs, scale = np.arange(count, dtype=np.float32), np.float32(size) / np.float32(count)
         if self.crops:
             start, end = np.array(self.region[dimension :: len(self.axes)], np.float32)
@@ -124,7 +126,8 @@ class Resizing:
         covered = np.ones((), bool)
         for dimension, axis in reversed(list(enumerate(self.axes))):
             size = data.shape[axis]
-            covered = covered & along(self._covered(dimension, size), axis, data.ndim)
+            if self.crops:
+                covered = covered & along(self._covered(dimension, size), axis, data.ndim)
             if copies:
                 image = image.take(self.nearest(dimension, size), axis)
             else:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cgen._base.dtypes import Array
 from cgen._loops import te, tir
+from cgen._loops.tensor import check_table
 from cgen._ops.checks import (
     require,
     require_elements,
@@ -31,6 +32,7 @@ REAL, IMAGINARY = 0, 1
 
 def _twiddles(period: int, direction: int, scale: float, dtype: str) -> Twiddle:
     """Gives the real or imaginary part of `scale * e^(direction * 2 pi i j k / period)`."""
+    check_table(2 * period)
     angles = direction * 2 * math.pi * np.arange(period) / period
     parts = scale * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
     table = te.constant(parts.astype(dtype), "twiddles")

@@ -6,6 +6,7 @@ import numpy as np
 
 from cgen._base.dtypes import Array
 from cgen._loops import te, tir
+from cgen._loops.tensor import check_table
 from cgen._ops import checks
 from cgen._ops.integer import arithmetic, expressions
 from cgen._relay.operator import Ints, Operator, Pattern, operator
@@ -36,6 +37,7 @@ class ResizeBilinear(Operator):
 
     def samples(self, old: int, new: int, dtype: str) -> tuple[Array, Array, Array]:
         """For each new position on an axis: its two neighbours, and the weight of the second."""
+        check_table(new)
         corner = int(self.align_corners and new > 1)
         position: Array
         if dtype == "float32":

@@ -226,7 +226,7 @@ REFUSALS = {
     "element type bfloat16": lambda b: b.Cast(b.input(3), to=TensorProto.BFLOAT16),
     "an index is out of range": lambda b: b.Gather(b.input(3), 3),
     "training mode": lambda b: b.Dropout(b.input(3), 0.5, True),
-    "too large": lambda b: b.Expand(b.input(1), [1 << 20, 1 << 20]),
+    "above the limit of 256 MiB": lambda b: b.Expand(b.input(1), [1 << 20, 1 << 20]),
     "the attribute gain is not supported": lambda b: b.node(
         "com.microsoft.QLinearSigmoid", np.int8([1]), 1.0, None, 1.0, None, gain=2
     ),

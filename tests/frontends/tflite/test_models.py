@@ -246,7 +246,7 @@ REFUSED = {
     ),
     "has no scale": single("TANH", [VECTOR.like(dtype="int8")], VECTOR.like(dtype="int8")),
     "needs 16 bytes but has 3": single("ABS", [VECTOR.like(data=b"abc")], VECTOR.like()),
-    "too large": single("TILE", [VECTOR, constant([2**30])], VECTOR.like()),
+    "above the limit of 256 MiB": single("TILE", [VECTOR, constant([2**30])], VECTOR.like()),
     "too deeply": calling_itself(),
 }
 
