@@ -54,6 +54,14 @@ def test_an_overlapping_box_of_the_same_class_is_dropped():
     assert operator.reference(*args).tolist() == [[rows[1], [-1] * 6, rows[2]]]
 
 
+def test_a_nan_reaches_only_the_bins_that_sample_it():
+    image, region = random((1, 1, 8, 8)), np.array([[0, 0, 0, 7, 7]], "float32")
+    image[0, 0, 0, 0] = np.nan
+    align = RoiAlign(pooled_size=(2, 2), spatial_scale=1.0)
+    assert np.isnan(align.reference(image, region)).ravel().tolist() == [True, False, False, False]
+    assert_compute_matches_reference([(align, image, region)])
+
+
 def test_regions_and_grids():
     maps = random((2, 8, 6, 8))
     rois = np.array(

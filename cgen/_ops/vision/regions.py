@@ -23,6 +23,8 @@ from cgen._ops.checks import (
     require_shape,
     same_dtype,
 )
+from cgen._ops.nn.layout import along
+from cgen._ops.nn.resampling import Interpolation
 from cgen._ops.shapes import Dims, dim_product
 from cgen._ops.tensor.bounds import clamp
 from cgen._ops.tensor.conversion import cast_array
@@ -182,22 +184,20 @@ class RoiAlign(RegionPooling):
         require(self.sample_ratio <= MOST_SAMPLES, f"sample_ratio is above {MOST_SAMPLES}")
         return super().infer(data, rois)
 
-    def _weights(self, start: Any, end: Any, bins: int, pixels: int) -> Array:
-        """How much each pixel along an axis counts in each sample, as (bin, sample, pixel)."""
+    def _points(self, start: Any, end: Any, bins: int) -> Array:
+        """Where the samples lie along an axis, as (bin, sample)."""
         size = np.maximum(end - start, 1) / bins
         count = self.sample_ratio
         if count <= 0:
             count = int(np.clip(cast_array(np.ceil(size), "int32"), 1, MOST_SAMPLES))
         bin_starts = start + np.arange(bins, dtype=size.dtype)[:, None] * size
-        at = (bin_starts + (np.arange(count, dtype=size.dtype) + 0.5) * size / count)[..., None]
-        weights = (1 - np.abs(at.clip(0, pixels - 1) - np.arange(pixels))).clip(0)
-        return np.where((at >= -1) & (at <= pixels), weights, 0)
+        return np.asarray(bin_starts + (np.arange(count, dtype=size.dtype) + 0.5) * size / count)
 
     def pool_array(self, image: Array, start: Array, end: Array) -> Array:
-        down, across = map(self._weights, start, end, self.pooled_size, image.shape[1:])
+        down, across = map(self._points, start, end, self.pooled_size)
         result = np.empty((len(image), *self.pooled_size))
         for row, column in np.ndindex(self.pooled_size):
-            samples = down[row] @ image @ across[column].T
+            samples = _sampled(_sampled(image, 2, across[column]), 1, down[row])
             result[:, row, column] = (
                 samples.mean((1, 2)) if self.mode == "avg" else samples.max((1, 2))
             )
@@ -220,6 +220,14 @@ class RoiAlign(RegionPooling):
         if self.mode == "max":
             return te.max(sample, steps)
         return te.sum(sample, steps) / (counts[0] * counts[1])
+
+
+def _sampled(image: Array, axis: int, points: Array) -> Array:
+    """What `_bilinear` gives, along one axis."""
+    pixels = image.shape[axis]
+    inside = (points >= -1) & (points <= pixels)
+    values = Interpolation().resample(image, axis, np.where(inside, points, 0).clip(0, pixels - 1))
+    return np.where(along(inside, axis, image.ndim), values, 0)
 
 
 def _bilinear(image: Image, point: Sequence[tir.PrimExpr], extents: Sequence[int]) -> tir.PrimExpr:
