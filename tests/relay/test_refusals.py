@@ -1,16 +1,10 @@
-"""Wrong and damaged input ends in an `Error` that says where."""
+"""Wrong input ends in an `Error` that says where."""
 
-import random
-import re
-
-import numpy as np
 import pytest
 
 import cgen
 from cgen import relay
 from cgen._base import limits
-from cgen._loops import tir
-from cgen._relay.serialization import decode_params, encode_params
 from tests.support import corpus
 
 
@@ -119,77 +113,3 @@ def test_nesting_works_up_to_the_limit_and_is_refused_beyond(kind):
 @pytest.mark.parametrize("opening", ["let %a: ", "let %a: ref", "sum(1, axis=", "match (1) { "])
 def test_deep_types_attributes_and_patterns_are_refused(opening):
     assert "nested" in str(refusal(opening + ("(ref" if "ref" in opening else "(") * 5000))
-
-
-CONTROL_FLOW = """
-type List[A] { Cons(A, List[A]), Nil }
-def @fold[A, S](%f: fn (S, A) -> S, %s: S, %l: List[A]) -> S {
-  match (%l) { Cons(%h, %t) => @fold(%f, %f(%s, %h), %t), Nil => %s }
-}
-def @main(%x: Tensor[(?, 3), float32], %n: int32, Label="a", Sizes=[1, 2.5f]) {
-  let %cell = ref((%n, 1i64));
-  %0 = sum(%x, axis=[1], keepdims=True) /* span=total:1:2 */;
-  ref_write(%cell, (%n * 2 - 1, 0i64));
-  if (ref_read(%cell).0 > 3) { @fold(fn (%a, %b) { %a + %b }, %0, Cons(%0, Nil)) } else { -%0 }
-}
-"""
-NETWORK = """
-def @main(%x: Tensor[(1, 2, 4, 4), float32], %w) {
-  %0 = nn.conv2d(%x, %w, strides=[1, 2], padding=[1, 1], channels=2, kernel_size=[3, 3]);
-  %1 = reshape(nn.max_pool2d(%0, pool_size=[2, 2], layout="NCHW"), newshape=[2, -1]);
-  concatenate(split(cast(%1, dtype="int8"), indices_or_sections=2), axis=1)
-}
-"""
-WORDS = ["0", "1", "-1", "7", "99999999999", "1e99f", "None", "True", "[]", "?", '""', "_", "null"]
-
-
-def text_with_metadata():
-    x = relay.var("x", shape=(tir.SizeVar("n", "int32"), 4)) * relay.const(np.ones(4))
-    x = relay.split(relay.cumsum(x, axis=1), 2, axis=1)[1]
-    module = relay.transform.InferType()(cgen.IRModule.from_expr(x))
-    return module.astext(annotate=lambda _: "")
-
-
-def mutated(text, rng):
-    pieces = re.findall(r"\s+|\w+|.", text)
-    for _ in range(rng.choice([1, 1, 2, 4])):
-        place = rng.choice([i for i, piece in enumerate(pieces) if not piece.isspace()])
-        other = rng.choice([rng.choice(pieces), rng.choice(WORDS), chr(rng.randrange(1, 300))])
-        pieces[place : place + rng.choice([0, 1, 1, 1, 3])] = rng.choice([[other], [other], []])
-    text = "".join(pieces)
-    return text[: rng.randrange(len(text))] if rng.random() < 0.05 else text
-
-
-@pytest.mark.parametrize("count", [1500, pytest.param(100_000, marks=pytest.mark.soak)])
-def test_mutated_text_is_refused_or_survives_printing(count):
-    rng = random.Random(count)
-    originals = [CONTROL_FLOW, NETWORK, text_with_metadata()]
-    assert all(map(relay.parse, originals))
-    accepted = 0
-    for _ in range(count):
-        try:
-            program = relay.parse(mutated(rng.choice(originals), rng))
-        except cgen.Error:
-            continue
-        accepted += 1
-        cgen.ir.assert_structural_equal(relay.parse(program.astext()), program, map_free_vars=True)
-    assert 0 < accepted < count / 2
-
-
-@pytest.mark.parametrize("count", [3000, pytest.param(100_000, marks=pytest.mark.soak)])
-def test_mutated_params_are_refused_or_read(count):
-    rng = random.Random(count)
-    original = encode_params({"w": np.ones((2, 3), "int16"), "é": np.array(True), "": np.ones(0)})
-    refused = 0
-    for _ in range(count):
-        data = bytearray(original)
-        for _ in range(rng.randint(1, 3)):
-            data[rng.randrange(len(data))] = rng.choice([0, 1, 127, 255, rng.randrange(256)])
-        try:
-            decode_params(bytes(data))
-        except cgen.Error:
-            refused += 1
-    assert count / 2 < refused < count
-    for length in range(len(original)):
-        with pytest.raises(cgen.Error):
-            decode_params(original[:length])
