@@ -15,6 +15,12 @@
 #error "This code needs a compiler whose int has 32 bits."
 #endif
 
+/* GCC 12.2 gets constant Helium lane masks wrong when it vectorizes a loop with a condition.
+ * Later releases are untried, so they do not get to vectorize either. */
+#if defined(__ARM_FEATURE_MVE) && defined(__GNUC__) && __GNUC__ >= 12
+#pragma GCC optimize("no-tree-loop-vectorize", "no-tree-slp-vectorize")
+#endif
+
 /* Tensors of different types share one arena, so they are reached through types that may alias. */
 #if defined(__GNUC__)
 #define CGEN_MAY_ALIAS __attribute__((__may_alias__))

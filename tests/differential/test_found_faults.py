@@ -5,6 +5,7 @@ import pytest
 from cgen import relay
 from cgen._relay.inference import infer_types
 from cgen._relay.signature import signature_of
+from cgen._runner import RunOptions
 from cgen._samples import random_samples
 from tests.differential.cases import MODES, Build, Case, check
 
@@ -20,9 +21,23 @@ PROGRAMS = {
 }
 
 
+def in_every_mode(text):
+    module = infer_types(relay.fromtext(text))
+    samples = random_samples(signature_of(module["main"]).inputs, 3).inputs
+    return [Case(mode.replace(" ", "_"), module, samples, mode) for mode in MODES]
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_fault_is_gone(name):
-    module = infer_types(relay.fromtext(PROGRAMS[name]))
-    samples = random_samples(signature_of(module["main"]).inputs, 3).inputs
-    cases = [Case(mode.replace(" ", "_"), module, samples, mode) for mode in MODES]
-    assert not check(cases, Build())
+    assert not check(in_every_mode(PROGRAMS[name]), Build())
+
+
+def test_gcc_does_not_vectorize_with_wrong_helium_masks():
+    """The pointers to four rows fill one vector, in which a constant mask picks the padding."""
+    cases = in_every_mode("""
+        def @main(%x: Tensor[(1, 2, 3, 2), float32]) {
+          nn.conv2d(%x, ones(shape=[3, 4, 1, 2], dtype="float32"), padding=[1, 0, 2, 0],
+                    data_layout="NHWC", kernel_layout="OHWI")
+        }
+    """)
+    assert not check(cases, Build("cortex-m55", RunOptions(optimization="-O2")))
