@@ -159,6 +159,10 @@ def test_programs():
     check_programs(range(60))
 
 
+def test_a_scalar_that_only_an_inner_copy_reads_raises_no_warning():
+    check_programs([2665, 2887])
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("first", range(1000, 3000, 250))
 def test_many_programs(first):

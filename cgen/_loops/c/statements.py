@@ -16,7 +16,7 @@ from cgen._loops.expr import PrimExpr, Var
 from cgen._loops.facts import loop_end
 from cgen._loops.nodes import Access, BufferLoad, ExternCall
 from cgen._loops.simplify import Simplifier
-from cgen._loops.visit import mentioned, nodes_in, written
+from cgen._loops.visit import mentioned, nodes, written
 
 
 def write_statement(node: s.Stmt, scope: Scope) -> None:
@@ -113,11 +113,23 @@ def _uses(parts: Sequence[s.Stmt]) -> dict[int, _Use]:
             uses[position] = _Use(data in read, data in changed)
             read.discard(data)
             changed.discard(data)
-        read.update(
-            each.buffer.data if isinstance(each, Access) else each for each in nodes_in(part)
-        )
+        read |= _reads(part)
         changed |= written(part)
     return uses
+
+
+def _reads(statement: s.Stmt) -> set[PrimExpr]:
+    """Leaves out the reads of a buffer that a body within declares anew."""
+    inside = nodes(*statement.expressions)
+    read = {each.buffer.data if isinstance(each, Access) else each for each in inside}
+    for body in statement.bodies:
+        free: set[PrimExpr] = set()
+        for part in reversed(s.parts(body)):
+            if isinstance(part, s.Declare):
+                free.discard(part.buffer.data)
+            free |= _reads(part)
+        read |= free
+    return read
 
 
 def _declare(node: s.Declare, use: _Use, scope: Scope) -> None:
