@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cgen import IRModule, relay
 from cgen._passes.pipeline import optimize
 from cgen._target import find_target
 from tests.support.rewrites import operators, optimized, parsed, rewritten
@@ -76,6 +77,13 @@ def test_bounds_merge_even_where_they_do_not_overlap():
 
 def test_equal_calls_are_shared():
     assert rewritten("def @main(%x: f32[9]) { exp(%x + 2f) * exp(%x + 2f) }") == "add exp multiply"
+
+
+def test_constants_with_equal_bytes_and_other_shapes_are_not_shared():
+    x, values = relay.var("x", shape=(2, 2)), np.array([1, 2], "float32")
+    powers = [relay.power(x, relay.const(values.reshape(shape))) for shape in ((2, 1), (1, 2))]
+    module = relay.transform.InferType()(IRModule.from_expr(relay.Tuple(powers)))
+    assert operators(relay.transform.EliminateCommonSubexpr()(module)["main"]) == "power power"
 
 
 def test_a_long_chain_needs_no_deep_recursion():

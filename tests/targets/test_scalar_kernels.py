@@ -101,6 +101,17 @@ def test_sums_that_just_fit_a_shared_accumulator_and_those_that_do_not(target):
     check_kernels(target, GENERATORS[target], calls, samples=5)
 
 
+def test_sums_that_just_leave_room_for_two_more_bits_and_those_that_do_not(target):
+    rng, calls = np.random.default_rng(3), []
+    # The sums reach 128 times the total: below 2^29, and above it.
+    for total in (4_100_000, 4_400_000):
+        weights = weights_of_magnitude(total, 2)
+        scale = {"multiplier": 2_000_000_011, "shift": -3, "rounding": "double", "bias": 0}
+        fields = {"input_zero_point": 0, "output_zero_point": 0, "relu": False, **scale}
+        calls.append(dense(rng, (1, weights.shape[1]), 2, weights=weights, **fields))
+    check_kernels(target, GENERATORS[target], calls, samples=8)
+
+
 def test_weights_of_minus_128(target):
     rng = np.random.default_rng(2)
 
