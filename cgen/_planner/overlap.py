@@ -43,9 +43,12 @@ class Crossing:
         if len(self._members) > 1:
             return False
         each_call = all(self._members[0].in_place(slot) for _, slot, _ in self._readings)
+        if kernel.calls == 1:
+            # The kernel's promise is for rows that lie back to back from that address.
+            read = (list(reach.touched(0)) for _, _, reach in self._readings)
+            return each_call and all(rows == list(range(len(rows))) for rows in read)
         same_rows = all(reach == kernel.output for _, _, reach in self._readings)
-        same_rows = same_rows and self._source.nbytes == self._result.nbytes
-        return each_call and (kernel.calls == 1 or same_rows)
+        return each_call and same_rows and self._source.nbytes == self._result.nbytes
 
     def _clearance(self, schedule: Schedule, position: int, slot: int, delay: int = 0) -> int:
         """Each row must end before the first input row still read `delay` calls after it."""

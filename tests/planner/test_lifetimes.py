@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import cgen
-from tests.support.running import check_model
+from tests.support import layers
+from tests.support.running import check_model, least_ram
 
 each_goal = pytest.mark.parametrize("optimize", ["speed", "ram"])
 
@@ -54,3 +55,11 @@ def test_a_tensor_and_its_view_are_not_both_moved_into_a_concatenation(optimize)
         }
     """)
     check_model(model, optimize=optimize)
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "rv32imc-zve32x"])
+def test_a_window_that_skips_rows_does_not_work_in_place(target):
+    """A kernel's lead holds only for rows that lie back to back."""
+    window = {"size": (3, 2), "dilation": (2, 1), "strides": (3, 1), "padding": (1, 0, 0, 0)}
+    model = layers.module_of(layers.conv2d(np.random.default_rng(0), (1, 5, 2, 3), 8, **window))
+    check_model(model, target, ram=least_ram(model, target))
