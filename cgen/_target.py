@@ -89,6 +89,8 @@ class Target:
     features: frozenset[str] = frozenset()
     # Feature -> what a build must satisfy once the code holds assembly of that group.
     requirements: Mapping[str, Requirement] = field(default_factory=dict, compare=False)
+    # What puts the assembler into the syntax and the state that the kernels are written for.
+    assembler_directives: tuple[str, ...] = ()
     # Modules of tuned kernels, in order of preference.
     kernel_modules: tuple[str, ...] = ()
     # None if the code runs on the host.

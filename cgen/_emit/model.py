@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from cgen._base.templates import render
 from cgen._emit.artifact import Artifact
 from cgen._emit.body import Body
 from cgen._emit.custom import custom_files, custom_prototype, with_prefixed_calls
+from cgen._emit.routines import definition, float_types
 from cgen._emit.self_test import SelfTest, checksum
 from cgen._emit.summaries import buffer_summaries, layer_summaries
 from cgen._emit.symbols import Symbols
-from cgen._emit.text import indented
-from cgen._kernels.kernel import Routine
 from cgen._layers.program import Tensor
 from cgen._loops.c.runtime import header_text
 from cgen._planner.goal import Goal
@@ -44,7 +42,8 @@ def emit_model(
     ]
     public = ["context", "reset", "run", "run_io", *(port["id"] for port in ports)]
     widths = [item_bytes(tensor.dtype) for each in plan.bindings for tensor in each.operands]
-    symbols = Symbols((f"{name}_{suffix}" for suffix in public), has_wide_elements=8 in widths)
+    reserved = (f"{name}_{suffix}" for suffix in public)
+    symbols = Symbols(name, reserved, has_wide_elements=8 in widths)
     body = Body(plan, symbols, name.upper())
     routines = [
         (symbol, routine, with_prefixed_calls(text, routine.user_functions, name))
@@ -70,7 +69,9 @@ def emit_model(
         "requirements": target.requirements_of(features),
         "headers": sorted({header for _, routine, _ in routines for header in routine.headers}),
         "prototypes": sorted(prototypes | {custom_prototype(each, name) for each in users}),
-        "routines": [_definition(*routine) for routine in routines],
+        "routines": [definition(*routine) for routine in routines],
+        "assembler_directives": target.assembler_directives,
+        "float_types": float_types(routine for _, routine, _ in routines),
     }
     parts = [".h", ".c", "_kernels.h", "_constants.h", *(["_self_test.h"] if self_test else [])]
     files = {f"{name}{part}": render("cgen._emit", f"model{part}.j2", **facts) for part in parts}
@@ -111,24 +112,3 @@ def _port(plan: Plan, side: str, index: int, port: Port, tensor: Tensor) -> dict
         "scale": port.scale and np.format_float_scientific(np.float32(port.scale)) + "f",
         "pointer": f"(void *)((char *){block} + {address.offset})" if address.offset else block,
     }
-
-
-def _definition(name: str, routine: Routine, body: str) -> str:
-    lines = textwrap.dedent(body).strip("\n").splitlines()
-    head = f"static {'inline' if routine.inline else 'CGEN_OPAQUE'} void {name}("
-    parameters = list(routine.parameters)
-    if routine.feature:
-        head = f"static CGEN_ASSEMBLY void {name}("
-        parameters = [f"{parameter} CGEN_UNUSED" for parameter in parameters]
-        lines = ["__asm__(", *indented(map(_assembly_line, body.splitlines())), ");"]
-    listed = ", ".join(parameters) or "void"
-    if len(head + listed) > 99:
-        listed = "\n    " + ",\n    ".join(parameters)
-    return "\n".join([f"/* {routine.summary} */", f"{head}{listed})", "{", *indented(lines), "}"])
-
-
-def _assembly_line(line: str) -> str:
-    if line.lstrip().startswith("/*"):
-        return line.strip()
-    quoted = line.replace("\\", "\\\\").replace('"', '\\"')
-    return f'"{quoted}\\n"'

@@ -24,7 +24,8 @@ class ConstantArray(NamedTuple):
 
 
 class Symbols:
-    def __init__(self, reserved: Iterable[str], has_wide_elements: bool) -> None:
+    def __init__(self, model: str, reserved: Iterable[str], has_wide_elements: bool) -> None:
+        self._model = model
         self._taken = set(reserved)
         self._numbers: dict[str, int] = {}
         self._has_wide_elements = has_wide_elements
@@ -62,7 +63,9 @@ class Symbols:
         if routine not in self._routines:
             for callee in routine.callees:
                 self.routine(callee)
-            self._routines[routine] = self.fresh(routine.name)
+            # Assembly is linked by name, which no routine of any other model may have.
+            stem = f"{self._model}_asm_{routine.name}" if routine.feature else routine.name
+            self._routines[routine] = self.fresh(stem)
         return self._routines[routine]
 
     @property

@@ -52,6 +52,20 @@ class Assembly:
     def comment(self, text: str) -> None:
         self.lines.append(f"    /* {text} */")
 
+    def stack_grew(self, size: int, saved: Sequence[str] = ()) -> None:
+        """Tells debuggers and unwinders how far `sp` fell, and which words now lie at its start."""
+        if size:
+            self.lines.append(f"    .cfi_adjust_cfa_offset {size}")
+        for index, register in enumerate(saved):
+            self.saved_at(register, 4 * index)
+
+    def saved_at(self, register: str, offset: int) -> None:
+        self.lines.append(f"    .cfi_rel_offset {register}, {offset}")
+
+    def resume_frame(self) -> None:
+        """What follows the return is a subroutine, which runs in the routine's frame."""
+        self.lines.append(f"    .cfi_def_cfa_offset {self.stack_bytes}")
+
     def new_label(self) -> int:
         """A numeric label, so that routines cannot clash. Refer to it as `Nf` or `Nb`."""
         self._labels += 1

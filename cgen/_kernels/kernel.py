@@ -29,7 +29,7 @@ MAX_POINTERS = 48
 
 @dataclass(frozen=True)
 class Routine:
-    """A static C function that returns nothing. Equal routines are emitted once.
+    """A function in C or assembly that returns nothing. Equal routines are emitted once.
 
     The body calls others by their `name`, which the emitter makes unique in the file.
     """
@@ -38,7 +38,7 @@ class Routine:
     # One line on what it does, for the reader of the generated code.
     summary: str
     parameters: tuple[str, ...]
-    # C statements; or the whole of a naked function in assembly, which refers to no symbol.
+    # C statements; or the whole of a function in assembly, which refers to no symbol.
     body: str
     code_bytes: int
     callees: tuple[Routine, ...] = ()

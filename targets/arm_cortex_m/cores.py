@@ -60,6 +60,7 @@ def _core(
         flags=("-mthumb", f"-mcpu={name}", *float_abi),
         features=frozenset(features),
         requirements={feature: _REQUIREMENTS[feature] for feature in features},
+        assembler_directives=(".syntax unified", ".thumb"),
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),
         machine=board.machine(allows_unaligned="thumb2" in features, cycle_model=cycle_model),
         ecosystems=ecosystems_of(name),

@@ -116,12 +116,15 @@ class Thumb(CountingAssembly):
         self.stack_bytes = round_up(pushed + local_bytes, 8) if local_bytes else pushed
         frame = self.stack_bytes - pushed
         self(f"push {listed([*saved, 'lr'])}")
-        if frame:
-            self(f"sub sp, sp, #{frame}")
+        self.stack_grew(pushed, [*saved, "lr"])
+        self.grow_stack(frame)
         yield
-        if frame:
-            self(f"add sp, sp, #{frame}")
+        self.grow_stack(-frame)
         self(f"pop {listed([*saved, 'pc'])}")
+
+    def grow_stack(self, size: int) -> None:
+        self.add("sp", "sp", -size)
+        self.stack_grew(size)
 
     def constant(self, register: str, value: int) -> None:
         """Sets a register to any 32 bits, without a literal pool. Keeps the flags."""

@@ -62,15 +62,18 @@ class RiscV(CountingAssembly):
     def function(self, local_bytes: int = 0, saved: Sequence[str] = ()) -> Iterator[None]:
         """The prologue and the return. `saved` may name FPU registers. Locals start at `sp`."""
         self.stack_bytes = round_up(local_bytes + 4 * len(saved), _STACK_ALIGNMENT)
-        slots = [
-            ("f" if register.startswith("f") else "", f"{register}, {self.stack_bytes - 4 * n}(sp)")
-            for n, register in enumerate(saved, start=1)
-        ]
+        slots = {register: self.stack_bytes - 4 * n for n, register in enumerate(saved, start=1)}
         self.add("sp", "sp", -self.stack_bytes)
-        self(*(f"{prefix}sw {slot}" for prefix, slot in slots))
+        self.stack_grew(self.stack_bytes)
+        for register, slot in slots.items():
+            self(f"{'fsw' if register[0] == 'f' else 'sw'} {register}, {slot}(sp)")
+        for register, slot in slots.items():
+            self.saved_at(register, slot)
         yield
-        self(*(f"{prefix}lw {slot}" for prefix, slot in slots))
+        for register, slot in slots.items():
+            self(f"{'flw' if register[0] == 'f' else 'lw'} {register}, {slot}(sp)")
         self.add("sp", "sp", self.stack_bytes)
+        self.stack_grew(-self.stack_bytes)
         self("ret")
 
     def constant(self, register: str, value: int) -> None:

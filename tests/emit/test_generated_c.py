@@ -72,7 +72,7 @@ def test_an_integer_model_exports_only_its_prefix_and_needs_no_float_routine(net
     compiled = cgen.compile(network, "cortex-m0", name="net", weights_section=".ext_flash")
     _build(compiled, tmp_path, "arm-none-eabi-gcc", "-mthumb", "-mcpu=cortex-m0", "-c", "net.c")
     symbols = subprocess.check_output(["arm-none-eabi-nm", "-g", "net.o"], cwd=tmp_path, text=True)
-    assert set(re.findall(r" T (\w+)", symbols)) == {
+    assert set(re.findall(r" T (?!net_asm_)(\w+)", symbols)) == {
         "net_input0",
         "net_output0",
         "net_reset",

@@ -42,19 +42,22 @@ class Armv6(Assembly):
         pushed = 4 * (len(low) + len(high) + 1)
         frame = round_up(pushed + local_bytes, 8) - pushed if local_bytes else 0
         self.stack_bytes += pushed + frame
-        # For these cores GCC starts inline assembly in the older, divided syntax.
-        self.lines.append("    .syntax unified")
         self(f"push {listed([*low, 'lr'])}")
+        self.stack_grew(4 * len(low) + 4, [*low, "lr"])
         if high:
             self(*(f"mov {ferry}, {register}" for ferry, register in zip(ferries, high)))
             self(f"push {listed(ferries)}")
+            self.stack_grew(4 * len(high), high)
         if frame:
             self(f"sub sp, #{frame}")
+            self.stack_grew(frame)
         yield
         if frame:
             self(f"add sp, #{frame}")
+            self.stack_grew(-frame)
         if high:
             self(f"pop {listed(ferries)}")
+            self.stack_grew(-4 * len(high))
             self(*(f"mov {register}, {ferry}" for ferry, register in zip(ferries, high)))
         self(f"pop {listed([*low, 'pc'])}")
 
@@ -80,5 +83,7 @@ class Armv6(Assembly):
         """Frees a register for instructions that do not use the stack."""
         self.stack_bytes = 4
         self(f"push {{{register}}}")
+        self.stack_grew(4)
         yield
         self(f"pop {{{register}}}")
+        self.stack_grew(-4)

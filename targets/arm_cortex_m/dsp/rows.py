@@ -69,6 +69,7 @@ def row_routine(tiles: Tiles, name: str, summary: str) -> Built:
                     _next_tile(asm, tiles, run.tile_pixels)
     for width, label in labels.items():
         calls = sum(run.tiles for run in runs if run.tile_pixels == width)
+        asm.resume_frame()
         asm.place(label)
         with asm.executed(calls * tiles.patch.groups):
             asm(f"str lr, [sp, #{frame.RETURN}]")

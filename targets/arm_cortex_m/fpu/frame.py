@@ -48,6 +48,8 @@ class ThumbMachine(Machine):
         with asm.function(self._slot(_COLUMN + 1)):
             if self._saved_words:
                 asm(f"vstmia sp, {saved}")
+                for word in range(0, self._saved_words, 2):
+                    asm.saved_at(f"d{(_FIRST_CALLEE_SAVED + word) // 2}", 4 * word)
             asm(f"ldr {self.result}, [{self.result}]", f"mov {TEMPORARY}, #0")
             asm(f"str {TEMPORARY}, {address('sp', self._slot(_COLUMN))}")
             yield

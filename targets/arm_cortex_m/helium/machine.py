@@ -69,10 +69,14 @@ class Helium(Thumb, VectorMachine):
         # One register more than it must, so that the stack stays aligned to doublewords.
         with self.function(saved=("r3", *CALLEE_SAVED)):
             self("vpush {d8-d15}")
-            self.add("sp", "sp", -local_bytes)
+            self.stack_grew(_SAVED_VECTOR_BYTES)
+            for number in range(8):
+                self.saved_at(f"d{8 + number}", 8 * number)
+            self.grow_stack(local_bytes)
             yield
-            self.add("sp", "sp", local_bytes)
+            self.grow_stack(-local_bytes)
             self("vpop {d8-d15}")
+            self.stack_grew(-_SAVED_VECTOR_BYTES)
         self.stack_bytes += _SAVED_VECTOR_BYTES + local_bytes
 
     def add_register(self, result: str, other: str) -> None:
@@ -86,6 +90,7 @@ class Helium(Thumb, VectorMachine):
 
     @contextmanager
     def subroutine(self, label: int, slot: int) -> Iterator[None]:
+        self.resume_frame()
         self.place(label)
         self.store_word("lr", "sp", slot)
         yield

@@ -88,6 +88,7 @@ class Vectors(RiscV, VectorMachine):
 
     @contextmanager
     def subroutine(self, label: int, slot: int) -> Iterator[None]:
+        self.resume_frame()
         self.place(label)
         yield
         self(f"jr {_LINK}")
