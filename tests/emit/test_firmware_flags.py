@@ -118,7 +118,7 @@ def test_each_firmware_flag_alone_changes_no_result(target, compiler, flags):
 
 @pytest.mark.parametrize("target", ["cortex-m4", "rv32imc"])
 def test_clang_s_fast_math_stops_a_float_model_and_spares_an_integer_one(target):
-    with pytest.raises(cgen.Error, match="Add -fno-fast-math for model.c"):
+    with pytest.raises(cgen.Error, match="Add -fno-fast-math for model"):
         _check(_case(target), "clang", "-O3 -ffast-math")
     _check(_case(target, with_floats=False), "clang", "-O3 -ffast-math")
 
