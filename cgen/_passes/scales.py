@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cgen._base.dtypes import is_float
+from cgen._base.dtypes import Array, is_float
 from cgen._ops import nn, tensor
 from cgen._passes.building import (
     along_axis,
@@ -33,11 +33,18 @@ _LAYERS = (nn.Conv2D, nn.Conv3D, nn.Conv2DTranspose, nn.Dense)
 _SUMS = (tensor.Add, tensor.Subtract)
 # How many operators a scale may pass on its way to a layer.
 _REACH = 6
-# Weights are multiplied by less than this, and biases divided by more than its inverse.
+# Scales and the weights that take them up stay below this, far from any overflow. Biases are
+# divided by more than its inverse.
 _LARGEST_SCALE = np.float64(2**40)
 # A folded shift may add terms of this total size to a sum. The data cancels them, but not their
 # rounding errors, which in float32 then stay near 1e-5.
 _LARGEST_SHIFTED_SUM = 128.0
+
+
+def is_small_shift(shift: Array) -> bool:
+    """Whether a sum with it may be reordered. Adding a large number rounds the data, which a model
+    may count on: `x + 1.5 * 2^23 - 1.5 * 2^23` is a whole number."""
+    return bool((abs(shift) <= _LARGEST_SHIFTED_SUM).all())
 
 
 class _Scale(NamedTuple):
@@ -46,6 +53,7 @@ class _Scale(NamedTuple):
     vector: Expr
     axis: int
     least: float
+    largest_magnitude: float
 
     def applied(self, operand: Expr, axis: int, rank: int, divide: bool = False) -> Call:
         action = tensor.Divide() if divide else tensor.Multiply()
@@ -65,7 +73,7 @@ def _scale_of(product: Call, axis: int, graph: Graph) -> tuple[Expr, _Scale] | N
             factor = Constant(np.full(shape_of(product)[axis], values.item(), values.dtype))
         elif ones:
             factor = build(tensor.Squeeze(axis=ones), factor)
-        return data, _Scale(factor, axis, float(values.min()))
+        return data, _Scale(factor, axis, float(values.min()), float(abs(values).max()))
     return None
 
 
@@ -105,6 +113,16 @@ class _Folder:
         self._graph = graph
         self._any_weights = any_weights
 
+    def scaled_weights(self, weights: Expr, scale: _Scale, axis: int) -> Expr | None:
+        values = self._graph.value(weights)
+        largest = 0.0 if values is None else float(abs(values).max(initial=0))
+        fits = largest * max(scale.largest_magnitude, 1) < _LARGEST_SCALE
+        return scale.applied(weights, axis, rank_of(weights)) if fits else None
+
+    def _may_pass(self, bias: Expr) -> bool:
+        values = self._graph.value(bias)
+        return self._any_weights if values is None else is_small_shift(values)
+
     def scaled(self, node: Expr, scale: _Scale, reach: int = _REACH) -> Expr | None:
         """The node times the scale, if layers within reach can take all of it up."""
         call = self._graph.private(node, *_LAYERS, *_SUMS, nn.BiasAdd, nn.Relu) if reach else None
@@ -114,16 +132,19 @@ class _Folder:
             axes = _is_float_layer(call, self._graph, self._any_weights) and _result_axes(call)
             if not axes or axes[0] != scale.axis:
                 return None
-            data, weights = call.args
-            return altered(call, data, scale.applied(weights, axes[1], rank_of(weights)))
+            weights = self.scaled_weights(call.args[1], scale, axes[1])
+            return None if weights is None else altered(call, call.args[0], weights)
         if isinstance(call.operator, nn.Relu) and scale.least <= 0:
             return None
         taken = [
             self.scaled(arg, scale, reach - 1) if arg.checked_type == call.checked_type else None
             for arg in call.args
         ]
+        biases = (arg for new, arg in zip(taken, call.args) if not new)
+        if not any(taken) or not all(map(self._may_pass, biases)):
+            return None
         args = [new or _scaled_bias(call, arg, scale) for new, arg in zip(taken, call.args)]
-        return altered(call, *filter(None, args)) if any(taken) and all(args) else None
+        return altered(call, *filter(None, args)) if all(args) else None
 
     def unscaled(self, node: Expr, axis: int, reach: int = _REACH) -> tuple[Expr, _Scale] | None:
         """The node divided by a scale that lies within reach before it, and that scale."""
@@ -137,7 +158,7 @@ class _Folder:
         if not found or not all(_lies_along(bias, axis, call) for bias in biases):
             return None
         data, scale = found
-        if scale.least < 1 / _LARGEST_SCALE:
+        if scale.least < 1 / _LARGEST_SCALE or not all(map(self._may_pass, biases)):
             return None
         shifts = (scale.applied(bias, axis, rank_of(call), divide=True) for bias in biases)
         return altered(call, data, *shifts), scale
@@ -173,9 +194,10 @@ def fold_forward(any_weights: bool = False) -> Rule:
         axes = _is_float_layer(call, graph, any_weights) and _input_axes(call)
         if not axes or hybrid_weights(weights, graph):  # These have one scale for each filter.
             return None
-        if found := _Folder(graph, any_weights).unscaled(data, axes[0]):
-            return altered(call, found[0], found[1].applied(weights, axes[1], rank_of(weights)))
-        return None
+        folder = _Folder(graph, any_weights)
+        found = folder.unscaled(data, axes[0])
+        scaled = found and folder.scaled_weights(weights, found[1], axes[1])
+        return altered(call, found[0], scaled) if found and scaled else None
 
     return scale_before_layer
 
@@ -193,8 +215,16 @@ def merge_biases(call: Call, op: tensor.Add, graph: Graph) -> Expr | None:
     if not inner or graph.stored_bytes(shift) is None or dtype_of(call) == "float16":
         return None
     bias = build(op, inner.args[1], shift)
-    is_small = size_of(bias) <= max(size_of(inner.args[1]), size_of(shift))
-    return altered(call, inner.args[0], bias) if is_small else None
+    if size_of(bias) > max(size_of(inner.args[1]), size_of(shift)):
+        return None
+    if is_float(dtype_of(call)):
+        first, second = map(graph.value, bias.args)
+        # The first may be large: a small second leaves it to round the data as before.
+        if first is None or second is None or not is_small_shift(second):
+            return None
+        if first.any() and (first == -second).all():  # Such a pair is there only to round.
+            return None
+    return altered(call, inner.args[0], bias)
 
 
 @rule(tensor.Divide)
@@ -219,7 +249,7 @@ def shift_before_layer(call: Call, op: Any, graph: Graph) -> Expr | None:
     if not (isinstance(shift, Constant) and _lies_along(shift, axes[0], total)):
         return None
     patch = _patch_shape(call, op)
-    if patch is None or shape_of(data) != shape_of(total):
+    if patch is None or shape_of(data) != shape_of(total) or not is_small_shift(shift.array):
         return None
     shifts = np.broadcast_to(shift.array, patch)
     terms = graph.value(altered(call, abs(shifts), build(tensor.Abs(), weights)))

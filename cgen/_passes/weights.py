@@ -65,7 +65,9 @@ def scale_hybrid(call: Call, _: Operator, graph: Graph) -> Expr | None:
     factors = graph.value(call.args[1]) if hybrid else None
     if not hybrid or factors is None or shape_of(call) != hybrid.stored.shape:
         return None
-    return Hybrid(hybrid.stored, hybrid.scales * factors).spelled()
+    with np.errstate(all="ignore"):
+        scales = hybrid.scales * factors
+    return Hybrid(hybrid.stored, scales).spelled() if np.isfinite(scales).all() else None
 
 
 @rule(qnn.QnnDequantize)

@@ -72,7 +72,7 @@ def _record_bytes(tile: Tile) -> int:
 def _compute(tile: Tile) -> None:
     machine, shape = tile.machine, tile.shape
     every_sum = [total for pixel in tile.sums for total in pixel]
-    if shape.has_int8_weights:
+    if shape.adds_biases_last:
         machine.clear(every_sum)
     else:
         machine.asm.comment("The sums start from the biases.")
@@ -82,19 +82,19 @@ def _compute(tile: Tile) -> None:
                 machine.copy(total, bias)
     with machine.each_row(shape.window.size[0]):
         tile.accumulate_row()
-    if shape.has_int8_weights:
-        _scale(tile)
+    if shape.adds_biases_last:
+        _finish(tile)
     machine.clamp(every_sum, tile.weights[0])
     _store(tile)
     if shape.is_depthwise:
         machine.move_column(tile.filters * FLOAT_BYTES)
 
 
-def _scale(tile: Tile) -> None:
-    machine = tile.machine
-    machine.asm.comment("The scales, then the biases.")
+def _finish(tile: Tile) -> None:
+    machine, is_scaled = tile.machine, tile.shape.has_int8_weights
+    machine.asm.comment("The scales, then the biases." if is_scaled else "The biases.")
     machine.add(machine.stream, machine.stream, -_weight_bytes(tile) % FLOAT_BYTES)
-    for operation in ("mul", "add"):
+    for operation in ("mul", "add") if is_scaled else ("add",):
         for batch in tile.batches():
             machine.read_floats(list(batch.values()))
             for pixel in tile.sums:

@@ -1,7 +1,8 @@
 """Chooses the tile of sums that a float kernel keeps in registers, and packs constants for it.
 
 Each tile of filters has one record: its biases, then its weights by tap and channel. With int8
-weights the record is the weights, padded to a word, then the scales and the biases.
+weights the record is the weights, padded to a word, then the scales and the biases. Large biases
+follow the weights too: a sum that started from one would round each product to its last place.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from cgen._base.numbers import ceil_div
 from cgen._kernels.floating.machine import Clamp, Machine
 from cgen._kernels.packing import padded, records
 from cgen._layers.forms import FloatConv, Image, Window
+from cgen._passes.scales import is_small_shift
 
 # A depthwise tile holds the weights of this many horizontal taps at a time.
 HELD_TAPS = 3
@@ -40,12 +42,15 @@ class Shape:
     groups: int
     has_int8_weights: bool
     bounds: Clamp
+    adds_biases_last: bool
 
     @staticmethod
     def of(conv: FloatConv) -> Shape:
         bounds = Clamp(_bits(conv.low, -math.inf), _bits(conv.high, math.inf))
         has_int8_weights = conv.weight_scales is not None
-        return Shape(conv.source, conv.result, conv.window, conv.groups, has_int8_weights, bounds)
+        adds_biases_last = has_int8_weights or not is_small_shift(conv.bias)
+        geometry = conv.source, conv.result, conv.window, conv.groups
+        return Shape(*geometry, has_int8_weights, bounds, adds_biases_last)
 
     @property
     def is_depthwise(self) -> bool:
@@ -162,7 +167,8 @@ def constants(conv: FloatConv, shape: Shape, vectors: int, lanes: int) -> bytes:
             .reshape(count, -1)
             for field in cut
         )
-        ordered = (padded(weights, 4, axis=1), *factors) if scales else (*factors, weights)
+        weights = padded(weights, 4, axis=1) if scales else weights
+        ordered = (weights, *factors) if shape.adds_biases_last else (*factors, weights)
         parts.append(np.frombuffer(records(*ordered), np.uint8).reshape(shape.blocks, -1))
         first += tiles * filters
     return records(*parts)
