@@ -16,6 +16,7 @@ from cgen._loops.inlining import Inliner, Stage, without_lets
 from cgen._loops.intervals import Interval
 from cgen._loops.nodes import Address, Buffer, BufferLoad, Select, constant_product
 from cgen._loops.reduction import Reduce, Reduction
+from cgen._loops.sums import in_blocks
 from cgen._loops.tensor import ComputeOp, ExternOp, Tensor
 from cgen._loops.visit import due_nodes, nodes, ordered, rewrite, with_operands
 
@@ -114,7 +115,7 @@ class _Block:
 
     def _total(self, node: Reduce) -> PrimExpr:
         if node.reduction not in self._totals:
-            self._totals[node.reduction] = self._accumulate(node.reduction)
+            self._totals[node.reduction] = self._accumulate(in_blocks(node.reduction))
         return self._totals[node.reduction][node.value_index]
 
     def _accumulate(self, reduction: Reduction) -> list[PrimExpr]:

@@ -39,8 +39,30 @@ def drop_dropout(item: TupleGetItem, _: None, graph: Graph) -> Expr | None:
     return call.args[0] if call and item.index == 0 else None
 
 
+def _in_float32(call: Call) -> Call:
+    return altered(call, *(build(tensor.Cast(dtype="float32"), arg) for arg in call.args))
+
+
+@rule(nn.LayerNorm, nn.InstanceNorm, nn.GroupNorm, nn.L2Normalize, any_shape=True)
+def widen_half_norm(call: Call, _: Any, graph: Graph) -> Expr | None:
+    """The squares on the way to a float16 result may not fit float16."""
+    is_half = dtype_of(call) == "float16"
+    return build(tensor.Cast(dtype="float16"), _in_float32(call)) if is_half else None
+
+
 def _batch_norm(item: TupleGetItem) -> Call | None:
     return call_of(item.tuple_value, nn.BatchNorm) if item.index == 0 else None
+
+
+@rule(TupleGetItem)
+def widen_half_batch_norm(item: TupleGetItem, _: None, graph: Graph) -> Expr | None:
+    call = _batch_norm(item)
+    if call is None or dtype_of(item) != "float16":
+        return None
+    wide = _in_float32(call)
+    result = TupleGetItem(wide, 0, item.span)
+    result.known_type = wide.args[0].checked_type
+    return build(tensor.Cast(dtype="float16"), result)
 
 
 @rule(TupleGetItem)
@@ -123,11 +145,17 @@ def expand_l2_normalize(call: Call, op: nn.L2Normalize, graph: Graph) -> Expr | 
 
 
 # These leave no statistics to compute at run time. The others are faster as one operator.
-STORED_STATISTICS = (drop_dropout, center_before_batch_norm, expand_batch_norm)
+STORED_STATISTICS = (
+    drop_dropout,
+    widen_half_batch_norm,
+    center_before_batch_norm,
+    expand_batch_norm,
+)
 # As TVM spells them.
 RULES = (
     drop_dropout,
     expand_batch_norm,
+    widen_half_norm,
     expand_layer_norm,
     expand_instance_norm,
     expand_group_norm,

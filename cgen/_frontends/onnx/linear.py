@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from cgen._base.dtypes import Shape
 from cgen._frontends.graph import Graph, dtype_of, shape_of
@@ -15,19 +16,26 @@ from cgen._ops.shapes import broadcast_shapes, shape_text
 from cgen._relay.expr import Expr, Tuple
 
 
-def _with_bias(layer: Layer, sums: Expr) -> Expr:
-    return layer.call("nn.bias_add", sums, layer.input(2), axis=1) if layer.has_input(2) else sums
+def _sum_dtype(data: Expr) -> str:
+    """The `out_dtype` of sums that a bias or a factor may yet bring into float16's range."""
+    return "float32" if dtype_of(data) == "float16" else ""
+
+
+def _convolved(layer: Layer, name: str, attributes: dict[str, Any]) -> Expr:
+    cast, data = layer.graph.cast, layer.input(0)
+    sums = layer.call(name, data, layer.input(1), out_dtype=_sum_dtype(data), **attributes)
+    if layer.has_input(2):
+        sums = layer.call("nn.bias_add", sums, cast(layer.input(2), dtype_of(sums)), axis=1)
+    return cast(sums, dtype_of(data))
 
 
 @converts("Conv")
 def _conv(layer: Layer) -> Expr:
-    data, weights = layer.input(0), layer.input(1)
+    weights = layer.input(1)
     window = window_of(layer, shape_of(weights)[2:])
     attributes = {"groups": layer.attribute("group"), **window.attributes}
     attributes |= {"channels": shape_of(weights)[0], "kernel_size": window.kernel}
-    return _with_bias(
-        layer, layer.call(f"nn.conv{len(window.kernel)}d", data, weights, **attributes)
-    )
+    return _convolved(layer, f"nn.conv{len(window.kernel)}d", attributes)
 
 
 def transposed_window(layer: Layer) -> tuple[Window, Shape]:
@@ -53,8 +61,7 @@ def transposed_window(layer: Layer) -> tuple[Window, Shape]:
 def _conv_transpose(layer: Layer) -> Expr:
     window, extra = transposed_window(layer)
     attributes = {"groups": layer.attribute("group"), "output_padding": extra, **window.attributes}
-    name = f"nn.conv{len(window.kernel)}d_transpose"
-    return _with_bias(layer, layer.call(name, layer.input(0), layer.input(1), **attributes))
+    return _convolved(layer, f"nn.conv{len(window.kernel)}d_transpose", attributes)
 
 
 def by_rows(graph: Graph, data: Expr, dense: Callable[[Expr], Expr]) -> Expr:
@@ -91,8 +98,8 @@ def require_multipliable(left: Expr, right: Expr) -> None:
     require(a[-1] == b[-2:][0], f"cannot multiply {shape_text(a)} by {shape_text(b)}")
 
 
-def _dense(layer: Layer, data: Expr, weights: Expr) -> Expr:
-    return layer.call("nn.dense", data, weights, units=shape_of(weights)[0])
+def _dense(layer: Layer, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
+    return layer.call("nn.dense", data, weights, units=shape_of(weights)[0], out_dtype=out_dtype)
 
 
 @converts("MatMul")
@@ -120,11 +127,13 @@ def _gemm(layer: Layer) -> Expr:
 
     data = graph.swap_last_axes(left) if layer.flag("transA") else left
     weights = right if layer.flag("transB") else layer.forms.transposed(right)
-    product = scaled(by_rows(graph, data, lambda rows: _dense(layer, rows, weights)), "alpha")
-    if layer.attribute("beta") == 0 or not layer.has_input(2):
-        return product
-    require_broadcast(shape_of(layer.input(2)), shape_of(product))
-    return layer.call("add", product, scaled(layer.input(2), "beta"))
+    sums = by_rows(graph, data, lambda rows: _dense(layer, rows, weights, _sum_dtype(data)))
+    result = scaled(sums, "alpha")
+    if layer.attribute("beta") != 0 and layer.has_input(2):
+        require_broadcast(shape_of(layer.input(2)), shape_of(result))
+        bias = graph.cast(layer.input(2), dtype_of(result))
+        result = layer.call("add", result, scaled(bias, "beta"))
+    return graph.cast(result, dtype_of(data))
 
 
 @converts("Einsum")

@@ -15,6 +15,7 @@ from cgen._base.errors import Error
 from cgen._frontends.budget import Budget
 from cgen._frontends.graph import Graph, dtype_of
 from cgen._frontends.onnx.forms import Forms
+from cgen._frontends.onnx.halves import converted
 from cgen._frontends.onnx.integer import record_integer_forms
 from cgen._frontends.onnx.layer import CONVERTERS, Items, Layer, Value, as_tensor
 from cgen._frontends.onnx.model import (
@@ -167,7 +168,7 @@ class Scope:
         if layer.schema:
             layer.schema.check(layer.attributes, len(layer.values), len(layer.node.output))
             _check_types(layer.schema, layer.values if check_types else ())
-        results = layer.convert()
+        results = converted(layer)
         layer.require_attributes_read()
         return record_integer_forms(layer, results)
 

@@ -10,6 +10,7 @@ from cgen._kernels.floating.rows import row_routine
 from cgen._kernels.floating.tiling import COMPACT, FAST, Shape, choose_tiling, constants
 from cgen._kernels.kernel import MAX_POINTERS, Kernel, consecutive_rows, window_rows
 from cgen._kernels.patches import row_lead, tile_runs
+from cgen._kernels.portable.sums import drifts
 from cgen._layers.forms import FloatConv, Form
 
 # Each way in which a tile meets the borders has code for each stretch of its taps. With more pieces
@@ -19,7 +20,7 @@ _MAX_PIECES = 80
 
 def float_kernels(isa: type[Machine], conv: Form) -> Iterator[Kernel]:
     """A generator of kernels, once it is given an instruction set."""
-    if not isinstance(conv, FloatConv) or conv.window.size[0] >= MAX_POINTERS:
+    if not isinstance(conv, FloatConv) or conv.window.size[0] >= MAX_POINTERS or drifts(conv):
         return
     source, result, window, shape = conv.source, conv.result, conv.window, Shape.of(conv)
     routines = []

@@ -19,7 +19,7 @@ from cgen._kernels.kernel import ENTRY_PARAMETERS, Kernel, consecutive_rows, win
 from cgen._kernels.packing import aligned, records, tiled
 from cgen._kernels.patches import inside_taps, row_lead, source_column
 from cgen._kernels.portable.source import Function, Source, index, lanes_for
-from cgen._kernels.portable.sums import Sums, sums_of, tile_filters
+from cgen._kernels.portable.sums import Sums, drifts, sums_of, tile_filters
 from cgen._layers.forms import FloatConv, Form, IntegerConv
 
 # Cores have more registers for floats than for integers, and a 64-bit sum takes two.
@@ -29,7 +29,7 @@ _PARAMETERS = (*ENTRY_PARAMETERS[:3], "int32_t x")
 
 
 def convolution_kernels(conv: Form) -> Iterator[Kernel]:
-    if not isinstance(conv, IntegerConv | FloatConv):
+    if not isinstance(conv, IntegerConv | FloatConv) or drifts(conv):
         return
     is_depthwise = conv.depthwise and conv.result.channels == conv.groups
     layer = (_Depthwise if is_depthwise else _Grouped)(sums_of(conv))

@@ -13,14 +13,16 @@ from cgen._kernels.kernel import WHOLE, Kernel, Reach, Reduction
 from cgen._kernels.packing import tiled
 from cgen._kernels.patches import covers_image
 from cgen._kernels.portable.source import Function, Source, index
-from cgen._kernels.portable.sums import Sums, sums_of, tile_filters
+from cgen._kernels.portable.sums import LONGEST_PRODUCT_SUM, Sums, sums_of, tile_filters
 from cgen._layers.forms import FloatConv, Form, IntegerConv
 
 
 def dense_reductions(conv: Form) -> Iterator[Kernel]:
     if not isinstance(conv, IntegerConv | FloatConv) or conv.groups > 1 or conv.source.height == 1:
         return
-    if not covers_image(conv):
+    # Each row has a sum of its own.
+    longest = max(conv.source.height, conv.source.width * conv.source.channels)
+    if not covers_image(conv) or (isinstance(conv, FloatConv) and longest > LONGEST_PRODUCT_SUM):
         return
     sums, rows, filters = sums_of(conv), conv.source.height, conv.result.channels
     lanes = tile_filters(filters)

@@ -26,6 +26,7 @@ from cgen._kernels.portable.source import Source, index, lanes_for
 from cgen._kernels.portable.stores import Store, number, pooling, requantizing
 from cgen._kernels.requantization import global_sum_bounds
 from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, MaxPool, Window
+from cgen._loops.sums import LONGEST_SUM
 
 _DTYPES = ("int8", "uint8", "int16", "uint16", "float32")
 _UNROLLED_TAPS = 9
@@ -58,6 +59,10 @@ class _Fold:
         return next(
             (each for each in ("int16", "int32") if largest <= integer_range(each)[1]), None
         )
+
+    def drifts(self, terms: int) -> bool:
+        """Whether one running value cannot take this many."""
+        return not self.is_maximum and self.dtype == "float32" and terms > LONGEST_SUM
 
     @property
     def start(self) -> str:
@@ -100,10 +105,11 @@ def pool_kernels(form: Form) -> Iterator[Kernel]:
     elif covers_image(form):
         store = pooling(form, pixels, fold.dtype)
     else:
-        yield from _sliding(form, fold)
+        yield from () if fold.drifts(taps) else _sliding(form, fold)
         return
-    yield _at_once(fold, store, form.result)
-    if form.source.height > 1:
+    if not fold.drifts(pixels):
+        yield _at_once(fold, store, form.result)
+    if form.source.height > 1 and not fold.drifts(max(form.source.height, form.source.width)):
         yield _row_by_row(fold, fold.kept_dtype, store, form.result)
 
 
@@ -137,10 +143,12 @@ def _row_by_row(fold: _Fold, kept_dtype: str, store: Store, result: Image) -> Re
     with each.loop("c", result.channels, lanes):
         each.reader("source", source.dtype, "in[0]", "c")
         places = [f"kept[{index(lane, c=1)}]" for lane in range(lanes)]
-        names = fold.declare(each, places)
+        # In a long float sum each row has a sum of its own.
+        is_apart = fold.drifts(fold.count)
+        names = fold.declare(each, [fold.start] * lanes if is_apart else places)
         fold.take_pixels(each, names, source.width)
         for place, name in zip(places, names):
-            each(f"{place} = ({c_type(kept_dtype)}){name};")
+            each(f"{place} {'+=' if is_apart else '='} ({c_type(kept_dtype)}){name};")
     last.writer("result", result.dtype, "out[0]")
     with last.loop("c", result.channels):
         store.emit(last, "result[c]", "kept[c]")

@@ -19,6 +19,14 @@ from cgen._kernels.requantization import accumulator_bounds, folded_bias
 from cgen._layers.forms import FloatConv, IntegerConv
 
 _MAX_FILTERS = 4
+# One running float sum takes this many products, and is then off by at most 5e-4 of their
+# magnitudes. It is more than generic loops allow, so that wide dense layers keep their kernels.
+LONGEST_PRODUCT_SUM = 16_384
+
+
+def drifts(conv: IntegerConv | FloatConv) -> bool:
+    """Whether a filter has too many products for one running sum."""
+    return isinstance(conv, FloatConv) and conv.weights[0].size > LONGEST_PRODUCT_SUM
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,40 @@
+"""Operators that become several steps, between which float16 could overflow or lose its digits.
+
+As in ONNX Runtime, they compute in float32 and round their results once.
+"""
+
+from __future__ import annotations
+
+from cgen._frontends.graph import dtype_of
+from cgen._frontends.onnx.layer import Layer, Value
+from cgen._relay.expr import Expr
+
+_WIDENED = frozenset(
+    (
+        *("Mean", "Sum", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare", "LogCumSumExp"),
+        *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LpNormalization"),
+        *("MeanVarianceNormalization", "GlobalLpPool", "LpPool", "Col2Im", "DFT", "STFT"),
+        *("GRU", "LSTM", "RNN", "Attention", "LinearAttention"),
+        *("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
+    )
+)
+
+
+def converted(layer: Layer) -> list[Value]:
+    """The results of the layer's converter."""
+    if layer.kind not in _WIDENED or not _has_dtype(layer.value(0), "float16"):
+        return layer.convert()
+    cast = layer.graph.cast
+    widened = {
+        index: cast(layer.input(index), "float32")
+        for index, value in enumerate(layer.values)
+        if _has_dtype(value, "float16")
+    }
+    return [
+        cast(each, "float16") if isinstance(each, Expr) and dtype_of(each) == "float32" else each
+        for each in layer.with_inputs(widened).convert()
+    ]
+
+
+def _has_dtype(value: Value | None, dtype: str) -> bool:
+    return isinstance(value, Expr) and dtype_of(value) == dtype
