@@ -2,6 +2,9 @@
 
 With stride `s`, output `q * s + p` sums input `q - j` times tap `p + j * s`. So each phase `p` is a
 convolution with every `s`-th tap, reversed, and all phases run as the filters of one layer.
+
+Where `s` does not divide the taps, the later phases have one tap fewer. An integer layer gives them
+a weight of 0. In floats that would spread a NaN or an infinity, so they are a layer of their own.
 """
 
 from __future__ import annotations
@@ -27,7 +30,8 @@ from cgen._passes.building import (
     varies_only_along,
 )
 from cgen._passes.rewriting import Graph, rule
-from cgen._relay.expr import Call, Expr
+from cgen._relay.expr import Call, Expr, Tuple
+from cgen._relay.types import TupleType
 
 # Zeros fill the phases that have fewer taps. The weights may grow by this factor.
 _MOST_GROWTH = 4
@@ -46,10 +50,18 @@ class _Phases(NamedTuple):
     @staticmethod
     def of(slide: Slide, inputs: int, outputs: int) -> _Phases:
         taps = ceil_div(slide.taps, slide.stride)
-        first = min(slide.before // slide.stride, taps - 1)
+        first = min(slide.before // slide.stride, max(slide.taps // slide.stride, 1) - 1)
         last = max((slide.before + outputs - 1) // slide.stride, inputs - 1, first)
         start = slide.before - first * slide.stride
         return _Phases(slide.stride, taps, taps - 1 - first, last - (inputs - 1), start)
+
+
+def _alike(slide: Slide, axis: _Phases) -> list[tuple[slice, _Phases]]:
+    """The phases with all the taps, then any that lack the first, each as an axis by themselves."""
+    full = slide.taps % slide.stride or slide.stride
+    short = axis._replace(stride=axis.stride - full, taps=axis.taps - 1, before=axis.before - 1)
+    parts = [(slice(full), axis._replace(stride=full)), (slice(full, None), short)]
+    return parts if short.stride else parts[:1]
 
 
 def _split(call: Call, window: Window) -> tuple[_Phases, _Phases]:
@@ -67,11 +79,25 @@ def _phase_filters(filters: Array, down: _Phases, across: _Phases) -> Array:
     return phases.reshape(-1, down.taps, across.taps, depth)
 
 
-def _shuffled(phases: Expr, down: _Phases, across: _Phases, shape: tuple[int, ...]) -> Expr:
-    batch, height, width, _ = shape_of(phases)
-    row_parts = reshaped(phases, (batch * height, width, down.stride, across.stride * shape[3]))
-    rows = transposed(row_parts, (0, 2, 1, 3))
-    image = reshaped(rows, (batch, height * down.stride, width * across.stride, shape[3]))
+def _rows(phases: Expr, down: _Phases) -> Expr:
+    """From [batch, y, x, (phase y, phase x, filter)] to [(batch, y), phase y, x, the rest]."""
+    batch, height, width, count = shape_of(phases)
+    parts = reshaped(phases, (batch * height, width, down.stride, count // down.stride))
+    return transposed(parts, (0, 2, 1, 3))
+
+
+def _joined(parts: list[Expr], axis: int) -> Expr:
+    if len(parts) == 1:
+        return parts[0]
+    fields = Tuple(parts)
+    fields.known_type = TupleType([part.checked_type for part in parts])
+    return build(tensor.Concatenate(axis=axis), fields)
+
+
+def _image(rows: Expr, down: _Phases, across: _Phases, shape: tuple[int, ...]) -> Expr:
+    lines, _, width, _ = shape_of(rows)
+    height = lines // shape[0] * down.stride
+    image = reshaped(rows, (shape[0], height, width * across.stride, shape[3]))
     begin = (down.start, across.start)
     end = (down.start + shape[1], across.start + shape[2])
     return build(tensor.StridedSlice(begin=begin, end=end, strides=(1, 1), axes=(1, 2)), image)
@@ -100,7 +126,7 @@ def split_integer(call: Call, op: integer.IntegerConv2DTranspose, graph: Graph) 
     )
     tiled = (np.tile(vector, down.stride * across.stride) for vector in vectors)
     phases = build(plain, call.args[0], _phase_filters(weights, down, across), *tiled)
-    return _shuffled(phases, down, across, shape_of(call))
+    return _image(_rows(phases, down), down, across, shape_of(call))
 
 
 def _split_float(root: Call, _: Any, graph: Graph) -> Expr | None:
@@ -119,13 +145,32 @@ def _split_float(root: Call, _: Any, graph: Graph) -> Expr | None:
     window = op.geometry(shape_of(call.args[0]), weights.shape).window
     if shape_of(root) != shape_of(call) or not _is_simple(op, window):
         return None
+    if not np.isfinite(weights).all():  # Padding would multiply them by 0.
+        return None
     down, across = _split(call, window)
     filters = _phase_filters(layout.transposed(weights, op.kernel_layout, "OHWI"), down, across)
-    plain = nn.Conv2D(padding=_padding(down, across), data_layout="NHWC", kernel_layout="OHWI")
-    phases = build(plain, call.args[0], filters)
-    if is_biased:
-        phases = altered(total, phases, np.resize(bias, len(filters)))
-    return _shuffled(altered(clamp, phases) if clamp else phases, down, across, shape_of(call))
+    filters = filters.reshape(down.stride, across.stride, -1, *filters.shape[1:])
+    batch, *sizes, depth = shape_of(call.args[0])
+    grid = [n + axis.before + axis.after - axis.taps + 1 for n, axis in zip(sizes, (down, across))]
+
+    def layer(chosen: Array, y: _Phases, x: _Phases) -> Expr:
+        count = math.prod(chosen.shape[:3])
+        if y.taps and x.taps:
+            plain = nn.Conv2D(padding=_padding(y, x), data_layout="NHWC", kernel_layout="OHWI")
+            taps = chosen[..., -y.taps :, -x.taps :, :].reshape(count, y.taps, x.taps, depth)
+            phases = build(plain, call.args[0], taps)
+        else:
+            phases = build(tensor.Zeros(shape=(batch, *grid, count), dtype="float32"))
+        if is_biased:
+            phases = altered(total, phases, np.resize(bias, count))
+        return _rows(altered(clamp, phases) if clamp else phases, y)
+
+    vertical, horizontal = map(_alike, window, (down, across))
+    rows = [
+        _joined([layer(filters[ys, xs], y, x) for xs, x in horizontal], axis=3)
+        for ys, y in vertical
+    ]
+    return _image(_joined(rows, axis=1), down, across, shape_of(call))
 
 
 def _is_tunable(call: Call) -> bool:

@@ -14,6 +14,7 @@ from cgen._frontends.onnx.layer import Layer, converts
 from cgen._frontends.onnx.tensors import require_size
 from cgen._frontends.onnx.windows import Window, declared_window, on_image, per_axis, window_of
 from cgen._ops.checks import require, require_min_rank, require_positive, require_rank
+from cgen._ops.shapes import replaced
 from cgen._relay.expr import Constant, Expr
 
 
@@ -168,7 +169,7 @@ def _max_roi_pool(layer: Layer) -> Expr:
 
 @converts("Col2Im")
 def _columns_to_image(layer: Layer) -> Expr:
-    """A transposed convolution whose filters put each channel at its own tap."""
+    """Axis by axis, each pixel sums the taps of the blocks that cover it."""
     graph, columns = layer.graph, layer.input(0)
     require_rank(columns.tensor_type, 3)
     sizes, kernel = layer.ints(1, "image shape"), layer.ints(2, "block shape")
@@ -179,10 +180,19 @@ def _columns_to_image(layer: Layer) -> Expr:
     pads = per_axis(layer, "pads", 2 * count, 0)
     window = Window(kernel, strides, gaps, pads[:count], pads[count:])
     room = [n + a + b - span for n, a, b, span in zip(sizes, pads, window.after, window.spans)]
-    steps, extra = zip(*map(divmod, room, strides))
-    blocks = graph.reshape(columns, (batch * depth // taps, taps, *(step + 1 for step in steps)))
-    layer.budget.count_table(taps, taps)
-    filters = np.eye(taps, dtype=dtype_of(columns)).reshape(taps, 1, *kernel)
-    name = f"nn.conv{count}d_transpose"
-    planes = layer.call(name, blocks, filters, output_padding=extra, **window.attributes)
+    steps = [each // stride + 1 for each, stride in zip(room, strides)]
+    blocks = graph.reshape(columns, (batch * depth // taps, *kernel, *steps))
+    paired = [at for axis in range(1, count + 1) for at in (axis, axis + count)]
+    planes = graph.transpose(blocks, (0, *paired))
+    planes = graph.reshape(planes, (shape_of(blocks)[0], *map(math.prod, zip(kernel, steps))))
+    for axis, size in enumerate(sizes):
+        layer.budget.count_table(size, kernel[axis])
+        reached = _taps(layer, window, axis, steps[axis]).T
+        tap, step = np.nonzero((reached >= 0) & (reached < size))
+        # A tap that no block puts on a pixel reads a zero, appended to the axis.
+        sources = np.full((size, kernel[axis]), reached.size, np.int32)
+        sources[reached[tap, step], tap] = tap * steps[axis] + step
+        padded = graph.pad(planes, replaced([(0, 0)] * (count + 1), axis + 1, (0, 1)))
+        terms = layer.call("take", padded, sources, axis=axis + 1)
+        planes = layer.call("sum", terms, axis=(axis + 2,))
     return graph.reshape(planes, (batch, depth // taps, *sizes))

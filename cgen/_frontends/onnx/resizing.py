@@ -26,9 +26,11 @@ _TRANSFORMS = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
     *("align_corners", "asymmetric", _CROP),
 )
+# As in ONNX Runtime, a position this near the middle between two pixels is a tie.
+_TIE = 1e-6
 _NEAREST: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -99,7 +101,7 @@ def _scales_and_sizes(layer: Layer, old: list[int]) -> tuple[list[float], list[i
     if policy == "stretch" or not scales:
         return scales, sizes
     scale = min(scales) if policy == "not_larger" else max(scales)
-    return [scale] * len(old), [int(size * scale + 0.5) for size in old]
+    return [scale] * len(old), [int(float(np.float32(size * scale)) + 0.5) for size in old]
 
 
 def _sources(layer: Layer, axis: _Axis) -> Array:
@@ -113,12 +115,16 @@ def _sources(layer: Layer, axis: _Axis) -> Array:
     if transform == "tf_half_pixel_for_nn":
         return (x + 0.5) / scale
     if transform == _CROP:
-        x = x if axis.new > 1 else x + 0.5
-        return axis.start * (axis.old - 1) + x * (axis.end - axis.start) * (axis.old - 1) / last
+        start, end = np.float32(axis.start), np.float32(axis.end)
+        if axis.new == 1:
+            return x + (start + end) / 2 * (axis.old - 1)
+        return start * (axis.old - 1) + x * (end - start) * (axis.old - 1) / last
     if transform == "pytorch_half_pixel" and axis.new == 1:
         return x
-    offset = axis.old / 2 * (1 - axis.new / (axis.scale * axis.old))
-    return (offset if transform == "half_pixel_symmetric" else 0) + (x + 0.5) / scale - 0.5
+    if transform == "half_pixel_symmetric":  # Its last steps are in float64 there too.
+        offset = axis.old / 2 * (1 - axis.new / (scale * axis.old))
+        return np.asarray(offset + (x.astype(np.float64) + 0.5) / scale - 0.5, np.float32)
+    return (x + 0.5) / scale - 0.5
 
 
 def _taps(layer: Layer, axis: _Axis) -> tuple[Array, Array]:
@@ -134,6 +140,18 @@ def _taps(layer: Layer, axis: _Axis) -> tuple[Array, Array]:
         weights *= (positions >= 0) & (positions < axis.old)
     weights = np.nan_to_num(weights / weights.sum(axis=1, keepdims=True), posinf=0, neginf=0)
     return positions.clip(0, axis.old - 1).astype(np.int32), weights
+
+
+def _without_idle_taps(positions: Array, weights: Array) -> tuple[Array, Array]:
+    """Taps of weight 0 share the heaviest one, lest a NaN beyond the filter reach the result."""
+    heaviest = np.arange(len(weights)), weights.argmax(axis=1)
+    shares = weights == 0
+    shares[heaviest] = True
+    share = weights[heaviest] / shares.sum(axis=1)
+    return (
+        np.where(shares, positions[heaviest][:, None], positions),
+        np.where(shares, share[:, None], weights),
+    )
 
 
 def _blend(layer: Layer, data: Expr, axis: int, positions: Array, weights: Array) -> Expr:
@@ -172,7 +190,8 @@ def integer_sums(layer: Layer, data: Expr) -> IntegerSums | None:
 
 def _nearest(layer: Layer, data: Expr, axis: _Axis) -> Expr:
     older = "floor" if axis.scale >= 1 else "ceil"
-    rounded = _NEAREST[layer.choice("nearest_mode", _NEAREST, older)](_sources(layer, axis))
+    sources = _sources(layer, axis).astype(np.float64)
+    rounded = _NEAREST[layer.choice("nearest_mode", _NEAREST, older)](sources)
     positions = rounded.clip(0, axis.old - 1).astype(np.int32)
     times = axis.new // axis.old
     if times and np.array_equal(positions, np.arange(axis.old).repeat(times)):
@@ -187,7 +206,7 @@ def _resize(layer: Layer) -> Expr:
     if not is_float(dtype) and (sums := integer_sums(layer, forms.signed(data))):
         rounded = forms.requantized(Steps(sums.total, 1 / sums.unit, 0), Grid.of("int8"))
         return forms.as_declared(rounded, dtype)
-    if not picks_pixels(layer) and not is_float(dtype):
+    if not picks_pixels(layer) and dtype != "float64":
         require(dtype != "bool", "it cannot interpolate bool")
         data = graph.cast(data, "float32")
     axes = list(_axes(layer))
@@ -196,6 +215,8 @@ def _resize(layer: Layer) -> Expr:
             data = _nearest(layer, data, axis)
         else:
             positions, weights = _taps(layer, axis)
+            if layer.flag("antialias"):
+                positions, weights = _without_idle_taps(positions, weights)
             data = _blend(layer, data, axis.index, positions, weights.astype(dtype_of(data)))
     for axis in axes if _transform(layer) == _CROP else ():
         sources = _sources(layer, axis).reshape(replaced([1] * rank, axis.index, axis.new))
