@@ -13,7 +13,8 @@ _ICOUNT_SHIFT = 7
 
 _COMPILER = Tool(
     "arm-none-eabi-gcc",
-    debian="sudo apt install gcc-arm-none-eabi libnewlib-arm-none-eabi",
+    debian="sudo apt install gcc-arm-none-eabi libnewlib-arm-none-eabi "
+    "(after Debian 13, picolibc-arm-none-eabi in place of libnewlib-arm-none-eabi)",
     macos="brew install --cask gcc-arm-embedded",
     windows="winget install Arm.GnuArmEmbeddedToolchain",
 )
@@ -49,7 +50,11 @@ class Board:
                 f"ICOUNT_SHIFT={_ICOUNT_SHIFT}",
             ),
             linker_script=_HERE / "link.ld",
-            link_flags=tuple(f"-Wl,--defsym={name}={value:#x}" for name, value in symbols.items()),
+            link_flags=(
+                # newlib 4.5 ties libm's `errno` to stdio, which would need system calls.
+                "-Wl,--gc-sections",
+                *(f"-Wl,--defsym={name}={value:#x}" for name, value in symbols.items()),
+            ),
             aligned_flags=("-mno-unaligned-access",) if allows_unaligned else (),
             aligned_sources=(_HERE / "aligned_memcpy.c",) if allows_unaligned else (),
             cycle_model=cycle_model,

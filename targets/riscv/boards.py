@@ -16,16 +16,19 @@ _COMPILER = Tool(
 )
 _EMULATOR = Tool(
     "qemu-system-riscv32",
-    debian="sudo apt install qemu-system-misc",
+    # A virtual package: `qemu-system-misc` on Debian 12, and `qemu-system-riscv` from 13 on.
+    debian="sudo apt install qemu-system-riscv32",
     macos="brew install qemu",
     windows="winget install SoftwareFreedomConservancy.QEMU, and add its folder to PATH",
 )
 
-# Without the FPU that QEMU has by default, so that a stray instruction faults.
-INTEGER_CPU = "rv32,f=false,d=false"
-FLOAT_CPU = "rv32,d=false"
-# QEMU 7.2 has no Zve32x, so this is the next larger profile.
-VECTOR_CPU = "rv32,Zve32f=true,vlen={vlen},elen=32,vext_spec=v1.0"
+# Real cores, RV32IMAC and RV32IMAFC, on which a stray instruction faults. The generic `rv32` gains
+# extensions with each release of QEMU, and some of them refuse to start without an FPU.
+INTEGER_CPU = "sifive-e31"
+FLOAT_CPU = "sifive-e34"
+# No name for Zve32x works in every release, so this is the whole V extension, cut down: elements
+# have at most 32 bits, and start.S leaves the FPU off, which makes float vectors fault too.
+VECTOR_CPU = "rv32,v=true,vlen={vlen},elen=32,vext_spec=v1.0,zba=off,zbb=off,zbc=off,zbs=off"
 
 
 def virt(cpu: str, library_flags: tuple[str, ...] = ()) -> Machine:

@@ -26,7 +26,11 @@ function _start
     la sp, __stack_top
     la tp, __tls /* picolibc keeps errno there */
     mv gp, tp /* unused, but machine.c checks that it stays */
-    li t0, 0x2200 /* mstatus: the FPU and the vector unit on */
+#ifdef __riscv_flen
+    li t0, 0x2000 /* mstatus: the FPU on */
+    csrs mstatus, t0
+#endif
+    li t0, 0x200 /* mstatus: the vector unit on */
     csrs mstatus, t0
     la t0, vectors + 1 /* vectored mode */
     csrw mtvec, t0
