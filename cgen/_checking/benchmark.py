@@ -38,6 +38,8 @@ class Figures:
     stack: int
     flash: int
     layers: tuple[LayerFigures, ...]
+    # Why there are no layers and cycles; empty if there are.
+    missing: str = ""
 
 
 def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
@@ -58,18 +60,19 @@ def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
             hot_loop_bytes=cost.hot_loop_bytes,
             fallback_reason=layer.fallback_reason,
         )
-        for layer, cost in zip(compiled._artifact.layers, measured.layers, strict=True)
+        for layer, cost in zip(compiled._artifact.layers, measured.layers)
     )
     return Figures(
         model=compiled.name,
         target=compiled.target,
         instructions=measured.instructions,
         cycles=measured.cycles,
-        macs=sum(layer.macs for layer in layers),
+        macs=sum(layer.macs for layer in compiled._artifact.layers),
         ram=compiled.ram + measured.stack_bytes + measured.writable_bytes,
         arena=compiled.ram - compiled.state_size,
         state=compiled.state_size,
         stack=measured.stack_bytes,
         flash=measured.flash_bytes,
         layers=layers,
+        missing=measured.missing,
     )

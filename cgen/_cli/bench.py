@@ -44,6 +44,9 @@ def bench(
 
 def _print_layers(figures: Figures) -> None:
     print(f"{figures.model} on {figures.target}")
+    if figures.missing:
+        print(figures.missing, end="\n\n")
+        return
     print_table(
         ("#", "layer", "output", "kernel", "instructions", "per MAC", "cycles", "hot loop"),
         (

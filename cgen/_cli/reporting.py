@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from cgen._base.errors import Error
 from cgen._base.files import check_not_an_input, write_file
 from cgen._cli.console import working
 from cgen._cli.options import CompileOptions, Model, option, with_shared_options
@@ -28,6 +29,9 @@ def report(
     check_not_an_input(output, options.sources(model))
     compiled = options.compile(model)
     with working(f"Reporting on {compiled.name}"):
-        page = report_html(compiled._artifact, measure(compiled) if measured else None)
+        figures = measure(compiled) if measured else None
+        if figures and figures.missing:
+            raise Error(figures.missing, remedy="Without --measure, the report has estimates.")
+        page = report_html(compiled._artifact, figures)
     write_file(output, page.encode(errors="xmlcharrefreplace"))
     print(f"Wrote {output}.")

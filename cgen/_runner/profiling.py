@@ -1,7 +1,7 @@
 """Measures one inference under QEMU: in total, and layer by layer.
 
-The totals come from the code exactly as a user builds it. The layers come from a second build with
-the layer hooks on, so each holds the few instructions that call its hooks.
+The totals come from the code exactly as a user builds it, and need no plugin. The layers come from
+a second build with the layer hooks on, so each holds the few instructions that call its hooks.
 """
 
 from __future__ import annotations
@@ -13,14 +13,15 @@ from itertools import accumulate
 from pathlib import Path
 
 from cgen._base.dtypes import Array
-from cgen._base.errors import UsageError
+from cgen._base.errors import Error, UsageError
 from cgen._base.templates import render
 from cgen._emit.artifact import Artifact
 from cgen._runner import elf, firmware
-from cgen._runner.build import build_image
+from cgen._runner.build import Image, build_image
 from cgen._runner.options import RunOptions
-from cgen._runner.plugins import prepare_plugin
+from cgen._runner.plugins import PLUGIN_REMEDY, prepare_plugin
 from cgen._runner.processes import workspace
+from cgen._runner.protocol import Fault
 from cgen._runner.running import Run, check_request, run_image
 from cgen._target import CycleModel, Machine
 
@@ -29,6 +30,7 @@ _MARK = "cgen_emulator_mark"
 _MARKS = "cgen_firmware_marks"
 # The hot loop is the most executed code that makes up this share of a layer's instructions.
 _HOT_SHARE = 0.9
+_NEEDS_PLUGIN = "Layers and cycles are not measured, because they need a QEMU plugin"
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,14 @@ class Profile:
     stack_bytes: int
     flash_bytes: int
     writable_bytes: int
-    # One for each of the artifact's layers.
+    # One for each of the artifact's layers, unless they are missing.
     layers: tuple[LayerProfile, ...]
+    # Why there are no layers and cycles, with the remedy; empty if there are.
+    missing: str = ""
+
+
+class _PluginError(Error):
+    """The plugin cannot be built, or does not work in this QEMU."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +83,13 @@ def profile(
         )
     check_request(artifact, [sample], options)
     with workspace() as folder:
-        whole, cycles = _totals(artifact, machine, sample, options, folder / "plain")
-        layers = _layers(artifact, machine, sample, options, folder / "hooked")
+        image = build_image(artifact, options, folder / "plain")
+        whole = run_image(artifact, image, [sample], options)
+        try:
+            cycles = _total_cycles(artifact, image, sample, options)
+            layers, missing = _layers(artifact, machine, sample, options, folder / "hooked"), ""
+        except _PluginError as error:
+            cycles, layers, missing = None, (), f"{_NEEDS_PLUGIN}: {error}"
     return Profile(
         outputs=whole.outputs[0],
         instructions=whole.instructions[0],
@@ -85,20 +98,36 @@ def profile(
         flash_bytes=whole.flash_bytes or 0,
         writable_bytes=whole.writable_bytes or 0,
         layers=layers,
+        missing=missing,
     )
 
 
-def _totals(
-    artifact: Artifact, machine: Machine, sample: Sequence[Array], options: RunOptions, folder: Path
-) -> tuple[Run, int | None]:
-    image = build_image(artifact, options, folder)
-    if machine.cycle_model is None:
-        return run_image(artifact, image, [sample], options), None
-    plugin = prepare_plugin("count_blocks", machine, image.program, firmware.entry_of(artifact))
-    whole = run_image(artifact, image, [sample], options, plugin)
-    blocks = _read_blocks(plugin.report, image.program)
-    assert _instructions(blocks) == whole.instructions[0], "the plugin and the counter disagree"
-    return whole, _cycles(blocks, machine.cycle_model)
+def _total_cycles(
+    artifact: Artifact, image: Image, sample: Sequence[Array], options: RunOptions
+) -> int | None:
+    model = artifact.target.machine.cycle_model if artifact.target.machine else None
+    if model is None:
+        return None
+    counted, blocks = _count_blocks(artifact, image, sample, options)
+    if _instructions(blocks) != counted.instructions[0]:
+        raise _PluginError("QEMU's plugin and its counter disagree", remedy=PLUGIN_REMEDY)
+    return _cycles(blocks, model)
+
+
+def _count_blocks(
+    artifact: Artifact, image: Image, sample: Sequence[Array], options: RunOptions, **symbols: str
+) -> tuple[Run, list[_Block]]:
+    machine, entry = artifact.target.machine, firmware.entry_of(artifact)
+    assert machine
+    try:
+        plugin = prepare_plugin("count_blocks", machine, image.program, entry, **symbols)
+        counted = run_image(artifact, image, [sample], options, plugin)
+    except Fault:
+        raise
+    except Error as error:
+        # The model has already run without the plugin.
+        raise _PluginError(error.cause, remedy=error.remedy or PLUGIN_REMEDY) from None
+    return counted, _read_blocks(plugin.report, image.program)
 
 
 def _layers(
@@ -120,13 +149,11 @@ def _layers(
         extra_flags=(*options.extra_flags, "-include", _HOOKS),
     )
     image = build_image(artifact, hooked, folder)
-    entry = firmware.entry_of(artifact)
-    plugin = prepare_plugin("count_blocks", machine, image.program, entry, mark=_MARK, marks=_MARKS)
-    run_image(artifact, image, [sample], hooked, plugin)
+    _, blocks = _count_blocks(artifact, image, sample, hooked, mark=_MARK, marks=_MARKS)
 
     mark = next(symbol for symbol in elf.symbols_of(image.program) if symbol.name == _MARK)
     by_layer = defaultdict(list)
-    for block in _read_blocks(plugin.report, image.program):
+    for block in blocks:
         if not mark.address <= block.address < mark.address + mark.size:
             by_layer[block.layer].append(block)
     return tuple(_layer_profile(by_layer[index], machine.cycle_model) for index in range(count))

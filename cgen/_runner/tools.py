@@ -26,13 +26,14 @@ def compiler_of(target: Target) -> Tool:
     return target.machine.compiler if target.machine else HOST_COMPILER
 
 
-def _install_command(tool: Tool) -> str:
+def how_to_install(tool: Tool) -> str:
     """How to get the tool on this kind of computer."""
-    return {"darwin": tool.macos, "win32": tool.windows}.get(sys.platform, tool.debian)
+    command = {"darwin": tool.macos, "win32": tool.windows}.get(sys.platform, tool.debian)
+    return f"Install it: {command}"
 
 
 def locate(tool: Tool) -> str:
-    remedy = f"Install it: {_install_command(tool)}\n`cgen doctor` checks every tool."
+    remedy = f"{how_to_install(tool)}\n`cgen doctor` checks every tool."
     return locate_program(tool.program, remedy)
 
 

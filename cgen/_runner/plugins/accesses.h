@@ -18,7 +18,7 @@ static void on_access(unsigned cpu, uint32_t access, uint64_t address, void *whe
     }
 }
 
-static void on_translation(plugin_id id, translation *block)
+static void on_translation(translation *block)
 {
     const uint64_t address = qemu_plugin_tb_vaddr(block);
     if (address == start || address == stop) {
@@ -34,6 +34,6 @@ static void on_translation(plugin_id id, translation *block)
 
 int qemu_plugin_install(plugin_id id, const void *info, int count, char **arguments)
 {
-    qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+    watch_translations(id);
     return open_window(count, arguments);
 }

@@ -103,7 +103,7 @@ static void on_mark(unsigned cpu, uint32_t access, uint64_t address, void *data)
     }
 }
 
-static void on_translation(plugin_id id, translation *translated)
+static void on_translation(translation *translated)
 {
     const size_t length = qemu_plugin_tb_n_insns(translated);
     block *created = allocate(sizeof *created + length);
@@ -127,6 +127,6 @@ int qemu_plugin_install(plugin_id id, const void *info, int count, char **argume
     mark = number(count, arguments, "mark=");
     mark_size = number(count, arguments, "mark_size=");
     marks = number(count, arguments, "marks=");
-    qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+    watch_translations(id);
     return open_window(count, arguments);
 }

@@ -15,7 +15,6 @@ typedef struct instruction instruction;
 typedef void access_callback(unsigned cpu, uint32_t access, uint64_t address, void *data);
 enum { NO_REGISTERS = 0, READS_AND_WRITES = 3 };
 
-void qemu_plugin_register_vcpu_tb_trans_cb(plugin_id, void (*)(plugin_id, translation *));
 void qemu_plugin_register_vcpu_tb_exec_cb(translation *, void (*)(unsigned, void *), int, void *);
 void qemu_plugin_register_vcpu_mem_cb(instruction *, access_callback *, int, int, void *);
 size_t qemu_plugin_tb_n_insns(const translation *);
@@ -26,6 +25,36 @@ size_t qemu_plugin_insn_size(const instruction *);
 unsigned qemu_plugin_mem_size_shift(uint32_t access);
 
 int qemu_plugin_version = PLUGIN_VERSION;
+
+/* Each plugin defines this, which sees every block before it first runs. */
+static void on_translation(translation *block);
+
+/* Of all that is used here, only this callback differs between versions 1 and 7. */
+#if PLUGIN_VERSION >= 7
+void qemu_plugin_register_vcpu_tb_trans_cb(plugin_id, void (*)(translation *, void *), void *);
+
+static void pass_translation(translation *block, void *unused)
+{
+    on_translation(block);
+}
+
+static void watch_translations(plugin_id id)
+{
+    qemu_plugin_register_vcpu_tb_trans_cb(id, pass_translation, NULL);
+}
+#else
+void qemu_plugin_register_vcpu_tb_trans_cb(plugin_id, void (*)(plugin_id, translation *));
+
+static void pass_translation(plugin_id unused, translation *block)
+{
+    on_translation(block);
+}
+
+static void watch_translations(plugin_id id)
+{
+    qemu_plugin_register_vcpu_tb_trans_cb(id, pass_translation);
+}
+#endif
 
 static uint64_t start, stop;
 static FILE *report;
