@@ -2,9 +2,10 @@
  *
  * The test firmware's protocol loop.
  *
- * A frame is FLAG, sequence (2 bytes), kind, payload, CRC-32 of those, FLAG. Numbers are
+ * A frame is FLAG, sequence (8 bytes), kind, payload, CRC-32 of those, FLAG. Numbers are
  * little-endian. A damaged frame is dropped in silence, and the next FLAG starts afresh. The
  * computer repeats a request until it is answered, so every request must be safe to repeat.
+ * A copy may arrive after later requests, so only the latest request and its successor are served.
  */
 #include "cgen_firmware.h"
 
@@ -15,16 +16,18 @@
 #define CGEN_CHUNK_BYTES 128
 #endif
 
-enum { PROTOCOL_VERSION = 1 };
+enum { PROTOCOL_VERSION = 2 };
 enum { FLAG = 0x7e, ESCAPE = 0x7d, ESCAPE_MASK = 0x20 };
-enum { HEADER_BYTES = 3, ARGUMENT_BYTES = 8, CRC_BYTES = 4 };
+enum { SEQUENCE_BYTES = 8, HEADER_BYTES = 9, ARGUMENT_BYTES = 8, CRC_BYTES = 4 };
 enum { HELLO = 1, RESET, POISON, WRITE, RUN, READ };
-enum { DONE = 0x80, REFUSED, RESTARTED, FAULT };
+enum { DONE = 0x80, REFUSED, OUT_OF_TURN, FAULT };
 enum { INTACT, WROTE_BEFORE, WROTE_AFTER, CHANGED_INPUT };
 
 static const cgen_tested_model *const model = &cgen_firmware_model;
 static uint8_t request[HEADER_BYTES + ARGUMENT_BYTES + CGEN_CHUNK_BYTES + CRC_BYTES];
 static uint32_t reply_crc;
+/* Of the latest request that was served. */
+static uint64_t last_sequence;
 
 /* ---- Frames ---- */
 
@@ -48,6 +51,11 @@ static uint32_t crc32(uint32_t crc, const uint8_t *bytes, size_t size)
 static uint32_t word_at(const uint8_t *bytes)
 {
     return bytes[0] | (uint32_t)bytes[1] << 8 | (uint32_t)bytes[2] << 16 | (uint32_t)bytes[3] << 24;
+}
+
+static uint64_t sequence_at(const uint8_t *bytes)
+{
+    return word_at(bytes) | (uint64_t)word_at(bytes + 4) << 32;
 }
 
 /* Wait for a sound frame, and return the size of its payload. */
@@ -97,12 +105,18 @@ static void send_word(uint32_t word)
     send(bytes, sizeof bytes);
 }
 
+static void send_long(uint64_t number)
+{
+    send_word((uint32_t)number);
+    send_word((uint32_t)(number >> 32));
+}
+
 static void begin_reply(uint8_t kind)
 {
-    const uint8_t header[HEADER_BYTES] = {request[0], request[1], kind};
     cgen_port_write(FLAG);
     reply_crc = 0;
-    send(header, sizeof header);
+    send(request, SEQUENCE_BYTES);
+    send(&kind, 1);
 }
 
 static void end_reply(void)
@@ -220,12 +234,24 @@ static void answer_run(uint32_t run_flags, int repeated)
     }
     begin_reply(DONE);
     send_word((uint32_t)result.status);
-    send_word((uint32_t)result.count);
-    send_word((uint32_t)(result.count >> 32));
+    send_long(result.count);
     send_word(result.stack_bytes);
     send_word(result.interrupts);
     send_word(damage);
     send_word(damaged_block);
+}
+
+/* A greeting starts a new count only if it names the present one, which a late copy cannot. */
+static void answer_hello(uint64_t sequence, size_t size)
+{
+    if (size == SEQUENCE_BYTES && sequence_at(request + HEADER_BYTES) == last_sequence) {
+        last_sequence = sequence;
+    }
+    begin_reply(DONE);
+    send_word(PROTOCOL_VERSION);
+    send_word(CGEN_CHUNK_BYTES);
+    send(model->identity, sizeof model->identity);
+    send_long(last_sequence);
 }
 
 /* Carry out the request, and send all of the reply but its end. */
@@ -233,12 +259,7 @@ static void answer(uint8_t kind, size_t size, int repeated)
 {
     const uint8_t *payload = request + HEADER_BYTES;
     uint8_t *bytes;
-    if (kind == HELLO) {
-        begin_reply(DONE);
-        send_word(PROTOCOL_VERSION);
-        send_word(CGEN_CHUNK_BYTES);
-        send(model->identity, sizeof model->identity);
-    } else if (kind == RESET) {
+    if (kind == RESET) {
         poison(1);
         model->reset();
         begin_reply(DONE);
@@ -264,20 +285,20 @@ static void answer(uint8_t kind, size_t size, int repeated)
 
 void cgen_firmware_serve(void)
 {
-    int greeted = 0;
-    uint32_t last_sequence = 0;
     model->bind();
     for (;;) {
         const size_t size = receive();
-        const uint32_t sequence = request[0] | (uint32_t)request[1] << 8;
-        const uint8_t kind = request[2];
-        greeted |= kind == HELLO;
-        if (greeted) {
-            answer(kind, size, sequence == last_sequence);
+        const uint64_t sequence = sequence_at(request);
+        const uint8_t kind = request[SEQUENCE_BYTES];
+        const int repeated = sequence == last_sequence;
+        if (kind == HELLO) {
+            answer_hello(sequence, size);
+        } else if (repeated || sequence == last_sequence + 1) {
+            last_sequence = sequence;
+            answer(kind, size, repeated);
         } else {
-            begin_reply(RESTARTED);
+            begin_reply(OUT_OF_TURN);
         }
         end_reply();
-        last_sequence = sequence;
     }
 }

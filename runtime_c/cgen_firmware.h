@@ -19,7 +19,9 @@ uint8_t cgen_port_read(void);
 /* Send one byte to the computer. */
 void cgen_port_write(uint8_t byte);
 
-/* A counter of clock cycles that counts up and wraps at 2^32. Return 0 if there is none. */
+/* A counter of clock cycles that counts up and wraps at 2^32. Return 0 if there is none.
+ * On Cortex-M it is DWT->CYCCNT, which a Cortex-M7 starts only once DWT->LAR is unlocked. On
+ * RISC-V it is mcycle, but the ESP32-C3 has none: with ESP-IDF, use esp_cpu_get_cycle_count(). */
 uint32_t cgen_port_cycles(void);
 
 /* Answer the computer's requests. Never returns. */

@@ -3,10 +3,15 @@
 One request is in flight at a time. Its reply carries the same sequence number, so a late reply to
 an earlier copy is told apart and dropped. On a link that can lose bytes, a request is repeated
 until it is answered.
+
+The firmware serves only its latest request and the next, so a late copy does nothing. Each
+connection counts from a random number that is too wide to wrap, so that also holds for copies
+from an earlier connection, or from before a restart.
 """
 
 from __future__ import annotations
 
+import secrets
 import struct
 import time
 import zlib
@@ -17,15 +22,19 @@ from typing import Any, Protocol
 
 from cgen._base.errors import Error
 
-VERSION = 1
+VERSION = 2
 _FLAG = b"\x7e"
+_ESCAPE = 0x7D
 # The escape byte comes first, so that its own uses are not escaped again.
-_ESCAPES = [(bytes([byte]), bytes([0x7D, byte ^ 0x20])) for byte in b"\x7d\x7e\n\r\x1a"]
-_HEADER = struct.Struct("<HB")
+_ESCAPES = [(bytes([byte]), bytes([_ESCAPE, byte ^ 0x20])) for byte in b"\x7d\x7e\n\r\x1a"]
+_HEADER = struct.Struct("<QB")
 _CRC_BYTES = 4
 # More than any frame's bytes beside its chunk of a tensor, both ways.
 _OVERHEAD_BYTES = 64
 _SLOWEST_REPEAT_SECONDS = 1.0
+_RANDOM_SEQUENCE_BITS = 63
+# Two are enough, unless requests of an earlier connection are still arriving.
+_MOST_GREETINGS = 100
 
 
 class Request(IntEnum):
@@ -40,7 +49,7 @@ class Request(IntEnum):
 class Reply(IntEnum):
     DONE = 0x80
     REFUSED = 0x81
-    RESTARTED = 0x82
+    OUT_OF_TURN = 0x82
     FAULT = 0x83
 
 
@@ -110,6 +119,8 @@ class FrameDecoder:
         *frames, self._unfinished = (self._unfinished + data).split(_FLAG)
         bodies = []
         for frame in frames:
+            if frame.count(_ESCAPE) != sum(frame.count(escaped) for _, escaped in _ESCAPES):
+                continue
             for plain, escaped in reversed(_ESCAPES):
                 frame = frame.replace(escaped, plain)
             body, crc = frame[:-_CRC_BYTES], int.from_bytes(frame[-_CRC_BYTES:], "little")
@@ -125,19 +136,26 @@ class Client:
         self._link = link
         self._decoder = FrameDecoder()
         self._replies: deque[bytes] = deque()
-        self._sequence = 0
+        self._sequence = secrets.randbits(_RANDOM_SEQUENCE_BITS)
         self._chunk_bytes = 0
         self._seconds = greeting_seconds
-        greeting = self._request(Request.HELLO)
-        if not greeting.startswith(struct.pack("<I", VERSION)):
-            raise Error(
-                "the test firmware speaks another version of the protocol",
-                remedy="Build it again from this version of cgen, and flash it.",
-            )
-        _, self._chunk_bytes, self.identity = _unpacked("<II16s", greeting)
-        if not self._chunk_bytes:
-            raise _nonsense()
+        self._chunk_bytes, self.identity = self._greet()
         self._seconds = seconds
+
+    def _greet(self) -> tuple[int, bytes]:
+        """Have the firmware count on from our sequence number. Gives its chunk size and hash."""
+        firmware_sequence = 0  # as it is after booting
+        for _ in range(_MOST_GREETINGS):
+            greeting = self._request(Request.HELLO, struct.pack("<Q", firmware_sequence))
+            if not greeting.startswith(struct.pack("<I", VERSION)):
+                raise Error(
+                    "the test firmware speaks another version of the protocol",
+                    remedy="Build it again from this version of cgen, and flash it.",
+                )
+            _, chunk_bytes, identity, firmware_sequence = _unpacked("<II16sQ", greeting)
+            if chunk_bytes and firmware_sequence == self._sequence:
+                return chunk_bytes, identity
+        raise _nonsense()
 
     def reset(self) -> None:
         self._request(Request.RESET)
@@ -163,7 +181,7 @@ class Client:
         return data
 
     def _request(self, kind: Request, payload: bytes = b"") -> bytes:
-        self._sequence = (self._sequence + 1) & 0xFFFF
+        self._sequence += 1
         frame = encode_frame(_HEADER.pack(self._sequence, kind) + payload)
         deadline = time.monotonic() + self._seconds
         # Escaping can double a frame.
@@ -210,7 +228,8 @@ def _nonsense() -> Error:
 def _payload(kind: int, payload: bytes) -> bytes:
     if kind == Reply.FAULT:
         raise Fault(payload[4:].decode(errors="replace"), int.from_bytes(payload[:4], "little"))
-    if kind == Reply.RESTARTED:
+    # The request in flight is always in turn, unless the firmware has lost its count.
+    if kind == Reply.OUT_OF_TURN:
         raise Error(
             "the board restarted during the run",
             remedy="Check its watchdog, its stack size and its power supply.",

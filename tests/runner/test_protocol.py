@@ -20,7 +20,7 @@ from cgen._runner.protocol import (
 )
 
 awkward_bytes = st.sampled_from(b"\x7d\x7e\x5d\x5e\n\r\x1a\x2a\x00")
-bodies = st.lists(awkward_bytes, min_size=3, max_size=20).map(bytes)
+bodies = st.lists(awkward_bytes, min_size=9, max_size=20).map(bytes)
 
 
 @given(st.lists(bodies, max_size=4), st.binary(max_size=9), st.integers(1, 9))
@@ -35,7 +35,7 @@ def test_frames_are_found_between_junk_however_the_stream_is_cut(sent, junk, ste
 def test_a_damaged_frame_is_dropped_and_the_next_is_found(body, data):
     frame = bytearray(encode_frame(body))
     del frame[data.draw(st.integers(1, len(frame) - 2))]
-    assert FrameDecoder().feed(bytes(frame) + encode_frame(b"next")) == [b"next"]
+    assert FrameDecoder().feed(bytes(frame) + encode_frame(b"next frame")) == [b"next frame"]
 
 
 class MutatingFirmware:
@@ -47,11 +47,11 @@ class MutatingFirmware:
     def send(self, data):
         (request,) = FrameDecoder().feed(data)
         payloads = {
-            Request.HELLO: struct.pack("<II16s", VERSION, 4, b"model"),
+            Request.HELLO: struct.pack("<II16s", VERSION, 4, b"model") + request[:8],
             Request.RUN: bytes(28),
             Request.READ: bytes(int.from_bytes(request[-4:], "little") % 256),
         }
-        body = request[:2] + bytes([Reply.DONE]) + payloads.get(request[2], b"")
+        body = request[:8] + bytes([Reply.DONE]) + payloads.get(request[8], b"")
         self.pending = self.mutated(encode_frame(self.mutated(body)))
 
     def mutated(self, data):
