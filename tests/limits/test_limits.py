@@ -132,7 +132,9 @@ ENDLESS = {
 def test_the_interpreter_ends_what_does_not_end(command, monkeypatch, cause):
     monkeypatch.setattr(limits, "RAM_BYTES", 100_000)
     text = f"def @f(%x: {ROW}) -> {ROW} {{ {ENDLESS[cause]} }}" + model((1000,), "@f(%x)")
-    outcome = outcome_of(command, text, "eval", "--time-limit", "0.3")
+    # On a busy machine a short time limit would come before the other two causes.
+    seconds = "0.3" if cause == "still running after" else "600"
+    outcome = outcome_of(command, text, "eval", "--time-limit", seconds)
     assert outcome.status == 1 and cause in outcome.err
 
 
