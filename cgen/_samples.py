@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,9 @@ from cgen._base.files import is_same_file, read_file, write_file
 from cgen._base.names import shortened
 from cgen._relay.signature import Port
 from cgen._relay.text.spelling import local_name
+
+# The array of each sample's class, which may lie beside the inputs.
+LABELS = "labels"
 
 # Unquantized wide integers are mostly counts and indices, so random ones stay small.
 _SMALL_INTEGERS = 8
@@ -48,6 +51,8 @@ def one_sample(
 
 def match_samples(ports: Sequence[Port], arrays: Mapping[str, Any]) -> Samples:
     """Find each input's array, by `<name>`, `in_<name>` or `in_<position>`, and check it."""
+    if all(port.name != LABELS for port in ports):
+        arrays = {name: array for name, array in arrays.items() if name != LABELS}
     return _samples(ports, [arrays[key] for key in _keys_of(ports, 0, arrays)])
 
 
@@ -174,10 +179,8 @@ def read_arrays(path: Path) -> dict[str, Array]:
         return {name: np.asarray(stored[name]) for name in stored}
 
 
-def read_samples(path: Path, ports: Sequence[Port], ignored: Collection[str] = ()) -> Samples:
-    """The file may also hold arrays with the `ignored` names."""
-    unwanted = set(ignored) - {port.name for port in ports}
-    arrays = {name: array for name, array in read_arrays(path).items() if name not in unwanted}
+def read_samples(path: Path, ports: Sequence[Port]) -> Samples:
+    arrays = read_arrays(path)
     try:
         return match_samples(ports, arrays)
     except Error as error:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import json
 import os
 import shutil
 import uuid
@@ -31,6 +33,12 @@ def read_file(path: Path) -> bytes:
     if not data:
         raise Error("the file is empty", place=str(path), remedy="Save or copy it again.")
     return data
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that PowerShell's `>` writes, with any kind of line end as a newline."""
+    data = read_file(path)
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
 
 
 def is_same_file(one: Path | None, other: Path | None) -> bool:

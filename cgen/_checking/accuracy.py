@@ -11,12 +11,9 @@ import numpy as np
 
 from cgen._base.dtypes import Array, is_float
 from cgen._base.errors import Error
-from cgen._base.files import read_file
+from cgen._base.files import read_file, read_text
 from cgen._relay.signature import Port
-from cgen._samples import decoding, read_arrays
-
-# Their array's name in an `.npz` file.
-LABELS = "labels"
+from cgen._samples import LABELS, decoding, read_arrays
 
 _FORMATS = (
     f"Give one class number for each sample: in a .npy file, in an .npz as `{LABELS}`, or as text "
@@ -53,7 +50,7 @@ def _stored_labels(path: Path) -> Array:
         return read_arrays(path)[LABELS]
     if suffix == ".npy":
         return np.lib.format.read_array(io.BytesIO(read_file(path)))
-    return np.array(read_file(path).decode("utf-8-sig").replace(",", " ").split())
+    return np.array(read_text(path).replace(",", " ").split())
 
 
 def _is_class_number(output: Port) -> bool:

@@ -46,7 +46,7 @@ def run_on_target(
     baud: Annotated[int, option(metavar="RATE", help="The port's baud rate.")] = DEFAULT_BAUD,
 ) -> None:
     """Build a model, run it under QEMU or on a board, and compare it with the interpreter."""
-    from cgen._checking.accuracy import LABELS, predictions, read_labels
+    from cgen._checking.accuracy import predictions, read_labels
     from cgen._checking.verification import check_outputs
     from cgen._runner import RunOptions, run
     from cgen._samples import random_samples, read_samples, write_outputs
@@ -56,10 +56,7 @@ def run_on_target(
     own_labels = None if is_same_file(labels, inputs) else labels
     check_not_an_input(outputs, [*options.sources(model), own_labels])
     compiled = options.compile(model)
-    if inputs:
-        samples = read_samples(inputs, compiled.inputs, ignored=[LABELS] if labels else [])
-    else:
-        samples = random_samples(compiled.inputs)
+    samples = read_samples(inputs, compiled.inputs) if inputs else random_samples(compiled.inputs)
     classes = read_labels(labels, len(samples.inputs), compiled.outputs) if labels else None
     with working(f"Running on {compiled.target}") as progress:
         how = RunOptions(time_limit=time_limit, port=port, baud=baud, progress=progress)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from cgen._base.dtypes import INTEGERS
 from cgen._base.errors import Error
-from cgen._base.files import read_file
+from cgen._base.files import read_text
 
 # For each C type of a number, the element type whose range it has on every target.
 NUMBER_TYPES = {
@@ -83,7 +83,7 @@ class _Head(NamedTuple):
 
 
 def read_function(path: Path, name: str) -> UserFunction:
-    source = read_file(path).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    source = read_text(path)
     if include := _LOCAL_INCLUDE.search(source):
         raise Error(
             f"{include[1]} would not travel with the generated files",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 import cgen._ops  # noqa: F401  Text names the operators, so they must be registered.
 from cgen._base.errors import Error
-from cgen._base.files import read_file
+from cgen._base.files import read_file, read_text
 from cgen._relay.binding import bind_params, fix_input_shapes
 from cgen._relay.expr import Expr
 from cgen._relay.inference import infer_types
@@ -52,27 +51,24 @@ def in_file(path: Path | None) -> Iterator[None]:
 
 
 def _read(path: Path, shapes: Shapes) -> IRModule:
-    data, suffix = read_file(path), path.suffix.lower()
+    suffix = path.suffix.lower()
     # The importers load large packages, so each is imported only for its own format.
     if suffix == ".tflite" or suffix in _C_SUFFIXES:
         from cgen._frontends.tflite import import_tflite, read_c_array
 
-        return import_tflite(read_c_array(_text(data)) if suffix in _C_SUFFIXES else data, shapes)
+        data = read_c_array(read_text(path)) if suffix in _C_SUFFIXES else read_file(path)
+        return import_tflite(data, shapes)
     if suffix == ".onnx":
         from cgen._frontends.onnx import import_onnx
 
-        return import_onnx(data, shapes, path.parent)
+        return import_onnx(read_file(path), shapes, path.parent)
     if suffix in (".relay", ".txt"):
-        return _with_shapes(parse_module(_text(data), str(path)), shapes)
+        return _with_shapes(parse_module(read_text(path), str(path)), shapes)
+    read_file(path)  # A wrong path is the likelier mistake, so it is told first.
     raise Error(
         "the suffix does not tell the model's format",
         remedy="Name it .tflite, .onnx or .relay; or .cc for a TFLite model in a C array.",
     )
-
-
-def _text(data: bytes) -> str:
-    """As `Path.read_text` gives it, with any kind of line end as a newline."""
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
 
 
 def _with_shapes(module: IRModule, shapes: Shapes) -> IRModule:

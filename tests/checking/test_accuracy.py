@@ -5,7 +5,10 @@ import pytest
 
 from cgen._base.errors import Error
 from cgen._checking.accuracy import predictions, read_labels
+from cgen._checking.device import Device
 from cgen._relay.signature import Port
+from cgen._runner import RunOptions
+from cgen._samples import match_samples
 from tests.support import corpus
 from tests.support.cli import DIGIT_SAMPLES, DIGITS
 
@@ -58,3 +61,16 @@ def test_a_thousand_samples_run_through_one_boot(command):
         "on 1,000 samples"
         in command("run", model, "--target", "cortex-m4", "--inputs", "in.npz").out
     )
+
+
+def test_every_reader_of_samples_passes_over_their_labels(command):
+    np.savez("both.npz", **np.load(DIGIT_SAMPLES), labels=ONE_WRONG)
+    for words in (("eval", DIGITS), ("run", DIGITS, "--target", "generic")):
+        assert command(*words, "--inputs", "both.npz") == command(*words, "--inputs", DIGIT_SAMPLES)
+    for inputs in ("both.npz", dict(np.load("both.npz"))):
+        assert len(Device("generic", RunOptions()).check(DIGITS, inputs).outputs) == 10
+
+
+def test_an_input_may_be_named_labels():
+    samples = match_samples([Port("labels", (2,), "int8")], {"labels": np.int8([4, 5])})
+    assert samples.inputs[0][0].tolist() == [4, 5]
