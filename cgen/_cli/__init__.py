@@ -13,7 +13,7 @@ import typer
 
 import cgen
 from cgen._cli import bench, compiling, doctor, interpreting, packaging, reporting, running
-from cgen._cli.failures import failures_as_messages
+from cgen._cli.failures import failures_as_messages, warnings_as_messages
 from cgen._package import cmake
 
 # A compilation keeps most of what it makes, so frequent collections would only cost time.
@@ -66,5 +66,5 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Spares the last collection, which is about a tenth of a small compilation.
     atexit.register(gc.freeze)
-    with failures_as_messages():
+    with failures_as_messages(), warnings_as_messages():
         app(prog_name="cgen")

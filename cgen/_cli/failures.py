@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,14 @@ from cgen._cli.console import printable
 
 _INTERRUPTED = 130
 _LONGEST_CAUSE = 400
+
+
+@contextmanager
+def warnings_as_messages() -> Iterator[None]:
+    """Without the line of Python source, which tells a user nothing."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda text, *_, **__: print(f"warning: {text}", file=sys.stderr)
+        yield
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import sys
 from typing import Annotated
 
-from cgen._base.folders import update_folder
 from cgen._cli.compiling import print_sizes
 from cgen._cli.options import CompileOptions, Depfile, Folder, Models, option, with_shared_options
 from cgen._package.depfile import depfile_stamp
@@ -20,7 +19,7 @@ def package_models(
 ) -> None:
     """Write models as a library for a build system, with an example. They share one arena."""
     from cgen._options import require_choice
-    from cgen._package.packaging import OWNER, package
+    from cgen._package.packaging import package
 
     require_choice(format, tuple(FORMATS), "--format")
     compiled = [options.compile(model, named_after_file=len(models) > 1) for model in models]
@@ -28,7 +27,7 @@ def package_models(
     custom = [source for model in compiled for source in model._artifact.custom_sources]
     sources = [*options.sources(*models), *custom]
     stamp = depfile_stamp(depfile, map(output.joinpath, library.files), sources)
-    update_folder(output, OWNER, library.files, stamp)
+    library._write(output, stamp)
     print(f"Wrote the {FORMATS[format].title} library {library.name}; see {output / 'README.md'}.")
     for model in compiled:
         print(f"\n{model.name}, for {model.target}")

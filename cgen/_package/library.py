@@ -49,6 +49,10 @@ class Library:
         return any("#include <math.h>" in text for text in self.files.values())
 
     @property
+    def has_assembly(self) -> bool:
+        return any("__asm__" in text for text in self.files.values())
+
+    @property
     def sources(self) -> list[str]:
         return [name for name in self.files if name.endswith(".c")]
 

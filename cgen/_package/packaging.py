@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cgen._base.errors import UsageError
@@ -14,7 +14,7 @@ from cgen._package.formats import FORMATS, laid_out, warnings_for
 from cgen._package.library import Library
 
 # A folder holds one package, whatever its name.
-OWNER = "package"
+_OWNER = "package"
 
 
 class Package:
@@ -44,8 +44,15 @@ class Package:
         return warnings_for(self._library.target, self._format)
 
     def write(self, directory: PathLike) -> None:
-        """Write all the files, or on a failure none, with the care of `Compiled.write`."""
-        update_folder(Path(directory), OWNER, self._files)
+        """Write all the files, or on a failure none, with the care of `Compiled.write`.
+
+        Edits to the files outside `src` stay.
+        """
+        self._write(Path(directory), {})
+
+    def _write(self, folder: Path, stamps: Mapping[Path, bytes]) -> None:
+        editable = [path for path in self._files if not path.startswith("src/")]
+        update_folder(folder, _OWNER, self._files, stamps, editable)
 
     def __repr__(self) -> str:
         return f"<{self._format} package {self.name} for {self._library.target.name}>"

@@ -155,7 +155,11 @@ def test_the_component_manager_accepts_the_manifest(tmp_path, target, has, lacks
 
     folder = _written(cgen.compile(float_network(), target), "esp-idf", tmp_path)
     manifest = ManifestManager(folder, "zoo").load()
-    assert has in manifest.targets and lacks not in manifest.targets
+    # Version 1.2, of ESP-IDF 5.0, refuses `license`, and any chip in `targets` that it lacks.
+    keys = YAML(typ="safe").load(folder / "idf_component.yml").keys()
+    assert keys == {"version", "description", "dependencies"}
+    chips = re.search(r"It runs on (.*)\.", (folder / "README.md").read_text())[1].split(", ")
+    assert has in chips and lacks not in chips
     assert [need.name for need in manifest.requirements] == ["idf"]
 
 
@@ -210,6 +214,18 @@ def test_the_files_of_the_cmsis_pack_build_and_its_condition_names_the_core(for_
     (folder / "start.c").write_text(ARM.start)
     tool(folder, ARM.compiler, *ARM.flags, "-Isrc", *sources, "start.c", *ARM.link_flags, "-lm")
     _check_example(ARM.run(folder / "a.out"))
+
+
+def test_a_cmsis_pack_with_assembly_is_only_for_compilers_that_take_it(for_arm, for_any):
+    def pack(models):
+        return ElementTree.fromstring(cgen.package(models, "cmsis-pack").files["cgen.models.pdsc"])
+
+    assembled = pack(for_arm)
+    needs = assembled.find(f".//condition[@id='{assembled.find('.//component').get('condition')}']")
+    assert needs.find("require[@condition='gnu_assembly']") is not None
+    accepted = assembled.findall(".//condition[@id='gnu_assembly']/accept")
+    assert [[*each.attrib.values()] for each in accepted] == [["GCC"], ["CLANG"], ["ARMCC", "AC6"]]
+    assert pack(for_any).find(".//component").get("condition") is None
 
 
 @pytest.mark.parametrize("format", FORMATS)
