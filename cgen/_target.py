@@ -31,6 +31,23 @@ class Requirement(NamedTuple):
     message: str
 
 
+class RunError(NamedTuple):
+    """Why a run refuses to start. It returns `code`, which is negative, as `NAME_ERROR_<name>`."""
+
+    name: str
+    code: int
+    cause: str
+    remedy: str
+
+
+class CoreCheck(NamedTuple):
+    """What code needs of its core, where only the core itself can tell."""
+
+    # The body of a C function that returns whether the core will do.
+    lines: tuple[str, ...]
+    error: RunError
+
+
 @dataclass(frozen=True)
 class Tool:
     """A program that running needs, and how to install it on each kind of computer."""
@@ -91,6 +108,8 @@ class Target:
     requirements: Mapping[str, Requirement] = field(default_factory=dict, compare=False)
     # What puts the assembler into the syntax and the state that the kernels are written for.
     assembler_directives: tuple[str, ...] = ()
+    # Feature -> what each run checks first, once the code holds assembly of that group.
+    core_checks: Mapping[str, CoreCheck] = field(default_factory=dict, compare=False)
     # Modules of tuned kernels, in order of preference.
     kernel_modules: tuple[str, ...] = ()
     # None if the code runs on the host.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cgen._planner.plan import Plan
 from cgen._relay.signature import Signature
-from cgen._target import Target
+from cgen._target import RunError, Target
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,10 @@ class Artifact:
     external_io: bool = False
     # The target's groups of instructions that the assembly uses.
     features: frozenset[str] = frozenset()
+    # What a run may return instead of starting.
+    errors: tuple[RunError, ...] = ()
+    # The header's bound. None for C that the planner did not make.
+    stack_bound: int | None = None
     has_self_test: bool = False
     # The files from which the C of custom operators was read.
     custom_sources: tuple[Path, ...] = ()

@@ -31,6 +31,7 @@ class Body:
     def _with_variables(self, lines: list[str]) -> list[str]:
         regions, self._regions = self._regions, {}
         definitions = [self._pointers.definition(region) for region in regions]
+        definitions = list(filter(None, definitions))
         return [*definitions, "", *lines] if definitions else lines
 
     def _pointer(self, tensor: Tensor) -> str:
@@ -43,7 +44,9 @@ class Body:
         for tensor, value in zip(program.state, program.signature.initial_state):
             if any(value.tobytes()):
                 comment = f"{c_comment(tensor.name)}: its initial value"
-                initial = self._symbols.constant(value.tobytes(), "initial_state", comment)
+                # `reset` cannot fail, so it must not read constants that may be stale.
+                data = value.tobytes()
+                initial = self._symbols.constant(data, "initial_state", comment, with_code=True)
                 yield f"memcpy({self._pointer(tensor)}, {initial}, {tensor.nbytes});"
             else:
                 yield f"memset({self._pointer(tensor)}, 0, {tensor.nbytes});"

@@ -11,8 +11,11 @@ from cgen._base.templates import render
 from cgen._emit.artifact import Artifact
 from cgen._emit.body import Body
 from cgen._emit.custom import custom_files, custom_prototype, with_prefixed_calls
+from cgen._emit.pointers import has_many_ports
 from cgen._emit.routines import definition, float_types
 from cgen._emit.self_test import SelfTest, checksum
+from cgen._emit.stack import stack_bound
+from cgen._emit.stamp import stamp_of
 from cgen._emit.summaries import buffer_summaries, layer_summaries
 from cgen._emit.symbols import Symbols
 from cgen._layers.program import Tensor
@@ -20,7 +23,14 @@ from cgen._loops.c.runtime import header_text
 from cgen._planner.goal import Goal
 from cgen._planner.plan import ARENA, Address, Plan
 from cgen._relay.signature import Port
-from cgen._target import Target
+from cgen._target import RunError, Target
+
+_WRONG_CONSTANTS = RunError(
+    "WRONG_CONSTANTS",
+    -1,
+    "the weights in memory are not those of this code",
+    "Program their section from the same build, and map it before the run.",
+)
 
 
 def emit_model(
@@ -52,6 +62,10 @@ def emit_model(
     users = [each for _, routine, _ in routines for each in routine.user_functions]
     prototypes = {each for _, routine, _ in routines for each in routine.prototypes}
     features = frozenset(routine.feature for _, routine, _ in routines if routine.feature)
+    checks = [check for feature, check in target.core_checks.items() if feature in features]
+    errors = (_WRONG_CONSTANTS, *(check.error for check in checks))
+    rom = [array for array in symbols.constants if not array.with_code]
+    stack = stack_bound(plan)
     facts = {
         "name": name,
         "NAME": name.upper(),
@@ -63,6 +77,12 @@ def emit_model(
         "outputs": [port for port in ports if port["side"] == "output"],
         "body": body,
         "constants": symbols.constants,
+        "rom": rom,
+        "stamp": stamp_of(rom),
+        "core_checks": checks,
+        "errors": errors,
+        "stack_bound": stack,
+        "has_many_ports": has_many_ports(plan),
         "weights_section": weights_section,
         "self_test": self_test,
         "constants_checksum": checksum([array.data for array in symbols.constants]),
@@ -91,6 +111,8 @@ def emit_model(
         buffers=buffer_summaries(plan),
         external_io=goal.external_io,
         features=features,
+        errors=errors,
+        stack_bound=stack,
         has_self_test=self_test is not None,
         custom_sources=tuple(each.path for each in users),
         plan=plan,

@@ -12,6 +12,8 @@ from cgen._base.numbers import round_up
 from cgen._kernels.kernel import Routine
 
 _LINE_BYTES = 32
+# The object that holds the constants.
+_ROM = "cgen_rom"
 
 
 class ConstantArray(NamedTuple):
@@ -21,6 +23,12 @@ class ConstantArray(NamedTuple):
     length: int
     lines: list[str]
     data: bytes
+    # Such an array is an object of its own, which stays with the code.
+    with_code: bool
+
+    @property
+    def reference(self) -> str:
+        return self.name if self.with_code else f"{_ROM}.{self.name}"
 
 
 class Symbols:
@@ -29,7 +37,7 @@ class Symbols:
         self._taken = set(reserved)
         self._numbers: dict[str, int] = {}
         self._has_wide_elements = has_wide_elements
-        self._constants: dict[bytes, ConstantArray] = {}
+        self._constants: dict[tuple[bytes, bool], ConstantArray] = {}
         self._routines: dict[Routine, str] = {}
 
     def fresh(self, stem: str) -> str:
@@ -40,24 +48,31 @@ class Symbols:
         self._taken.add(name)
         return name
 
-    def constant(self, data: bytes, stem: str, comment: str) -> str:
+    def constant(self, data: bytes, stem: str, comment: str, *, with_code: bool = False) -> str:
         """The name of an array of these bytes. It is made of words, which aligns it in any C."""
-        if data not in self._constants:
+        key = data, with_code
+        if key not in self._constants:
             width = 8 if len(data) % 8 == 0 and self._has_wide_elements else 4
             padded = data.ljust(round_up(len(data), 4), b"\0")
             words = np.frombuffer(padded, f"<u{width}")
             digits = words.byteswap().tobytes()
             parts = (digits[at : at + _LINE_BYTES] for at in range(0, len(digits), _LINE_BYTES))
             lines = [f"0x{part.hex(' ', width).replace(' ', ', 0x')}," for part in parts]
-            array = ConstantArray(
-                self.fresh(stem), comment, f"uint{8 * width}_t", len(words), lines, padded
+            self._constants[key] = ConstantArray(
+                self.fresh(stem),
+                comment,
+                f"uint{8 * width}_t",
+                len(words),
+                lines,
+                padded,
+                with_code,
             )
-            self._constants[data] = array
-        return self._constants[data].name
+        return self._constants[key].reference
 
     @property
     def constants(self) -> list[ConstantArray]:
-        return list(self._constants.values())
+        """Those of the widest words first, so that no padding lies between them."""
+        return sorted(self._constants.values(), key=lambda array: array.c_type != "uint64_t")
 
     def routine(self, routine: Routine) -> str:
         if routine not in self._routines:

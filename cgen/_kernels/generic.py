@@ -28,6 +28,9 @@ from cgen._relay.types import TensorType
 
 _CYCLES_PER_INSTRUCTION = 1.3
 _STACK_BYTES = 64
+# What a compiler may spill: a pointer and a position for each tensor, and an operator's result.
+_TENSOR_STACK_BYTES = 8
+_OPERATOR_STACK_BYTES = 4
 # Above this size, loops are also offered with none of them split or unrolled.
 _SMALL_CODE_BYTES = 400
 _OPERATORS_IN_NAME = 3
@@ -170,13 +173,14 @@ def _routine(function: Function, loops: LoopKernel) -> Routine:
         for each in operators
         if isinstance(each, custom.Operator) and each.user_function
     }
+    spills = _TENSOR_STACK_BYTES * len(loops.parameters) + _OPERATOR_STACK_BYTES * len(operators)
     return Routine(
         name="_".join([*list(stems)[:_OPERATORS_IN_NAME], "loops"]),
         summary=", ".join(dict.fromkeys(names)),
         parameters=loops.parameters,
         body=loops.body,
         code_bytes=loops.estimated_code_bytes,
-        stack_bytes=_STACK_BYTES,
+        stack_bytes=_STACK_BYTES + spills,
         table_bytes=loops.table_bytes,
         headers=tuple(loops.headers),
         prototypes=tuple(text for name, text in loops.prototypes.items() if name not in users),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from cgen._layers.narrowing import narrowed
 from cgen._layers.program import Layer, Statement, Tensor
 from cgen._layers.recognition import recognize
 from cgen._passes.dataflow import leaves
@@ -16,7 +17,7 @@ from cgen._relay.types import TensorType, TupleType, Type
 
 def split_layer(whole: Layer) -> list[Statement]:
     """Small layers that together read and write the same tensors as `whole`."""
-    body = whole.function.body
+    body = narrowed(whole.function.body)
     order = post_order(body)
     groups = find_groups(order, _recognized(order))
     wanted: dict[Expr, Tensor] = {}

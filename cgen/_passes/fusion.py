@@ -19,6 +19,8 @@ from cgen._relay.traversal import post_order, with_children
 from cgen._relay.types import TensorType
 
 MAX_GROUP = 64
+# A layer's kernel gets a pointer for each tensor that it reads, on the stack.
+MAX_OPERANDS = 12
 
 
 @dataclass(eq=False)
@@ -31,6 +33,8 @@ class Group:
     # Nodes whose elements reach the result one to one, and nodes that a heavy operator reads.
     aligned: set[Expr] = field(default_factory=set)
     reread: set[Expr] = field(default_factory=set)
+    # The tensors that it reads from outside.
+    operands: set[Expr] = field(default_factory=set)
 
 
 def find_groups(
@@ -59,7 +63,9 @@ def find_groups(
         group = homes.pop() if len(homes) == 1 else None
         if group and not group.sealed and len(group.nodes) < max_size:
             free = isinstance(node, Tuple) or node in from_constants
-            if free or _may_join(node, users[node], group):
+            count = len(_operands_with(node, group))
+            has_room = count <= max(MAX_OPERANDS, len(group.operands))
+            if has_room and (free or _may_join(node, users[node], group)):
                 _join(node, users[node], group, groups)
         if node not in groups and _is_operator(node):
             _join(node, [], Group([], sealed=call_of(node, StopFusion) is not None), groups)
@@ -108,9 +114,18 @@ def _size(node: Expr) -> int:
     return math.prod(size for size in _shape(node) or () if isinstance(size, int))
 
 
+def _operands_with(node: Expr, group: Group) -> set[Expr]:
+    """The group's operands once the node has joined. A single number is written into the code."""
+    parts = post_order(node, lambda n: n.children() if n is node or isinstance(n, Tuple) else ())
+    tensors = {part for part in parts if not isinstance(part, Tuple)}
+    numbers = {part for part in tensors if isinstance(part, Constant) and part.array.size == 1}
+    return (group.operands | (tensors - numbers)) - {node}
+
+
 def _join(node: Expr, users: Sequence[Expr], group: Group, groups: dict[Expr, Group]) -> None:
     groups[node] = group
     group.nodes.append(node)
+    group.operands = _operands_with(node, group)
     group.has_anchor |= _pattern(node) > Pattern.INJECTIVE
     if _is_aligned(node, users, group):
         group.aligned.add(node)

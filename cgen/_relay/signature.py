@@ -4,7 +4,7 @@ All of it is kept in `@main`, so it survives printing. The function attributes a
 
 - `output_tensor_names`: one name for each output, tuples flattened depth first.
 - `input_scales`, `input_zero_points`, `output_scales`, `output_zero_points`: one number for each
-  tensor. A scale of 0 means that the tensor is not quantized.
+  tensor. A scale of 0 means that the tensor is not quantized. Without them, `qnn` operators tell.
 - `initial_state`: n constants. The last n parameters are then the state before a run, and the
   last n tensors of the result are the state after it.
 """
@@ -21,6 +21,7 @@ from typing import Any
 from cgen._base import limits
 from cgen._base.dtypes import Array, Shape
 from cgen._relay.expr import Constant, Function, Var, error_at
+from cgen._relay.scales import Quantization, Scales, qnn_scales
 from cgen._relay.sizes import check_node_size, total_bytes
 from cgen._relay.types import (
     IncompleteType,
@@ -168,11 +169,21 @@ def _listed(main: Function, name: str, kind: type, default: Sequence[Any]) -> Se
     return items
 
 
+def _implied(main: Function, side: str) -> list[Quantization]:
+    """For each tensor of a side, the state included, what holds unless an attribute says more."""
+    is_stated = f"{side}_scales" in main.attrs or f"{side}_zero_points" in main.attrs
+    scales = Scales([], {}) if is_stated else qnn_scales(main)
+    if side == "input":
+        return [scales.of_input(node) for param in main.params for node in scales.fields(param)]
+    return list(map(scales.of_output, scales.fields(main.body)))
+
+
 def _ports(
     main: Function, side: str, tensors: Sequence[tuple[str, TensorType]]
 ) -> tuple[Port, ...]:
-    scales = _listed(main, f"{side}_scales", Real, [0] * len(tensors))
-    zero_points = _listed(main, f"{side}_zero_points", Integral, [0] * len(tensors))
+    implied = _implied(main, side)[: len(tensors)]
+    scales = _listed(main, f"{side}_scales", Real, [scale for scale, _ in implied])
+    zero_points = _listed(main, f"{side}_zero_points", Integral, [zero for _, zero in implied])
     if not len(scales) == len(zero_points) == len(tensors):
         raise error_at(
             main,

@@ -223,6 +223,11 @@ def _check_measurement(artifact: Artifact, measurement: Measurement) -> None:
         blocks = dict(enumerate(block.description for block in firmware.blocks_of(artifact)))
         side = "before the start" if measurement.damage == Damage.WROTE_BEFORE else "past the end"
         raise Error(f"the model wrote {side} of {blocks.get(measurement.damaged_block, 'a block')}")
+    for error in artifact.errors:
+        if measurement.status == error.code:
+            macro = f"{artifact.name.upper()}_ERROR_{error.name}"
+            cause = f"{firmware.entry_of(artifact)} returned {macro}: {error.cause}"
+            raise Error(cause, remedy=error.remedy)
     if measurement.status:
         raise Error(
             f"{firmware.entry_of(artifact)} returned {measurement.status}",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cgen._target import Machine, Requirement, Target
+from cgen._target import CoreCheck, Machine, Requirement, RunError, Target
 
 from . import boards
 from .ecosystems import ecosystems_of
@@ -26,6 +26,21 @@ _REQUIREMENTS = {
     ),
 }
 
+# Zve32x allows registers of 32 and 64 bits, and a build's flags need not say which a core has.
+_LONG_VECTORS = CoreCheck(
+    (
+        "unsigned long bytes;",
+        '__asm__ volatile("vsetivli %0, 16, e8, m1, ta, ma" : "=r"(bytes));',
+        "return bytes == 16;",
+    ),
+    RunError(
+        "SHORT_VECTORS",
+        -2,
+        "the core's vector registers are shorter than 128 bits",
+        "Generate the code again with --target rv32imc.",
+    ),
+)
+
 
 def _flags(arch: str, abi: str) -> tuple[str, ...]:
     return (f"-march={arch}", f"-mabi={abi}", "--specs=picolibc.specs")
@@ -43,6 +58,7 @@ def _core(
         flags=flags,
         features=frozenset(features),
         requirements={feature: _REQUIREMENTS[feature] for feature in features},
+        core_checks={"vector": _LONG_VECTORS} if "vector" in features else {},
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),
         machine=machine,
         ecosystems=ecosystems_of(name),

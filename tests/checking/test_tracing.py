@@ -28,7 +28,7 @@ def network():
 
 def _with_a_wrong_constant(compiled, layer):
     files, name = compiled.files, "model_constants.h"
-    array = re.search(rf"(?s)layer{layer}_constants\[\d+\] = \{{(.*?)\}}", files[name])
+    array = re.search(rf"(?s)layer{layer}_constants = \{{(.*?)\}}", files[name])
     words = re.findall(r"0x\w+", array[1])
     words[len(words) // 2] = hex(int(words[len(words) // 2], 16) ^ 0x40404040)
     files[name] = files[name].replace(array[1], ", ".join(words))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import cgen
-from cgen._runner import run
 from cgen._samples import match_samples
 from tests.support import corpus
+from tests.support.running import run_within_stack
 
 MLPERF = ("kws", "resnet", "vww", "ad", "sww")
 ALWAYS = {f"models/{name}{kind}.tflite" for name in MLPERF for kind in ("", "_logits")}
@@ -55,7 +55,7 @@ def test_a_case_matches_its_oracle(entry, target):
     compiled = cgen.compile(entry["file"], target, params=params)
     inputs, expected = corpus.arrays(entry)
     samples = match_samples(compiled.inputs, {f"in_{i}": a for i, a in enumerate(inputs.values())})
-    outputs = run(compiled._artifact, samples.inputs).outputs
+    outputs = run_within_stack(compiled._artifact, samples.inputs).outputs
     for column, wanted in zip(zip(*outputs), expected, strict=True):
         actual = np.stack(column) if samples.sequence else column[0]
         assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from cgen._base.numbers import ceil_div
 from cgen._relay.signature import Signature
-from cgen._runner import run
+from tests.support.running import run_within_stack
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ def run_together(artifacts, samples, options):
     """For each artifact, the outputs of each of its samples. All have equally many samples."""
     joined = [[array for sample in row for array in sample] for row in zip(*samples, strict=True)]
     members = _members(artifacts)
-    outputs = run(_batch(members), joined, options).outputs
+    outputs = run_within_stack(_batch(members), joined, options).outputs
     return [
         [row[member.first_output :][: len(member.artifact.signature.outputs)] for row in outputs]
         for member in members
@@ -59,11 +59,14 @@ def _batch(members):
         state_bytes=members[-1].state_offset + artifacts[-1].state_bytes,
         alignment=max(artifact.alignment for artifact in artifacts),
         external_io=True,
+        stack_bound=_OWN_STACK_BYTES + max(artifact.stack_bound for artifact in artifacts),
     )
     files = {name: text for artifact in artifacts for name, text in artifact.files.items()}
     return replace(batch, files={**files, "batch.h": _header(batch), "batch.c": _source(members)})
 
 
+# The frame of the function that runs the members.
+_OWN_STACK_BYTES = 128
 _RESET = "void batch_reset(const batch_context *all)"
 _RUN = "int batch_run_io(const batch_context *all, const void *const in[], void *const out[])"
 

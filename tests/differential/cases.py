@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import cgen
 from cgen._checking.comparison import difference
 from cgen._interpreter import run_model
-from cgen._runner import RunOptions, run
+from cgen._runner import RunOptions
 from tests.differential.batches import run_together
-from tests.support.running import least_ram
+from tests.support.running import least_ram, run_within_stack
 
 MODES = {
     "speed": {},
@@ -77,7 +77,7 @@ def _run(cases, artifacts, options):
     chosen = [artifacts[case.name] for case in cases]
     try:
         if len(cases) == 1:
-            return [run(chosen[0], cases[0].samples, options).outputs]
+            return [run_within_stack(chosen[0], cases[0].samples, options).outputs]
         return run_together(chosen, [case.samples for case in cases], options)
     except cgen.Error as error:
         if len(cases) == 1:

@@ -70,7 +70,10 @@ def test_one_wrong_bit_in_the_weights_fails(tmp_path):
     compiled = cgen.compile(small_network(), "cortex-m4", self_test=True)
     files = compiled._artifact.files
     files["model_constants.h"] = re.sub(
-        "0x[0-9a-f]+", lambda word: hex(int(word[0], 16) ^ 4), files["model_constants.h"], count=1
+        r"(?<=    )0x[0-9a-f]+",
+        lambda word: hex(int(word[0], 16) ^ 4),
+        files["model_constants.h"],
+        count=1,
     )
     assert _results(compiled, ARM, tmp_path) == [WRONG_CONSTANTS]
 

@@ -22,8 +22,9 @@ from cgen._planner.planning import make_plan
 from cgen._relay.analysis import free_vars
 from cgen._relay.expr import Function
 from cgen._relay.signature import Port, Signature
-from cgen._runner import RunOptions, run
+from cgen._runner import RunOptions
 from cgen._target import find_target
+from tests.support.running import run_within_stack
 
 
 def layer_of(call):
@@ -43,7 +44,9 @@ def check_kernels(target, generators, calls, options=None, samples=3, seed=0):
     """Asserts that each call gets a kernel, and that all are right. Gives the kernels' names."""
     artifact, bindings = _build(target, generators, calls)
     inputs = _samples(bindings, samples, seed)
-    result = run(artifact, inputs, options or RunOptions(watch_alignment=target != "generic"))
+    result = run_within_stack(
+        artifact, inputs, options or RunOptions(watch_alignment=target != "generic")
+    )
     for sample, outputs in zip(inputs, result.outputs):
         arrays = iter(sample)
         for binding, actual in zip(bindings, outputs):

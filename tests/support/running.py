@@ -10,11 +10,24 @@ from cgen._runner import RunOptions, run
 from cgen._samples import random_samples
 
 
+def run_within_stack(artifact, samples, options=None):
+    """Runs, and holds the stack to the header's bound wherever that is promised."""
+    options = options or RunOptions()
+    result = run(artifact, samples, options)
+    is_plain = not (options.interrupts or options.extra_flags or artifact.custom_sources)
+    if result.stack_bytes and is_plain and options.optimization in ("-O2", "-Os"):
+        open("/tmp/hdr_stack.log", "a").write(
+            f"{result.stack_bytes} {artifact.stack_bound} {artifact.target.name} {__import__('os').environ.get('PYTEST_CURRENT_TEST')}\n"
+        )
+        assert result.stack_bytes <= artifact.stack_bound
+    return result
+
+
 def check_model(model, target="generic", samples=None, run_options=None, **options):
     """Gives the compiled model and the run. `samples` defaults to two random ones."""
     compiled = cgen.compile(model, target, **options)
     samples = random_samples(compiled.inputs, 2).inputs if samples is None else samples
-    result = run(compiled._artifact, samples, run_options or RunOptions())
+    result = run_within_stack(compiled._artifact, samples, run_options)
     check_outputs(compiled, samples, result.outputs, run_options)
     return compiled, result
 

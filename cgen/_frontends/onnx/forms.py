@@ -131,8 +131,8 @@ class Forms:
         self.of: dict[Expr, Form] = {}
         self.weights: dict[Expr, Weights] = {}
         self.twins: dict[Expr, Expr] = {}
-        # The scale and zero point that the model gives an integer tensor, for its signature.
-        self.declared: dict[Expr, tuple[float, int]] = {}
+        # The scale and zero point that the model gives a tensor, held signed, for its signature.
+        self.declared: list[tuple[Expr, tuple[float, int]]] = []
         self._stored: dict[tuple[Expr, Grid], Expr | None] = {}
 
     def steps(self, value: Expr | None) -> Steps | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     standard_functions,
     trees,
 )
+from cgen._frontends.onnx.forms import OFFSETS, Forms
 from cgen._frontends.onnx.layer import CONVERTERS, as_tensor
 from cgen._frontends.onnx.model import all_nodes, kind_of, parse_model, read_opsets
 from cgen._frontends.onnx.scope import Context, Scope, custom_operator
@@ -43,6 +44,7 @@ from cgen._ops.checks import require, require_positive
 from cgen._relay.expr import Expr, Function, Tuple, Var
 from cgen._relay.inference import infer_types
 from cgen._relay.module import IRModule
+from cgen._relay.scales import Quantization, Scales
 from cgen._relay.types import TensorType
 
 InputShapes = Mapping[str, Sequence[int]]
@@ -70,8 +72,9 @@ def import_onnx(
         results = [as_tensor(value, "an output") for value in scope.run(model.graph, params)]
     names = [text(output.name) for output in model.graph.output]
     attributes = {"output_tensor_names": names}
-    attributes |= _quantization("input", params, context)
-    attributes |= _quantization("output", results, context)
+    scales = _scales(context.forms)
+    attributes |= _quantization("input", params, scales.of_input)
+    attributes |= _quantization("output", results, scales.of_output)
     main = Function(params, results[0] if len(results) == 1 else Tuple(results), attrs=attributes)
     functions: dict[Any, Function] = {**functions_used_by(context.graph, main), "main": main}
     return infer_types(IRModule(functions))
@@ -155,9 +158,23 @@ def _input_shape(
     return tuple(shape)
 
 
-def _quantization(side: str, tensors: Sequence[Expr], context: Context) -> dict[str, Any]:
-    pairs = [context.forms.declared.get(tensor, (0.0, 0)) for tensor in tensors]
+def _scales(forms: Forms) -> Scales:
+    """An unsigned tensor moves as its signed twin, so the trail leads through both conversions."""
+    aliases: dict[Expr, Expr] = {}
+    for value, twin in forms.twins.items():
+        aliases |= {value: twin} if twin in value.children() else {twin: value}
+    return Scales(forms.declared, aliases)
+
+
+def _quantization(
+    side: str, tensors: Sequence[Expr], find: Callable[[Expr], Quantization]
+) -> dict[str, Any]:
+    pairs = [find(tensor) for tensor in tensors]
     if not any(scale for scale, _ in pairs):
         return {}
-    scales, zero_points = zip(*pairs)
-    return {f"{side}_scales": list(scales), f"{side}_zero_points": list(zero_points)}
+    scales = [scale for scale, _ in pairs]
+    zero_points = [
+        zero_point + OFFSETS.get(tensor.tensor_type.dtype, 0) if scale else 0
+        for tensor, (scale, zero_point) in zip(tensors, pairs)
+    ]
+    return {f"{side}_scales": scales, f"{side}_zero_points": zero_points}

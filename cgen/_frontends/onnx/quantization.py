@@ -70,8 +70,7 @@ def _grid(layer: Layer, scales: Expr, zero_points: Expr) -> Grid | None:
 
 
 def _declare(layer: Layer, integers: Expr, grid: Grid) -> None:
-    zero_point = grid.zero_point + OFFSETS.get(dtype_of(integers), 0)
-    layer.forms.declared[integers] = (grid.scale, zero_point)
+    layer.forms.declared.append((layer.forms.signed(integers), (grid.scale, grid.zero_point)))
 
 
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
