@@ -4,6 +4,7 @@ from setuptools import find_packages, setup
 
 NESTED = ["targets", "runtime_c"]
 DATA = ["*.c", "*.h", "*.S", "*.ld", "*.j2", "*.cmake", "py.typed", "templates/**/*"]
+DATA += ["flash/*.json"]
 
 setup(
     packages=[

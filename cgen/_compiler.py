@@ -14,10 +14,11 @@ from cgen._base.names import c_identifier, check_name
 from cgen._emit.artifact import Artifact
 from cgen._emit.model import emit_model
 from cgen._emit.quantize import quantize_files
-from cgen._emit.self_test import make_self_test
+from cgen._emit.self_test import SelfTest, make_self_test
 from cgen._emit.tvmgen import tvmgen_files
 from cgen._frontends.loading import in_file, load_model
 from cgen._layers.lowering import lower
+from cgen._layers.program import Layer, Program, statements
 from cgen._options import APIS, Size, check_section, make_goal, require_choice
 from cgen._planner.binding import kernels_for
 from cgen._planner.planning import make_plan
@@ -28,6 +29,10 @@ from cgen._samples import one_sample
 from cgen._target import find_target
 
 PathLike = str | os.PathLike[str]
+
+# Bytes of code on the core that needs most: in all, and for each input, output and layer.
+_SELF_TEST_BYTES, _SELF_TEST_PORT_BYTES, _SELF_TEST_LAYER_BYTES = 640, 96, 24
+_TVMGEN_BYTES, _TVMGEN_PORT_BYTES = 512, 32
 
 
 class Compiled:
@@ -69,12 +74,20 @@ class Compiled:
 
     @property
     def ram(self) -> int:
-        """The bytes of the arena, any further pools, and the state. It is exact."""
-        return sum(self._artifact.pools.values()) + self.state_size
+        """The bytes of the arena, any further pools, and the state. It is exact.
+
+        With `io="external"` the arena is the one that `NAME_run_io` needs.
+        """
+        return sum(self._needed_pools.values()) + self.state_size
+
+    @property
+    def _needed_pools(self) -> Mapping[str, int]:
+        plan = self._artifact.plan
+        return plan.needed_pools if plan else self._artifact.pools
 
     @property
     def flash(self) -> int:
-        """The bytes of the constants, which are exact, plus an estimate for the code."""
+        """An estimate from above of the bytes that the model adds to a linked image."""
         return self._artifact.constant_bytes + self._artifact.estimated_code_bytes
 
     def write(self, directory: PathLike) -> None:
@@ -98,7 +111,7 @@ class Compiled:
 
     def __repr__(self) -> str:
         return (
-            f"<{self.name} for {self.target}: {self.ram} bytes of RAM, about {self.flash} of flash>"
+            f"<{self.name} for {self.target}: {self.ram} bytes of RAM, up to {self.flash} of flash>"
         )
 
 
@@ -133,11 +146,24 @@ def compile(
     values = params if params is None or isinstance(params, Mapping) else Path(params)
     module = load_model(source, values, input_shapes)
     with in_file(path):
-        plan = make_plan(lower(module, core), goal, kernels_for(core))
+        program = lower(module, core)
         sample = make_self_test(module) if self_test else None
+        goal = replace(goal, other_flash=_other_flash(program, sample, api))
+        plan = make_plan(program, goal, kernels_for(core), core)
         artifact = emit_model(plan, name, core, goal, weights_section, sample)
         files = {**artifact.files, **quantize_files(artifact)}
         if api == "tvmgen":
             files |= tvmgen_files(artifact, module["main"])
     files = {file_name: marked(text) for file_name, text in files.items()}
     return Compiled(replace(artifact, files=files), module)
+
+
+def _other_flash(program: Program, self_test: SelfTest | None, api: str) -> int:
+    """What the options add to an image, whatever the plan."""
+    ports = len(program.inputs) + len(program.outputs)
+    total = _TVMGEN_BYTES + ports * _TVMGEN_PORT_BYTES if api == "tvmgen" else 0
+    if self_test:
+        layers = sum(isinstance(each, Layer) for each in statements(program.body))
+        total += self_test.table_bytes + _SELF_TEST_BYTES
+        total += ports * _SELF_TEST_PORT_BYTES + layers * _SELF_TEST_LAYER_BYTES
+    return total

@@ -114,6 +114,8 @@ class Target:
     kernel_modules: tuple[str, ...] = ()
     # None if the code runs on the host.
     machine: Machine | None = field(default=None, compare=False, repr=False)
+    # The measured sizes of its code and libraries, which `ci/flash_sizes.py` writes.
+    flash_table: Path | None = field(default=None, compare=False, repr=False)
     ecosystems: Ecosystems = field(default_factory=Ecosystems, compare=False, repr=False)
 
     def requirements_of(self, features: Iterable[str]) -> tuple[Requirement, ...]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cgen._checking.verification import check_outputs
 from cgen._compiler import Compiled
 from cgen._runner import RunOptions, profile
+from cgen._runner.linking import linked_bytes
 from cgen._samples import random_samples
 
 
@@ -36,7 +37,9 @@ class Figures:
     arena: int
     state: int
     stack: int
+    # The generated objects alone, and with all that they pull from the libraries.
     flash: int
+    linked: int
     layers: tuple[LayerFigures, ...]
     # Why there are no layers and cycles; empty if there are.
     missing: str = ""
@@ -73,6 +76,7 @@ def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
         state=compiled.state_size,
         stack=measured.stack_bytes,
         flash=measured.flash_bytes,
+        linked=linked_bytes(compiled._artifact),
         layers=layers,
         missing=measured.missing,
     )

@@ -37,7 +37,8 @@ def bench(
         return
     for figures in results:
         _print_layers(figures)
-    fields = ("model", "instructions", "cycles", "ram", "arena", "state", "stack", "flash")
+    sizes = ("ram", "arena", "state", "stack", "flash", "linked")
+    fields = ("model", "instructions", "cycles", *sizes)
     print_table(fields, ([getattr(figures, field) for field in fields] for figures in results))
     print("Sizes are in bytes. QEMU counts instructions, not time; cycles are an estimate.")
 

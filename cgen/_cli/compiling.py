@@ -43,12 +43,16 @@ def compile_model(
 
 def print_sizes(compiled: Compiled) -> None:
     artifact = compiled._artifact
-    blocks = {**artifact.pools, "state": artifact.state_bytes}
+    blocks = {**compiled._needed_pools, "state": artifact.state_bytes}
     parts = " + ".join(f"{name} {size:,}" for name, size in blocks.items())
     print(f"RAM    {compiled.ram:,} bytes ({parts})")
+    if artifact.external_io:
+        name = compiled.name
+        print(f"       for {name}_run_io; {name}_run needs an arena of {compiled.arena_size:,}")
     print(
-        f"Flash  about {compiled.flash:,} bytes ({artifact.constant_bytes:,} of constants, exact, "
-        f"+ {artifact.estimated_code_bytes:,} of code, estimated; `cgen bench` measures it)"
+        f"Flash  up to {compiled.flash:,} bytes ({artifact.constant_bytes:,} of constants, exact, "
+        f"+ {artifact.estimated_code_bytes:,} of code and libraries, estimated; "
+        "`cgen bench` measures it)"
     )
     for layer in artifact.layers:
         if layer.fallback_reason:

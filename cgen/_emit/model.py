@@ -20,6 +20,7 @@ from cgen._emit.summaries import buffer_summaries, layer_summaries
 from cgen._emit.symbols import Symbols
 from cgen._layers.program import Tensor
 from cgen._loops.c.runtime import header_text
+from cgen._planner.flash import code_bytes
 from cgen._planner.goal import Goal
 from cgen._planner.plan import ARENA, Address, Plan
 from cgen._relay.signature import Port
@@ -97,6 +98,7 @@ def emit_model(
     files = {f"{name}{part}": render("cgen._emit", f"model{part}.j2", **facts) for part in parts}
     files[f"{name}_runtime.h"] = header_text(files[f"{name}_kernels.h"])
     files.update(custom_files(users, name))
+    test_tables = self_test.table_bytes if self_test else 0
     return Artifact(
         name=name,
         target=target,
@@ -105,8 +107,8 @@ def emit_model(
         pools=plan.pools,
         state_bytes=plan.state_bytes,
         alignment=plan.alignment,
-        constant_bytes=plan.constant_bytes + (self_test.table_bytes if self_test else 0),
-        estimated_code_bytes=plan.code_bytes,
+        constant_bytes=plan.constant_bytes + test_tables,
+        estimated_code_bytes=code_bytes(plan, target) + goal.other_flash - test_tables,
         layers=layer_summaries(plan, target),
         buffers=buffer_summaries(plan),
         external_io=goal.external_io,

@@ -10,10 +10,12 @@ OPTIMIZE = ("speed", "ram", "flash")
 @dataclass(frozen=True)
 class Goal:
     optimize: str = "speed"
-    # Bounds in bytes: on all pools plus the state, and on constants plus estimated code.
+    # Bounds in bytes: on all pools plus the state, and on what the model adds to an image.
     ram: int | None = None
     flash: int | None = None
     # Names and sizes of the memories, fastest first. Empty for one arena of any size.
     pools: tuple[tuple[str, int], ...] = ()
     # Inputs and outputs are the caller's buffers, and inputs are never written.
     external_io: bool = False
+    # What the model's files hold besides the plan, such as a self-test.
+    other_flash: int = 0

@@ -37,9 +37,8 @@ class Layout:
         self._workspace = cache(self._pack_workspace)
         program = memory.program
         self._ports = program.inputs + program.outputs if goal.external_io else ()
-        self._state_offsets, self._state_bytes = self._back_to_back(program.state, 0)
-        # RAM that no choice of stages changes.
-        self.fixed_bytes = self._state_bytes + self._back_to_back(self._ports, 0)[1]
+        self._state_offsets, self.state_bytes = self._back_to_back(program.state, 0)
+        self.port_bytes = self._back_to_back(self._ports, 0)[1]
 
     def plan(self, stages: Sequence[Stage]) -> Plan:
         """The last pool takes what the others cannot, so it may exceed its size."""
@@ -68,7 +67,7 @@ class Layout:
             steps,
             roots,
             pools,
-            self._state_bytes,
+            self.state_bytes,
             blocks,
             port_offsets,
             arena_without_ports,
@@ -140,8 +139,6 @@ class Layout:
         alignment = self._memory.alignment
         names = [ARENA, *(name for name, _ in self._pools[1:])]
         rooms = [size for _, size in self._pools[:-1]]
-        if rooms:
-            rooms[0] -= self.fixed_bytes - self._state_bytes
         addresses: dict[Lifetime, Address] = {}
         sizes = {}
         for name, room in itertools.zip_longest(names, rooms):

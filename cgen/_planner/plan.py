@@ -17,7 +17,6 @@ from cgen._planner.timeline import Homes
 
 ARENA = "arena"
 STATE = "state"
-_RUN_CODE_BYTES = 64
 
 
 class Address(NamedTuple):
@@ -73,8 +72,13 @@ class Plan:
         return (member for step in self.steps.values() for member in step.members)
 
     @property
+    def needed_pools(self) -> dict[str, int]:
+        """What budgets bound. Inputs and outputs in the caller's own buffers are no part of it."""
+        return {**self.pools, ARENA: self.arena_without_ports}
+
+    @property
     def ram(self) -> int:
-        return sum(self.pools.values()) + self.state_bytes
+        return sum(self.needed_pools.values()) + self.state_bytes
 
     @property
     def cycles(self) -> float:
@@ -95,12 +99,6 @@ class Plan:
                     lengths[binding.padding] = max(length, lengths.get(binding.padding, 0))
         return lengths
 
-    @property
-    def code_bytes(self) -> int:
-        """An estimate."""
-        calls = sum(binding.call_code_bytes for binding in self.bindings)
-        return _RUN_CODE_BYTES + calls + sum(routine.code_bytes for routine in self.routines)
-
     @cached_property
     def constant_bytes(self) -> int:
         """Weights, initial state and tables, with equal ones stored once."""
@@ -118,10 +116,6 @@ class Plan:
             tables += len(step.calls) if len(step.members) > 1 else 0
             tables += sum(len(rows) * offset_bytes(rows) for rows in step.rows.values())
         return tables + sum(round_up(len(blob), 4) for blob in blobs)
-
-    @property
-    def flash(self) -> int:
-        return self.constant_bytes + self.code_bytes
 
 
 def leaves_image(reach: Reach, calls: int) -> bool:

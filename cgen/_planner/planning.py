@@ -12,6 +12,7 @@ from cgen._layers.program import Layer, Program, statements, writes
 from cgen._planner.binding import Binding, Kernels
 from cgen._planner.checker import check_plan
 from cgen._planner.copies import own_outputs, remove_copies, sequence_copies
+from cgen._planner.flash import flash_bytes
 from cgen._planner.goal import Goal
 from cgen._planner.layout import Layout
 from cgen._planner.ordering import order_layers
@@ -21,6 +22,7 @@ from cgen._planner.search import LONGEST_CHAIN, Choice, Search
 from cgen._planner.stage import Memory, Stage
 from cgen._planner.timeline import Homes, Timeline
 from cgen._planner.views import remove_views
+from cgen._target import GENERIC, Target
 
 # What counts as nearly free. By default 1% more time must buy 20% of the RAM or 10% of the flash.
 _RAM_WEIGHT = 0.05
@@ -33,7 +35,7 @@ _FLASH_WEIGHTS = (FLASH_WEIGHT, 0.3, 1.0, 3.0, 10.0, 100.0, 1e6)
 _FINALISTS = 4
 
 
-def make_plan(program: Program, goal: Goal, kernels: Kernels) -> Plan:
+def make_plan(program: Program, goal: Goal, kernels: Kernels, target: Target = GENERIC) -> Plan:
     program = sequence_copies(own_outputs(program, goal.external_io))
     alignment = _widest_element(program)
     program, homes = remove_views(program, alignment, goal.external_io)
@@ -45,8 +47,8 @@ def make_plan(program: Program, goal: Goal, kernels: Kernels) -> Plan:
     scratch = [each.kernel.scratch_alignment for found in candidates.values() for each in found]
     ports = program.inputs + program.outputs if goal.external_io else ()
     memory = Memory(program, homes, max([alignment, *scratch]), outside={*program.state, *ports})
-    plan = _Planner(memory, goal, candidates).best()
-    _require_within(plan.ram, limits.RAM_BYTES, "RAM")
+    plan = _Planner(memory, goal, candidates, target).best()
+    _require_within(sum(plan.pools.values()) + plan.state_bytes, limits.RAM_BYTES, "RAM")
     _require_within(plan.constant_bytes, limits.CONSTANT_BYTES, "constants")
     check_plan(plan)
     return plan
@@ -80,8 +82,9 @@ def _widest_element(program: Program) -> int:
 
 class _Planner:
     def __init__(
-        self, memory: Memory, goal: Goal, candidates: dict[Layer, Sequence[Binding]]
+        self, memory: Memory, goal: Goal, candidates: dict[Layer, Sequence[Binding]], target: Target
     ) -> None:
+        self._target = target
         self._goal = goal
         self._search = Search(memory, candidates)
         self._layout = Layout(memory, goal)
@@ -94,15 +97,15 @@ class _Planner:
         plans = []
         for weight in _FLASH_WEIGHTS if enough < math.inf else [FLASH_WEIGHT]:
             plans.append(self._at_flash_price(weight * scale))
-            if self._fits_ram(plans[-1]) and plans[-1].flash <= enough:
+            if self._fits_ram(plans[-1]) and self._fits_flash(plans[-1], enough):
                 return plans[-1]
         # The least RAM must not depend on the other goals, since the error states it.
         plans.append(self._smallest(FLASH_WEIGHT * scale))
         fitting = [plan for plan in plans if self._fits_ram(plan)]
         if not fitting:
             raise self._too_much_ram(min(plans, key=lambda plan: plan.ram))
-        least_flash = min(fitting, key=lambda plan: plan.flash)
-        if least_flash.flash > (goal.flash or math.inf):
+        least_flash = min(fitting, key=self._flash)
+        if not self._fits_flash(least_flash, goal.flash or math.inf):
             raise self._too_much_flash(least_flash)
         return least_flash
 
@@ -122,13 +125,16 @@ class _Planner:
             stack = max((m.stack_bytes for s in choice.stages for m in s.members), default=0)
             return (1 + choice.expense) * math.pow(1 + ram + stack, _RAM_WEIGHT)
 
-        fixed = self._layout.fixed_bytes
+        # Whoever holds the inputs and outputs, a saving is weighed against all the RAM.
+        ports = self._layout.port_bytes
+        fixed = self._layout.state_bytes + ports
         ranked = sorted(self._search.frontier(price), key=lambda c: badness(c, c.ram + fixed))
-        return self._plan(min(ranked[:_FINALISTS], key=lambda c: badness(c, self._plan(c).ram)))
+        finalists = ranked[:_FINALISTS]
+        return self._plan(min(finalists, key=lambda c: badness(c, self._plan(c).ram + ports)))
 
     def _within_budget(self, price: float) -> Iterator[Choice]:
         """Choices that may fit, cheapest first."""
-        room = (self._ram_budget() or math.inf) - self._layout.fixed_bytes
+        room = (self._ram_budget() or math.inf) - self._layout.state_bytes
         if first := self._search.cheapest(room, price):
             yield first
             yield from (choice for choice in self._search.frontier(price) if choice.ram < first.ram)
@@ -154,15 +160,21 @@ class _Planner:
 
     def _ram_budget(self) -> int | None:
         goal = self._goal
-        pools = sum(size for _, size in goal.pools) + self._layout.fixed_bytes
+        pools = sum(size for _, size in goal.pools) + self._layout.state_bytes
         return min(filter(None, (goal.ram, pools if goal.pools else None)), default=None)
 
     def _fits_ram(self, plan: Plan) -> bool:
         return not self._overfull_pools(plan) and plan.ram <= (self._goal.ram or math.inf)
 
+    def _flash(self, plan: Plan) -> int:
+        return flash_bytes(plan, self._target) + self._goal.other_flash
+
+    def _fits_flash(self, plan: Plan, room: float) -> bool:
+        return room == math.inf or self._flash(plan) <= room
+
     def _overfull_pools(self, plan: Plan) -> list[tuple[str, int, int]]:
         """The name of each, its size, and what the plan puts in it."""
-        filled = zip(self._goal.pools, plan.pools.values())
+        filled = zip(self._goal.pools, plan.needed_pools.values())
         return [(name, size, used) for (name, size), used in filled if used > size]
 
     def _too_much_ram(self, plan: Plan) -> Error:
@@ -179,10 +191,12 @@ class _Planner:
 
     def _too_much_flash(self, plan: Plan) -> Error:
         heaviest = sorted(plan.bindings, key=lambda binding: -binding.constant_bytes)[:3]
+        flash = self._flash(plan)
         return Error(
-            f"the model needs at least {plan.flash} bytes of flash, not {self._goal.flash} "
-            f"({plan.constant_bytes} of constants, and about {plan.code_bytes} of code)",
-            remedy=f"Use --flash {plan.flash}, or shrink the largest layers:{_listed(heaviest)}",
+            f"the model needs at least {flash} bytes of flash, not {self._goal.flash} "
+            f"({plan.constant_bytes} of constants, and "
+            f"up to {flash - plan.constant_bytes} of code and libraries)",
+            remedy=f"Use --flash {flash}, or shrink the largest layers:{_listed(heaviest)}",
         )
 
 

@@ -6,6 +6,7 @@ from cgen._base.names import shortened
 from cgen._base.templates import render
 from cgen._checking.benchmark import Figures
 from cgen._emit.artifact import Artifact
+from cgen._planner.flash import flash_bytes
 from cgen._planner.plan import Plan
 from cgen._planner.trade_offs import alternatives
 from cgen._report import charts
@@ -18,7 +19,7 @@ def report_html(artifact: Artifact, measured: Figures | None = None) -> str:
     instructions = [layer.estimated_instructions for layer in artifact.layers]
     if measured:
         instructions = [layer.instructions for layer in measured.layers]
-    others = list(map(_point, alternatives(plan, artifact.target)))
+    others = [_point(each, artifact) for each in alternatives(plan, artifact.target)]
     return render(
         "cgen._report",
         "report.html.j2",
@@ -27,11 +28,11 @@ def report_html(artifact: Artifact, measured: Figures | None = None) -> str:
         measured=measured,
         instructions=instructions,
         pools=charts.pool_charts(artifact),
-        trade=charts.trade_chart(others, _point(plan)),
+        trade=charts.trade_chart(others, _point(plan, artifact)),
         shortened=shortened,
         number="{:,}".format,
     )
 
 
-def _point(plan: Plan) -> charts.Point:
-    return charts.Point(plan.ram, round(plan.cycles), plan.flash)
+def _point(plan: Plan, artifact: Artifact) -> charts.Point:
+    return charts.Point(plan.ram, round(plan.cycles), flash_bytes(plan, artifact.target))

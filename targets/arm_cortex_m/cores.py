@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from cgen._target import CycleModel, Requirement, Target
 
 from . import boards
@@ -63,6 +65,7 @@ def _core(
         assembler_directives=(".syntax unified", ".thumb"),
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),
         machine=board.machine(allows_unaligned="thumb2" in features, cycle_model=cycle_model),
+        flash_table=Path(__file__).parent / "flash" / f"{name}.json",
         ecosystems=ecosystems_of(name),
     )
 

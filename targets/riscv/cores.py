@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from cgen._target import CoreCheck, Machine, Requirement, RunError, Target
 
 from . import boards
@@ -61,6 +63,7 @@ def _core(
         core_checks={"vector": _LONG_VECTORS} if "vector" in features else {},
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),
         machine=machine,
+        flash_table=Path(__file__).parent / "flash" / f"{name}.json",
         ecosystems=ecosystems_of(name),
     )
 

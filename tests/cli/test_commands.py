@@ -67,6 +67,7 @@ def test_bench_gives_totals_and_layers(command):
     in_layers = sum(layer["instructions"] for layer in figures["layers"])
     assert in_layers == pytest.approx(figures["instructions"], rel=0.1)
     assert figures["cycles"] > figures["instructions"] and figures["flash"] > 2000
+    assert figures["linked"] >= figures["flash"]
     assert "hot loop" in command("bench", DIGITS, "--target", "rv32imc").out
 
 

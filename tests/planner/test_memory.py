@@ -94,6 +94,15 @@ def test_a_budget_that_is_too_small_names_the_least_and_the_peak(rng):
         cgen.compile(model, "cortex-m4", ram="4k")
 
 
+@pytest.mark.parametrize("budget", [{"ram": "8k"}, {"pools": {"dtcm": "8k"}}])
+def test_a_budget_leaves_out_the_callers_own_buffers(rng, budget):
+    compiled, _ = check_model(_hourglass(rng), "cortex-m4", io="external", **budget)
+    assert compiled.ram <= 8 * 1024
+    assert compiled.arena_size == compiled.ram + 2 * 8 * 1024
+    assert f"#define MODEL_RUN_IO_ARENA_SIZE {compiled.ram}\n" in compiled.files["model.h"]
+    assert f"#define MODEL_ARENA_SIZE {compiled.arena_size}\n" in compiled.files["model.h"]
+
+
 def test_a_flash_budget_is_met_or_refused(rng):
     model = _hourglass(rng)
     least = cgen.compile(model, "cortex-m4", optimize="flash").flash
