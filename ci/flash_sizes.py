@@ -12,7 +12,6 @@ import itertools
 import json
 import math
 import re
-import tempfile
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +26,7 @@ from cgen._planner.code_counts import frame_counts, layer_counts, routine_counts
 from cgen._planner.library_calls import OPERATIONS
 from cgen._runner.elf import object_sizes, symbols_of
 from cgen._runner.linking import Linker, link_alone, linked_bytes
+from cgen._runner.processes import workspace
 from cgen._target import Target, all_targets
 
 # A fit may not price a thing lower, however seldom its models have it.
@@ -67,21 +67,22 @@ _MAPPED = re.compile(
 )
 
 
-def library_parts(target, folder):
+def library_parts(target: Target, folder: Path) -> dict[str, int]:
     """The bytes that each group of routines shares, and no other routine needs."""
     examples = {name: operation.example for name, operation in OPERATIONS.items()}
     examples |= {name: f"address = (void (*)(void)){name};" for name in sorted(LIBRARY_HEADERS)}
     probes = [f"void probe{at}(void) {{ {text} }}" for at, text in enumerate(examples.values())]
     linker = Linker(target, folder)
     objects = linker.compile({"probes.c": _VARIABLES + "\n".join(probes)}, "-ffunction-sections")
-    users, sizes = defaultdict(list), defaultdict(int)
+    users = defaultdict(list)
+    sizes: Counter[tuple[str, str]] = Counter()
     for at, name in enumerate(examples):
         linker.link(objects, f"probe{at}", "-Wl,-Map=probe.map")
         kept = (folder / "probe.map").read_text().partition("Linker script and memory map")[2]
         for section, size, member in _MAPPED.findall(kept):
             users[member, section].append(name)
             sizes[member, section] = max(sizes[member, section], -(-int(size, 16) // 4) * 4)
-    parts = defaultdict(int)
+    parts: Counter[str] = Counter()
     for piece, names in users.items():
         parts[", ".join(dict.fromkeys(names))] += sizes[piece]
     return {names: size for names, size in sorted(parts.items()) if size}
@@ -92,25 +93,27 @@ class Sample:
     """One model on one core: the counts and the real bytes of each function, and of all code."""
 
     target: Target
-    functions: list[tuple[Counter, int]]
+    functions: list[tuple[Counter[str], int]]
     code_bytes: int
 
 
-def sample_of(compiled, folder):
+def sample_of(compiled: cgen.Compiled, folder: Path) -> Sample:
     artifact = compiled._artifact
     plan, symbols = artifact.plan, Symbols(compiled.name, [], has_wide_elements=False)
+    assert plan
     Body(plan, symbols, "")
     sizes = {symbol.name: symbol.size for symbol in symbols_of(link_alone(artifact, folder))}
     counts = {name: routine_counts(routine) for name, routine, _ in symbols.routines}
     members = [(member, step) for step in plan.steps.values() for member in step.members]
     counts |= {f"layer{at}": layer_counts(*member) for at, member in enumerate(members)}
-    code = object_sizes([folder / f"{compiled.name}.o"])[0] - plan.constant_bytes
+    object_bytes, _ = object_sizes([folder / f"{compiled.name}.o"]) or (0, 0)
+    code = object_bytes - plan.constant_bytes
     functions = [(counts[name], sizes.get(name, 0)) for name in counts]
     frame = [size for name, size in sizes.items() if re.match(_FRAME, name)]
     return Sample(artifact.target, [*functions, (frame_counts(plan), sum(frame))], code)
 
 
-def _kinship(target, other):
+def _kinship(target: Target, other: Target) -> float:
     """Cores that are alike learn from each other's samples."""
     if target == other:
         return 1
@@ -118,7 +121,7 @@ def _kinship(target, other):
     return 0.3 if target.features & basics == other.features & basics else 0.01
 
 
-def fitted_prices(target, samples):
+def fitted_prices(target: Target, samples: list[Sample]) -> dict[str, float]:
     """Least squares in which too little weighs far more than too much, then raised to a bound."""
     rows = [(*each, sample.target) for sample in samples for each in sample.functions if each[1]]
     names = list(_LEAST_PRICES)
@@ -139,7 +142,7 @@ def fitted_prices(target, samples):
     margin = _MARGIN
     for sample in samples:
         if sample.target == target:
-            total = sum((each for each, _ in sample.functions), Counter())
+            total = sum((each for each, _ in sample.functions), Counter[str]())
             parts = prices * [total[name] for name in names]
             compiled = sample.code_bytes - parts[assembly] - _BASE_BYTES / 2
             margin = max(margin, _MARGIN * compiled / (parts.sum() - parts[assembly]))
@@ -147,19 +150,15 @@ def fitted_prices(target, samples):
     return {"model": _BASE_BYTES, **{n: math.ceil(p * 100) / 100 for n, p in zip(names, prices)}}
 
 
-def update_table(target, **parts):
+def update_table(target: Target, **parts: object) -> None:
     path = target.flash_table
+    assert path
     table = json.loads(path.read_text()) if path.exists() else {}
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(table | parts, indent=1, sort_keys=True) + "\n")
 
 
-def _in_new_folder(measure, subject):
-    with tempfile.TemporaryDirectory() as folder:
-        return measure(subject, Path(folder))
-
-
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("job", choices=["libraries", "code", "check"])
     parser.add_argument("models", nargs="*")
@@ -173,9 +172,13 @@ def main():
     )
     if arguments.job == "libraries":
         for core in cores:
-            update_table(core, libraries=_in_new_folder(library_parts, core))
+            with workspace() as folder:
+                update_table(core, libraries=library_parts(core, folder))
     elif arguments.job == "code":
-        samples = [_in_new_folder(sample_of, compiled) for compiled in builds]
+        samples = []
+        for compiled in builds:
+            with workspace() as folder:
+                samples.append(sample_of(compiled, folder))
         for core in cores:
             update_table(core, prices=fitted_prices(core, samples))
     else:

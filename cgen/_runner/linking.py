@@ -8,8 +8,7 @@ from pathlib import Path
 from cgen._emit.artifact import Artifact
 from cgen._runner import build, tools
 from cgen._runner.elf import object_sizes, symbols_of
-from cgen._runner.processes import run_tool
-from cgen._runner.running import workspace
+from cgen._runner.processes import run_tool, workspace
 from cgen._target import Target
 
 

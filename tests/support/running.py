@@ -16,9 +16,6 @@ def run_within_stack(artifact, samples, options=None):
     result = run(artifact, samples, options)
     is_plain = not (options.interrupts or options.extra_flags or artifact.custom_sources)
     if result.stack_bytes and is_plain and options.optimization in ("-O2", "-Os"):
-        open("/tmp/hdr_stack.log", "a").write(
-            f"{result.stack_bytes} {artifact.stack_bound} {artifact.target.name} {__import__('os').environ.get('PYTEST_CURRENT_TEST')}\n"
-        )
         assert result.stack_bytes <= artifact.stack_bound
     return result
 
