@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="also run the long tests")
+    parser.addoption("--update-pins", action="store_true", help="rewrite what tests/pins holds")
 
 
 def pytest_configure(config):
