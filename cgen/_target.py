@@ -9,19 +9,18 @@ from __future__ import annotations
 import difflib
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from cgen._base.cores.instructions import InstructionSet
+from cgen._base.cores.timing import SingleIssue, Timing
 from cgen._base.errors import UsageError
 
 # Of the serial port of a board with the test firmware.
 DEFAULT_BAUD = 115200
-
-# (an instruction, the one that fell through to it, or none after a taken branch) -> its cycles.
-CycleModel = Callable[[bytes, bytes], int]
 
 
 class Requirement(NamedTuple):
@@ -79,7 +78,6 @@ class Machine:
     # Where compiled C and its library may make unaligned accesses: what keeps them from it.
     aligned_flags: tuple[str, ...] = ()
     aligned_sources: tuple[Path, ...] = ()
-    cycle_model: CycleModel | None = None
 
 
 @dataclass(frozen=True)
@@ -97,26 +95,40 @@ class Ecosystems:
     cmsis_devices: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+class Flash(NamedTuple):
+    """The memory of code and constants that kernels are tuned for."""
+
+    # A hot loop should fit this.
+    code_cache_bytes: int = 1024
+    # Constants that outgrow this are fetched again on each pass, at that price.
+    data_cache_bytes: int = 1024
+    cycles_per_byte: float = 1 / 32
+
+
+@dataclass(frozen=True, eq=False)
 class Target:
     name: str
+    timing: Timing
+    # None if the code is all C.
+    instruction_set: InstructionSet | None = None
+    flash: Flash = field(default_factory=Flash)
+    # Kernels are faster if a pixel's channels come to a multiple of this.
+    channel_multiple: int = 1
+    # Under a window they are so much faster that adding unused channels pays.
+    pads_channels: bool = False
     # The gcc flags that generated code is checked under.
     flags: tuple[str, ...] = ()
-    # Groups of instructions that the core has, such as "dsp" or "fpu".
-    features: frozenset[str] = frozenset()
-    # Feature -> what a build must satisfy once the code holds assembly of that group.
-    requirements: Mapping[str, Requirement] = field(default_factory=dict, compare=False)
-    # What puts the assembler into the syntax and the state that the kernels are written for.
-    assembler_directives: tuple[str, ...] = ()
-    # Feature -> what each run checks first, once the code holds assembly of that group.
-    core_checks: Mapping[str, CoreCheck] = field(default_factory=dict, compare=False)
+    # For each group of instructions that the core has, such as "dsp" or "fpu": what a build must
+    # satisfy once the code holds assembly of that group, and what each run then checks first.
+    requirements: Mapping[str, Requirement] = field(default_factory=dict)
+    core_checks: Mapping[str, CoreCheck] = field(default_factory=dict)
     # Modules of tuned kernels, in order of preference.
     kernel_modules: tuple[str, ...] = ()
     # None if the code runs on the host.
-    machine: Machine | None = field(default=None, compare=False, repr=False)
+    machine: Machine | None = field(default=None, repr=False)
     # The measured sizes of its code and libraries, which `ci/flash_sizes.py` writes.
-    flash_table: Path | None = field(default=None, compare=False, repr=False)
-    ecosystems: Ecosystems = field(default_factory=Ecosystems, compare=False, repr=False)
+    flash_table: Path | None = field(default=None, repr=False)
+    ecosystems: Ecosystems = field(default_factory=Ecosystems, repr=False)
 
     def requirements_of(self, features: Iterable[str]) -> tuple[Requirement, ...]:
         """What code that uses these features needs, the most basic first."""
@@ -124,7 +136,9 @@ class Target:
         return tuple(need for feature, need in self.requirements.items() if feature in used)
 
 
-GENERIC = Target("generic", ecosystems=Ecosystems("native_sim", {"platform": "native"}))
+# Only the cost of its C matters, and that is the same for every kernel.
+_ANY_CORE = Timing(partial(SingleIssue, lambda _: 1), lambda _: 0, c_cycles=1.4)
+GENERIC = Target("generic", _ANY_CORE, ecosystems=Ecosystems("native_sim", {"platform": "native"}))
 
 
 @cache

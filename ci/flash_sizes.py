@@ -118,7 +118,7 @@ def _kinship(target: Target, other: Target) -> float:
     if target == other:
         return 1
     basics = {"thumb", "thumb2", "rv32im", "fpu"}
-    return 0.3 if target.features & basics == other.features & basics else 0.01
+    return 0.3 if basics & {*target.requirements} == basics & {*other.requirements} else 0.01
 
 
 def fitted_prices(target: Target, samples: list[Sample]) -> dict[str, float]:

@@ -91,7 +91,7 @@ def emit_model(
         "headers": sorted({header for _, routine, _ in routines for header in routine.headers}),
         "prototypes": sorted(prototypes | {custom_prototype(each, name) for each in users}),
         "routines": [definition(*routine) for routine in routines],
-        "assembler_directives": target.assembler_directives,
+        "assembler_directives": target.instruction_set and target.instruction_set.directives,
         "float_types": float_types(routine for _, routine, _ in routines),
     }
     parts = [".h", ".c", "_kernels.h", "_constants.h", *(["_self_test.h"] if self_test else [])]

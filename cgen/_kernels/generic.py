@@ -26,7 +26,6 @@ from cgen._relay.structural import structural_hash
 from cgen._relay.traversal import post_order
 from cgen._relay.types import TensorType
 
-_CYCLES_PER_INSTRUCTION = 1.3
 _STACK_BYTES = 64
 # What a compiler may spill: a pointer and a position for each tensor, and an operator's result.
 _TENSOR_STACK_BYTES = 8
@@ -84,7 +83,7 @@ def _update_kernel(update: BlockUpdate) -> LoopsKernel:
         inputs=(WHOLE,) * len(update.operands),
         output=WHOLE,
         entry=update.routine,
-        cost=Cost(instructions, instructions * _CYCLES_PER_INSTRUCTION),
+        cost=Cost(c_instructions=instructions),
         leads=(0, None, None),
     )
 
@@ -157,7 +156,7 @@ def _kernel(
         inputs=(*reaches, *[WHOLE] * len(tables)),
         output=by_rows,
         entry=_routine(function, loops),
-        cost=Cost(instructions, instructions * _CYCLES_PER_INSTRUCTION),
+        cost=Cost(c_instructions=instructions),
         scratch_bytes=loops.scratch_bytes,
         scratch_alignment=loops.scratch_alignment,
         leads=loops.leads,

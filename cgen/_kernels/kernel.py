@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from cgen._base.numbers import ceil_div
 from cgen._custom.prototypes import UserFunction
 from cgen._layers.forms import Form, Image, Window
+from cgen._target import Target
 
 ENTRY_PARAMETERS = ("const void *const *in", "void *const *out", "const void *constants",
                     "void *scratch")  # fmt: skip
@@ -93,14 +94,28 @@ def window_rows(source: Image, window: Window, step: int) -> Reach:
 class Cost:
     """The estimated work of a whole layer, or of a part of it."""
 
-    instructions: float = 0
-    cycles: float = 0
+    assembly_instructions: float = 0
+    assembly_cycles: float = 0
+    # What a C compiler makes of the rest can only be counted roughly, and priced by its mean.
+    c_instructions: float = 0
+
+    @property
+    def instructions(self) -> float:
+        return self.assembly_instructions + self.c_instructions
+
+    def cycles(self, core: Target) -> float:
+        return self.assembly_cycles + self.c_instructions * core.timing.c_cycles
 
     def __add__(self, other: Cost) -> Cost:
-        return Cost(self.instructions + other.instructions, self.cycles + other.cycles)
+        return Cost(
+            self.assembly_instructions + other.assembly_instructions,
+            self.assembly_cycles + other.assembly_cycles,
+            self.c_instructions + other.c_instructions,
+        )
 
     def __mul__(self, times: float) -> Cost:
-        return Cost(self.instructions * times, self.cycles * times)
+        assembly = self.assembly_instructions * times, self.assembly_cycles * times
+        return Cost(*assembly, self.c_instructions * times)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +171,6 @@ class Reduction(Kernel):
         return (self.begin, *super().routines, self.finish)
 
 
-# Offers the kernels worth weighing for a form, or none. A module that a target lists among its
-# `kernel_modules` has a tuple `GENERATORS` of these.
-Generator = Callable[[Form], Iterable[Kernel]]
+# Offers the kernels worth weighing for a form on a core, or none. A module that a core lists among
+# its `kernel_modules` has a tuple `GENERATORS` of these.
+Generator = Callable[[Form, Target], Iterable[Kernel]]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 from cgen._kernels.generic import KnownKernels, LoopsKernel, loop_kernels
-from cgen._kernels.kernel import MAX_POINTERS, Generator, Kernel, Reach, Reduction, Routine
+from cgen._kernels.kernel import MAX_POINTERS, Cost, Generator, Kernel, Reach, Reduction, Routine
 from cgen._layers.framings import Framing, framings
 from cgen._layers.program import Layer, Tensor
 from cgen._target import Target
@@ -18,13 +18,11 @@ PORTABLE_KERNELS = "cgen._kernels.portable"
 _CALL_INSTRUCTIONS = 14
 _POINTER_INSTRUCTIONS = 5
 _CALL_CODE_BYTES = 72
-# Constants that outgrow the flash cache are fetched again on each pass, at this price per byte.
-_FLASH_CACHE_BYTES = 1024
-_REREAD_CYCLES = 1 / 32
 
 
 @dataclass(frozen=True, eq=False)
 class Binding:
+    core: Target
     layer: Layer
     kernel: Kernel
     # In the kernel's order. Unlike the layer's inputs, they include constant operands.
@@ -86,18 +84,19 @@ class Binding:
 
     @property
     def instructions(self) -> float:
-        return self.batch * (self.kernel.cost.instructions + self._call_overhead)
+        return self._cost.instructions
 
     @cached_property
     def cycles(self) -> float:
-        kernel = self.kernel
-        uncached = len(kernel.constants) if len(kernel.constants) > _FLASH_CACHE_BYTES else 0
-        rereads = uncached * (kernel.constant_passes - 1) * _REREAD_CYCLES
-        return self.batch * (kernel.cost.cycles + self._call_overhead + rereads)
+        kernel, flash = self.kernel, self.core.flash
+        uncached = len(kernel.constants) if len(kernel.constants) > flash.data_cache_bytes else 0
+        rereads = uncached * (kernel.constant_passes - 1) * flash.cycles_per_byte
+        return self._cost.cycles(self.core) + self.batch * rereads
 
     @property
-    def _call_overhead(self) -> int:
-        return self.kernel.calls * (_CALL_INSTRUCTIONS + _POINTER_INSTRUCTIONS * self.pointers)
+    def _cost(self) -> Cost:
+        calls = self.kernel.calls * (_CALL_INSTRUCTIONS + _POINTER_INSTRUCTIONS * self.pointers)
+        return (self.kernel.cost + Cost(c_instructions=calls)) * self.batch
 
     @cached_property
     def stack_bytes(self) -> int:
@@ -122,11 +121,11 @@ def kernels_for(target: Target) -> Kernels:
     """Make one for each model, since it remembers what it has made."""
     modules = (*target.kernel_modules, PORTABLE_KERNELS)
     tiers = [importlib.import_module(module).GENERATORS for module in modules]
-    return cache(partial(_bindings, tiers=tiers, known={}))
+    return cache(partial(_bindings, core=target, tiers=tiers, known={}))
 
 
 def _bindings(
-    layer: Layer, tiers: Sequence[Sequence[Generator]], known: KnownKernels
+    layer: Layer, core: Target, tiers: Sequence[Sequence[Generator]], known: KnownKernels
 ) -> list[Binding]:
     """The layer's tuned kernels from the best tier that has any, or else its generic loops.
 
@@ -136,14 +135,18 @@ def _bindings(
     has_rows = any(way.batch == 1 and way.form.source.height > 1 for way in ways)
     found: list[Binding] = []
     for generators in tiers:
-        offered = [one for way in ways for one in tuned_bindings(layer, way, generators)]
+        offered = [one for way in ways for one in tuned_bindings(core, layer, way, generators)]
         found += [one for one in offered if one.streams or not found]
         if found and (not has_rows or any(one.streams for one in found)):
             break
-    return found or [Binding(layer, *offer) for offer in loop_kernels(layer, known)]
+    return found or [Binding(core, layer, *offer) for offer in loop_kernels(layer, known)]
 
 
-def tuned_bindings(layer: Layer, way: Framing, generators: Sequence[Generator]) -> list[Binding]:
-    kernels = (kernel for generate in generators for kernel in generate(way.form))
-    bound = (Binding(layer, kernel, way.operands, way.batch, way.padding) for kernel in kernels)
+def tuned_bindings(
+    core: Target, layer: Layer, way: Framing, generators: Sequence[Generator]
+) -> list[Binding]:
+    kernels = (kernel for generate in generators for kernel in generate(way.form, core))
+    bound = (
+        Binding(core, layer, kernel, way.operands, way.batch, way.padding) for kernel in kernels
+    )
     return [binding for binding in bound if binding.pointers <= MAX_POINTERS]

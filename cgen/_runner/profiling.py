@@ -7,23 +7,25 @@ a second build with the layer hooks on, so each holds the few instructions that 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
+from cgen._base.cores.timing import BasicBlock
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error, UsageError
 from cgen._base.templates import render
 from cgen._emit.artifact import Artifact
 from cgen._runner import elf, firmware
 from cgen._runner.build import Image, build_image
+from cgen._runner.disassembly import instructions_at
 from cgen._runner.options import RunOptions
 from cgen._runner.plugins import PLUGIN_REMEDY, prepare_plugin
 from cgen._runner.processes import workspace
 from cgen._runner.protocol import Fault
 from cgen._runner.running import Run, check_request, run_image
-from cgen._target import CycleModel, Machine
+from cgen._target import Target
 
 _HOOKS = "cgen_firmware_hooks.h"
 _MARK = "cgen_emulator_mark"
@@ -37,8 +39,8 @@ _NEEDS_PLUGIN = "Layers and cycles are not measured, because they need a QEMU pl
 class LayerProfile:
     instructions: int
     hot_loop_bytes: int
-    # An estimate; None where the core has no cycle model.
-    cycles: int | None
+    # Modelled, with memory that never waits.
+    cycles: int
 
 
 @dataclass(frozen=True)
@@ -61,22 +63,22 @@ class _PluginError(Error):
 
 @dataclass(frozen=True)
 class _Block:
-    """Instructions that ran in a row, `count` times."""
+    """Instructions that ran in a row, `count` times. A branch may lead into another's middle."""
 
     layer: int
     count: int
-    address: int
-    instructions: tuple[bytes, ...]
-    # The instruction that fell through into the block; empty if a branch led here.
-    fell_from: bytes
+    # How many of those runs a taken branch ended, and how many led back to the block's own start.
+    jumps: int
+    repeats: int
+    # Where each instruction begins, and where the last one ends.
+    bounds: tuple[int, ...]
 
 
 def profile(
     artifact: Artifact, sample: Sequence[Array], options: RunOptions | None = None
 ) -> Profile:
     options = replace(options or RunOptions(), check_alignment=False, interrupts=False)
-    machine = artifact.target.machine
-    if machine is None or options.port is not None:
+    if artifact.target.machine is None or options.port is not None:
         raise UsageError(
             "instructions are counted only under QEMU",
             remedy="Choose a core, such as --target cortex-m4, and give no port.",
@@ -87,7 +89,7 @@ def profile(
         whole = run_image(artifact, image, [sample], options)
         try:
             cycles = _total_cycles(artifact, image, sample, options)
-            layers, missing = _layers(artifact, machine, sample, options, folder / "hooked"), ""
+            layers, missing = _layers(artifact, sample, options, folder / "hooked"), ""
         except _PluginError as error:
             cycles, layers, missing = None, (), f"{_NEEDS_PLUGIN}: {error}"
     return Profile(
@@ -104,14 +106,11 @@ def profile(
 
 def _total_cycles(
     artifact: Artifact, image: Image, sample: Sequence[Array], options: RunOptions
-) -> int | None:
-    model = artifact.target.machine.cycle_model if artifact.target.machine else None
-    if model is None:
-        return None
+) -> int:
     counted, blocks = _count_blocks(artifact, image, sample, options)
     if _instructions(blocks) != counted.instructions[0]:
         raise _PluginError("QEMU's plugin and its counter disagree", remedy=PLUGIN_REMEDY)
-    return _cycles(blocks, model)
+    return _pricer(blocks, image.program, artifact.target)(blocks)
 
 
 def _count_blocks(
@@ -127,11 +126,11 @@ def _count_blocks(
     except Error as error:
         # The model has already run without the plugin.
         raise _PluginError(error.cause, remedy=error.remedy or PLUGIN_REMEDY) from None
-    return counted, _read_blocks(plugin.report, image.program)
+    return counted, _read_blocks(plugin.report)
 
 
 def _layers(
-    artifact: Artifact, machine: Machine, sample: Sequence[Array], options: RunOptions, folder: Path
+    artifact: Artifact, sample: Sequence[Array], options: RunOptions, folder: Path
 ) -> tuple[LayerProfile, ...]:
     if not artifact.layers:
         return ()
@@ -154,47 +153,45 @@ def _layers(
     mark = next(symbol for symbol in elf.symbols_of(image.program) if symbol.name == _MARK)
     by_layer = defaultdict(list)
     for block in blocks:
-        if not mark.address <= block.address < mark.address + mark.size:
+        if not mark.address <= block.bounds[0] < mark.address + mark.size:
             by_layer[block.layer].append(block)
-    return tuple(_layer_profile(by_layer[index], machine.cycle_model) for index in range(count))
+    cycles = _pricer(blocks, image.program, artifact.target)
+    return tuple(
+        LayerProfile(_instructions(own), _hot_loop_bytes(own), cycles(own))
+        for own in (by_layer[index] for index in range(count))
+    )
 
 
-def _layer_profile(blocks: Sequence[_Block], model: CycleModel | None) -> LayerProfile:
-    cycles = _cycles(blocks, model) if model else None
-    return LayerProfile(_instructions(blocks), _hot_loop_bytes(blocks), cycles)
-
-
-def _read_blocks(report: Path, program: Path) -> list[_Block]:
-    base, code = elf.code_of(program)
+def _read_blocks(report: Path) -> list[_Block]:
     blocks = []
     for line in report.read_text(encoding="ascii").splitlines():
-        layer, count, fell_from, address, *sizes = map(int, line.split())
-        start = address - base
-        offsets = accumulate(sizes, initial=start)
-        instructions = tuple(code[offset : offset + size] for offset, size in zip(offsets, sizes))
-        blocks.append(_Block(layer, count, address, instructions, code[start - fell_from : start]))
-    return blocks
+        layer, count, jumps, repeats, *steps = map(int, line.split())
+        blocks.append(_Block(layer, count, jumps, repeats, tuple(accumulate(steps))))
+    return sorted(blocks, key=lambda block: block.bounds)
 
 
 def _instructions(blocks: Iterable[_Block]) -> int:
-    return sum(block.count * len(block.instructions) for block in blocks)
+    return sum(block.count * (len(block.bounds) - 1) for block in blocks)
 
 
-def _cycles(blocks: Iterable[_Block], model: CycleModel) -> int:
-    total = 0
-    for block in blocks:
-        before = (block.fell_from, *block.instructions)
-        total += block.count * sum(map(model, block.instructions, before))
-    return total
+def _pricer(
+    executed: Iterable[_Block], program: Path, target: Target
+) -> Callable[[Iterable[_Block]], int]:
+    """Gives the cycles of any of the executed blocks."""
+    code = instructions_at({at for block in executed for at in block.bounds[:-1]}, program, target)
+
+    def decoded(block: _Block) -> BasicBlock:
+        instructions = [code[at] for at in block.bounds[:-1]]
+        return BasicBlock(instructions, block.count, block.jumps, is_loop=block.repeats > 0)
+
+    return lambda blocks: round(target.timing.cycles(map(decoded, blocks)))
 
 
 def _hot_loop_bytes(blocks: Iterable[_Block]) -> int:
-    # Blocks overlap where a branch leads into the middle of one.
     executions: Counter[tuple[int, int]] = Counter()
     for block in blocks:
-        sizes = [len(instruction) for instruction in block.instructions]
-        for address, size in zip(accumulate(sizes, initial=block.address), sizes):
-            executions[address, size] += block.count
+        for start, end in pairwise(block.bounds):
+            executions[start, end - start] += block.count
     remaining = _HOT_SHARE * executions.total()
     hot_bytes, last_count = 0, None
     for (_, size), count in executions.most_common():

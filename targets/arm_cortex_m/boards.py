@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from cgen._target import CycleModel, Machine, Tool
+from cgen._target import Machine, Tool
 
 _HERE = Path(__file__).parent
 # 128 ns for each instruction; machine.c says why.
@@ -35,7 +35,7 @@ class Board:
     fpga_base: int = 0x40028000
     fpga_tick_ns: int = 40
 
-    def machine(self, *, allows_unaligned: bool, cycle_model: CycleModel | None) -> Machine:
+    def machine(self, *, allows_unaligned: bool) -> Machine:
         symbols = {"__boot": self.boot, "__ram": self.ram, "__ram_size": self.ram_size}
         return Machine(
             compiler=_COMPILER,
@@ -57,7 +57,6 @@ class Board:
             ),
             aligned_flags=("-mno-unaligned-access",) if allows_unaligned else (),
             aligned_sources=(_HERE / "aligned_memcpy.c",) if allows_unaligned else (),
-            cycle_model=cycle_model,
         )
 
 

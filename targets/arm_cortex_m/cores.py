@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from cgen._target import CycleModel, Requirement, Target
+from cgen._base.cores.timing import Timing
+from cgen._target import Requirement, Target
 
 from . import boards
-from .cycles import cortex_m4_cycles
+from .decoding import THUMB
 from .ecosystems import ecosystems_of
+from .m7_timing import CORTEX_M7
+from .m55_timing import CORTEX_M55
+from .timings import CORTEX_M0, CORTEX_M3, CORTEX_M4
 
 _M_PROFILE = "defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'"
 _FLOAT_ABI = "-mfloat-abi=hard or -mfloat-abi=softfp"
@@ -50,40 +54,35 @@ _REQUIREMENTS = {
 
 
 def _core(
-    name: str,
-    board: boards.Board,
-    features: tuple[str, ...],
-    kernels: tuple[str, ...],
-    cycle_model: CycleModel | None = None,
+    name: str, board: boards.Board, timing: Timing, features: tuple[str, ...], *kernels: str
 ) -> Target:
     float_abi = ("-mfloat-abi=hard",) if "fpu" in features else ()
     return Target(
         name,
+        timing,
+        THUMB,
+        channel_multiple=4 if "dsp" in features else 1,
+        pads_channels=kernels[0] == "dsp",
         flags=("-mthumb", f"-mcpu={name}", *float_abi),
-        features=frozenset(features),
         requirements={feature: _REQUIREMENTS[feature] for feature in features},
-        assembler_directives=(".syntax unified", ".thumb"),
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),
-        machine=board.machine(allows_unaligned="thumb2" in features, cycle_model=cycle_model),
+        machine=board.machine(allows_unaligned="thumb2" in features),
         flash_table=Path(__file__).parent / "flash" / f"{name}.json",
         ecosystems=ecosystems_of(name),
     )
 
 
 _DSP = ("thumb", "thumb2", "dsp", "fpu")
+_HELIUM = (*_DSP, "helium", "helium_float")
 # The Cortex-M3 kernels take the windows that are too wide for the DSP ones to unroll.
 _DSP_KERNELS = ("dsp", "fpu", "armv7m")
 
 TARGETS = (
-    _core("cortex-m0", boards.AN385, ("thumb",), ("armv6m",)),
-    _core("cortex-m3", boards.AN385, ("thumb", "thumb2"), ("armv7m",)),
-    _core("cortex-m4", boards.AN386, _DSP, _DSP_KERNELS, cortex_m4_cycles),
-    _core("cortex-m7", boards.AN500, _DSP, _DSP_KERNELS),
-    _core("cortex-m33", boards.AN505, _DSP, _DSP_KERNELS),
-    _core(
-        "cortex-m55",
-        boards.AN547,
-        (*_DSP, "helium", "helium_float"),
-        ("helium", "helium_float", *_DSP_KERNELS),
-    ),
+    _core("cortex-m0", boards.AN385, CORTEX_M0, ("thumb",), "armv6m"),
+    _core("cortex-m3", boards.AN385, CORTEX_M3, ("thumb", "thumb2"), "armv7m"),
+    _core("cortex-m4", boards.AN386, CORTEX_M4, _DSP, *_DSP_KERNELS),
+    _core("cortex-m7", boards.AN500, CORTEX_M7, _DSP, *_DSP_KERNELS),
+    # Arm publishes no cycles for Cortex-M33. Its pipeline is as long as that of Cortex-M4.
+    _core("cortex-m33", boards.AN505, CORTEX_M4, _DSP, *_DSP_KERNELS),
+    _core("cortex-m55", boards.AN547, CORTEX_M55, _HELIUM, "helium", "helium_float", *_DSP_KERNELS),
 )

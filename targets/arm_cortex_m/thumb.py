@@ -1,8 +1,4 @@
-"""Thumb-2 assembly: the calling convention, loops, constants, and what instructions cost.
-
-Prices are those of a Cortex-M4 at zero wait states. Write a register list with `listed`, which
-spells out each register, so that it can be priced.
-"""
+"""Thumb-2 assembly: the calling convention, loops and constants."""
 
 from __future__ import annotations
 
@@ -11,7 +7,7 @@ from contextlib import contextmanager
 
 from cgen._base.numbers import round_up
 from cgen._kernels.assembly import CountingAssembly, spelled
-from cgen._kernels.kernel import Cost
+from cgen._target import Target
 
 # Every register that a routine may use, in the order in which a register list transfers them.
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
@@ -24,23 +20,8 @@ MAX_OFFSET = 4095
 LOAD = {"int8": "ldrsb", "uint8": "ldrb", "int16": "ldrsh", "int32": "ldr"}
 STORE = {"int8": "strb", "uint8": "strb", "int16": "strh", "int32": "str"}
 
-_TAKEN_BRANCH = Cost(0, 2)
-_LOW = frozenset(REGISTERS[:8])
-_SINGLE_LOADS = frozenset({"ldr", "ldrb", "ldrsb", "ldrh", "ldrsh", "vldr"})
-_TRANSFERS = frozenset({"ldm", "ldmia", "ldmdb", "stm", "stmia", "stmdb", "push", "pop"})
-_FLOAT_TRANSFERS = frozenset({"vldm", "vldmia", "vstm", "vstmia", "vpush", "vpop"})
-_LOADS = _SINGLE_LOADS | {"ldrd", "ldm", "ldmia", "ldmdb", "pop", "vldm", "vldmia", "vpop"}
-_CYCLES = {
-    **dict.fromkeys(("ldrd", "strd", "b", "bl", "bx", "blx"), 3),
-    **dict.fromkeys(("vmla", "vmls", "vnmla", "vnmls", "vfma", "vfms", "vfnma", "vfnms"), 3),
-    **dict.fromkeys(("sdiv", "udiv"), 7),
-    **dict.fromkeys(("vdiv", "vsqrt"), 14),
-}
-_ALWAYS_NARROW = frozenset({"mov", "bx", "b", "bne", "beq", "bcc", "bcs", "it", "itt", "ite"})
-_NARROW_IF_LOW = frozenset(
-    {"adds", "subs", "movs", "cmp", "lsls", "lsrs", "asrs", "muls", "ldm", "stm"}
-    | {"ldr", "ldrb", "ldrh", "str", "strb", "strh", "sxtb", "sxth", "uxtb", "uxth"}
-)
+# How far back a 16-bit conditional branch goes, from before itself.
+_NARROW_REACH = 252
 
 
 def listed(registers: Iterable[str]) -> str:
@@ -61,70 +42,22 @@ def is_immediate(value: int) -> bool:
     return value // (value & -value) < 256
 
 
-def _mnemonic(instruction: str) -> str:
-    return instruction.partition(" ")[0].partition(".")[0]
-
-
-def _words_transferred(instruction: str) -> int:
-    """Counts a register list, in which floating-point registers may be ranges such as s0-s7."""
-    words = 0
-    for item in instruction[instruction.index("{") + 1 : -1].split(", "):
-        first, _, last = item.partition("-")
-        count = int(last[1:]) - int(first[1:]) + 1 if last else 1
-        words += count * (2 if first.startswith("d") else 1)
-    return words
-
-
-def _is_narrow_operand(operand: str, reach: int) -> bool:
-    if operand.startswith("#"):
-        return operand[1:].isdigit() and int(operand[1:]) <= reach
-    return operand in _LOW or operand == "sp"
-
-
 class Thumb(CountingAssembly):
-    """One routine for Armv7-M or later. `feature` is the most demanding one that it uses."""
+    """One routine for Armv7-M or later."""
 
-    def __init__(self, feature: str = "thumb2") -> None:
-        super().__init__()
-        self.feature = feature
-        self._after_load = False
-
-    def cycles(self, instruction: str) -> float:
-        mnemonic = _mnemonic(instruction)
-        pipelined, self._after_load = self._after_load, mnemonic in _LOADS
-        if mnemonic in _SINGLE_LOADS:
-            return (1 if pipelined else 2) + (2 if " pc," in instruction else 0)
-        if mnemonic in _TRANSFERS or mnemonic in _FLOAT_TRANSFERS:
-            return 1 + _words_transferred(instruction) + (2 if "pc}" in instruction else 0)
-        return _CYCLES.get(mnemonic, 1)
-
-    def size(self, instruction: str) -> int:
-        """An estimate: it knows the commonest 16-bit encodings."""
-        mnemonic, _, operands = instruction.partition(" ")
-        if mnemonic in _ALWAYS_NARROW and "#" not in operands:
-            return 2
-        if mnemonic not in _NARROW_IF_LOW or "]," in operands or "]!" in operands:
-            return 4
-        words = (word.strip("[]{}!") for word in operands.split(", "))
-        reach = 124 if mnemonic in ("ldr", "str") else 31
-        return 2 if all(_is_narrow_operand(word, reach) for word in words) else 4
+    def __init__(self, core: Target, feature: str = "thumb2") -> None:
+        super().__init__(core, feature)
 
     @contextmanager
     def function(self, local_bytes: int = 0, saved: Sequence[str] = CALLEE_SAVED) -> Iterator[None]:
         """The prologue and the return. Within, `lr` is free and `[sp]` starts the locals."""
         pushed = 4 * (len(saved) + 1)
-        self.stack_bytes = round_up(pushed + local_bytes, 8) if local_bytes else pushed
-        frame = self.stack_bytes - pushed
+        frame = round_up(pushed + local_bytes, 8) - pushed if local_bytes else 0
         self(f"push {listed([*saved, 'lr'])}")
-        self.stack_grew(pushed, [*saved, "lr"])
-        self.grow_stack(frame)
+        self.add("sp", "sp", -frame)
         yield
-        self.grow_stack(-frame)
+        self.add("sp", "sp", frame)
         self(f"pop {listed([*saved, 'pc'])}")
-
-    def grow_stack(self, size: int) -> None:
-        self.add("sp", "sp", -size)
-        self.stack_grew(size)
 
     def constant(self, register: str, value: int) -> None:
         """Sets a register to any 32 bits, without a literal pool. Keeps the flags."""
@@ -186,13 +119,12 @@ class Thumb(CountingAssembly):
     @contextmanager
     def repeat(self, times: float, condition: str = "ne") -> Iterator[None]:
         """A loop whose body ends by setting the flags. `times` is only for the estimate."""
-        top = self.new_label()
-        self.place(top)
-        self._after_load = False
-        with self.executed(times):
+        with self.looping(times) as top:
             yield
-            self(f"b{condition} {top}b")
-        self.cost += _TAKEN_BRANCH * ((times - 1) * self._times)
+            self.branch_back(condition, top)
+
+    def branch_back(self, condition: str, top: int) -> None:
+        self(f"b{condition}{'.w' * (self.loop_bytes > _NARROW_REACH)} {top}b")
 
     @contextmanager
     def _counting_down(self, times: int, counter: str) -> Iterator[None]:

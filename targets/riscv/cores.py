@@ -7,7 +7,9 @@ from pathlib import Path
 from cgen._target import CoreCheck, Machine, Requirement, RunError, Target
 
 from . import boards
+from .decoding import RV32
 from .ecosystems import ecosystems_of
+from .timings import HAZARD3
 
 # The conditions are the feature macros of the RISC-V C API.
 _REQUIREMENTS = {
@@ -57,8 +59,10 @@ def _core(
 ) -> Target:
     return Target(
         name,
+        HAZARD3,
+        RV32,
+        channel_multiple=4 if "vector" in features else 1,
         flags=flags,
-        features=frozenset(features),
         requirements={feature: _REQUIREMENTS[feature] for feature in features},
         core_checks={"vector": _LONG_VECTORS} if "vector" in features else {},
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),

@@ -53,7 +53,9 @@ def test_pools_and_global_sums():
 
 
 def test_an_average_over_padding_rows_is_left_to_generic_loops():
-    assert not offered(GENERATORS, layers.average_pool((1, 5, 5, 4), (3, 3), padding=(1, 1, 1, 1)))
+    assert not offered(
+        "generic", GENERATORS, layers.average_pool((1, 5, 5, 4), (3, 3), padding=(1, 1, 1, 1))
+    )
 
 
 def test_a_dense_layer_over_an_image_can_take_it_row_by_row():
@@ -65,7 +67,9 @@ def test_a_dense_layer_over_an_image_can_take_it_row_by_row():
         float_layers.conv2d(rng, (1, 5, 2, 3), 7, (5, 2), valid, hybrid=True),
     ]
     for call in calls:
-        assert any(isinstance(one.kernel, Reduction) for one in offered(GENERATORS, call))
+        assert any(
+            isinstance(one.kernel, Reduction) for one in offered("generic", GENERATORS, call)
+        )
     check(calls)
 
 

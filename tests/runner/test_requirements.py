@@ -20,7 +20,7 @@ def features_met(target, flags):
 @pytest.mark.parametrize("name", CORES)
 def test_a_target_meets_its_own_requirements(name):
     target = find_target(name)
-    assert features_met(target, target.flags) == target.features
+    assert features_met(target, target.flags) == set(target.requirements)
 
 
 @pytest.mark.parametrize(

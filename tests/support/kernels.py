@@ -34,10 +34,10 @@ def layer_of(call):
     return layer
 
 
-def offered(generators, call):
+def offered(target, generators, call):
     """The kernels that the generators offer for a call, bound to its layer."""
-    layer = layer_of(call)
-    return [one for way in framings(layer) for one in tuned_bindings(layer, way, generators)]
+    core, layer = find_target(target), layer_of(call)
+    return [one for way in framings(layer) for one in tuned_bindings(core, layer, way, generators)]
 
 
 def check_kernels(target, generators, calls, options=None, samples=3, seed=0):
@@ -68,7 +68,7 @@ def _tensor(name, node):
 def _build(target, generators, calls):
     bindings = []
     for number, call in enumerate(calls):
-        found = offered(generators, call)
+        found = offered(target, generators, call)
         shapes = " ".join(str(list(tensor.shape)) for tensor in layer_of(call).inputs)
         assert found, f"no kernel is offered for call {number}: {shapes} {call.operator}"
         bindings += [

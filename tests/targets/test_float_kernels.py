@@ -90,7 +90,7 @@ def test_estimates_match_the_profile(target):
 
 def test_a_very_wide_window_is_not_peeled():
     call = float_layers.conv2d(np.random.default_rng(4), (1, 2, 200, 2), 4, (1, 101))
-    assert not offered(generators("cortex-m4"), call)
+    assert not offered("cortex-m4", generators("cortex-m4"), call)
 
 
 def test_doubles_in_callee_saved_registers_survive_on_risc_v(tmp_path):

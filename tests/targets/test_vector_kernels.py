@@ -180,7 +180,7 @@ def long_sums(depth, shift):
 @each_target
 def test_wide_sums_are_taken_while_they_fit_a_word(target):
     check(target, [long_sums(511, shift=-17)])
-    assert not offered(GENERATORS[target], long_sums(512, shift=-17))
+    assert not offered(target, GENERATORS[target], long_sums(512, shift=-17))
 
 
 def test_helium_saturates_longer_sums_where_the_clamp_hides_it():
@@ -193,7 +193,7 @@ def test_helium_saturates_longer_sums_where_the_clamp_hides_it():
         layers.dense(rng, (1, 9), 3, False, "int16", bias=[1 << 33, 5, -(1 << 40)], shift=-12),
     ]
     check(HELIUM, calls)
-    assert not offered(helium.GENERATORS, long_sums(1501, shift=-16))
+    assert not offered(HELIUM, helium.GENERATORS, long_sums(1501, shift=-16))
 
 
 @each_target
@@ -201,6 +201,6 @@ def test_a_zero_point_is_not_saturated_where_that_would_show(target):
     rng, generators = np.random.default_rng(7), GENERATORS[target]
     nothing = {"weights": np.zeros((2, 4), "int8"), "relu": False, "multiplier": 2**31 - 1}
     wraps = layers.dense(rng, (1, 4), 2, bias=2**31 - 10, shift=0, output_zero_point=99, **nothing)
-    assert not offered(generators, wraps)
+    assert not offered(target, generators, wraps)
     far = layers.dense(rng, (1, 4), 2, bias=66_000, shift=-1, output_zero_point=-33_000, **nothing)
     check(target, [far])

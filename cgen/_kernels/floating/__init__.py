@@ -12,13 +12,14 @@ from cgen._kernels.kernel import MAX_POINTERS, Kernel, consecutive_rows, window_
 from cgen._kernels.patches import row_lead, tile_runs
 from cgen._kernels.portable.sums import drifts
 from cgen._layers.forms import FloatConv, Form
+from cgen._target import Target
 
 # Each way in which a tile meets the borders has code for each stretch of its taps. With more pieces
 # than this, as under a very wide window, the portable kernels take the layer.
 _MAX_PIECES = 80
 
 
-def float_kernels(isa: type[Machine], conv: Form) -> Iterator[Kernel]:
+def float_kernels(isa: type[Machine], conv: Form, core: Target) -> Iterator[Kernel]:
     """A generator of kernels, once it is given an instruction set."""
     if not isinstance(conv, FloatConv) or conv.window.size[0] >= MAX_POINTERS or drifts(conv):
         return
@@ -30,7 +31,7 @@ def float_kernels(isa: type[Machine], conv: Form) -> Iterator[Kernel]:
         stretches = min(window.size[1], tiling.pixels) if shape.taps_adjoin else window.size[1]
         if len(runs) * stretches > _MAX_PIECES:
             continue
-        routine, cost = row_routine(isa, shape, tiling)
+        routine, cost = row_routine(isa, core, shape, tiling)
         if routine in routines:
             continue
         routines.append(routine)

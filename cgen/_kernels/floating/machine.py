@@ -15,6 +15,7 @@ from typing import ClassVar, NamedTuple
 
 from cgen._kernels.assembly import Assembly
 from cgen._kernels.kernel import Routine
+from cgen._target import Target
 
 FLOAT_BYTES = 4
 
@@ -69,7 +70,7 @@ class Machine(ABC):
 
     asm: Assembly
 
-    def __init__(self, bounds: Clamp) -> None:
+    def __init__(self, core: Target, bounds: Clamp) -> None:
         self.bounds = bounds
 
     @staticmethod

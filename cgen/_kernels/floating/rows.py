@@ -14,11 +14,12 @@ from cgen._kernels.floating.machine import FLOAT_BYTES, Cursor, Level, Machine
 from cgen._kernels.floating.products import Tile
 from cgen._kernels.floating.tiling import Shape, Tiling, filter_tiles
 from cgen._kernels.patches import Run, source_column, tile_runs
+from cgen._target import Target
 
 
 @lru_cache(maxsize=256)
-def row_routine(isa: type[Machine], shape: Shape, tiling: Tiling) -> Built:
-    machine, source, result = isa(shape.bounds), shape.source, shape.result
+def row_routine(isa: type[Machine], core: Target, shape: Shape, tiling: Tiling) -> Built:
+    machine, source, result = isa(core, shape.bounds), shape.source, shape.result
     machine.asm.comment(
         f"{machine.result}: result, {machine.stream}: constants, {machine.sources[0]}: source row"
     )

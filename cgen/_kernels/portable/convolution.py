@@ -21,6 +21,7 @@ from cgen._kernels.patches import inside_taps, row_lead, source_column
 from cgen._kernels.portable.source import Function, Source, index, lanes_for
 from cgen._kernels.portable.sums import Sums, drifts, sums_of, tile_filters
 from cgen._layers.forms import FloatConv, Form, IntegerConv
+from cgen._target import Target
 
 # Cores have more registers for floats than for integers, and a 64-bit sum takes two.
 _TILE_PIXELS = {"float32": 3, "int32": 2, "int64": 1}
@@ -28,7 +29,7 @@ _UNROLLED_TAPS = 5
 _PARAMETERS = (*ENTRY_PARAMETERS[:3], "int32_t x")
 
 
-def convolution_kernels(conv: Form) -> Iterator[Kernel]:
+def convolution_kernels(conv: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(conv, IntegerConv | FloatConv) or drifts(conv):
         return
     is_depthwise = conv.depthwise and conv.result.channels == conv.groups

@@ -15,9 +15,10 @@ from cgen._kernels.patches import covers_image
 from cgen._kernels.portable.source import Function, Source, index
 from cgen._kernels.portable.sums import LONGEST_PRODUCT_SUM, Sums, sums_of, tile_filters
 from cgen._layers.forms import FloatConv, Form, IntegerConv
+from cgen._target import Target
 
 
-def dense_reductions(conv: Form) -> Iterator[Kernel]:
+def dense_reductions(conv: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(conv, IntegerConv | FloatConv) or conv.groups > 1 or conv.source.height == 1:
         return
     # Each row has a sum of its own.

@@ -13,9 +13,10 @@ from cgen._kernels.portable.source import Source, elementwise_lead, index, lanes
 from cgen._kernels.portable.stores import Factors, Store, clamp, number, requantizing, rescale
 from cgen._kernels.requantization import Bounds, product_bounds, uniform_bounds
 from cgen._layers.forms import Add, Binary, Form, Lookup
+from cgen._target import Target
 
 
-def lookup_kernels(form: Form) -> Iterator[Kernel]:
+def lookup_kernels(form: Form, core: Target) -> Iterator[Kernel]:
     # The constants are aligned to 4 bytes only.
     if not isinstance(form, Lookup) or item_bytes(form.result.dtype) > 4:
         return
@@ -42,7 +43,7 @@ def lookup_kernels(form: Form) -> Iterator[Kernel]:
     )
 
 
-def binary_kernels(form: Form) -> Iterator[Kernel]:
+def binary_kernels(form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, Binary):
         return
     source, other, result = form.source, form.other, form.result

@@ -16,11 +16,12 @@ from cgen._kernels.portable.source import Source, index
 from cgen._kernels.portable.stores import Store, requantizing
 from cgen._kernels.requantization import uniform_bounds
 from cgen._layers.forms import Form, MatMul
+from cgen._target import Target
 
 _COLUMNS = 4
 
 
-def matmul_kernels(form: Form) -> Iterator[Kernel]:
+def matmul_kernels(form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, MatMul):
         return
     source, other, result = form.source, form.other, form.result

@@ -27,6 +27,7 @@ from cgen._kernels.portable.stores import Store, number, pooling, requantizing
 from cgen._kernels.requantization import global_sum_bounds
 from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, MaxPool, Window
 from cgen._loops.sums import LONGEST_SUM
+from cgen._target import Target
 
 _DTYPES = ("int8", "uint8", "int16", "uint16", "float32")
 _UNROLLED_TAPS = 9
@@ -92,7 +93,7 @@ class _Fold:
                 self.take(code, name, f"source[{index(lane, at=1)}]")
 
 
-def pool_kernels(form: Form) -> Iterator[Kernel]:
+def pool_kernels(form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, MaxPool | AveragePool | GlobalSum) or form.source.dtype not in _DTYPES:
         return
     pixels = form.source.height * form.source.width

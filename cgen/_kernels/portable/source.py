@@ -15,7 +15,6 @@ from cgen._kernels.kernel import ENTRY_PARAMETERS, Cost, Routine
 from cgen._layers.forms import Image
 from cgen._loops.c.syntax import memory_type
 
-_CYCLES_PER_INSTRUCTION = 1.4
 _BYTES_PER_INSTRUCTION = 3
 _FRAME_INSTRUCTIONS = 12
 _LOOP_INSTRUCTIONS = 3
@@ -33,7 +32,7 @@ class Function:
     instructions: float
 
     def cost(self, calls: int = 1) -> Cost:
-        return Cost(self.instructions, self.instructions * _CYCLES_PER_INSTRUCTION) * calls
+        return Cost(c_instructions=self.instructions * calls)
 
 
 class Source:

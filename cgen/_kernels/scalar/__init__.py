@@ -14,18 +14,19 @@ from cgen._kernels.scalar.depthwise import depthwise_kernels
 from cgen._kernels.scalar.epilogue import plan_scaling
 from cgen._kernels.scalar.machine import Machine
 from cgen._layers.forms import Binary, Form, IntegerConv
+from cgen._target import Target
 
 
-def scalar_kernels(isa: type[Machine], form: Form) -> Iterable[Kernel]:
+def scalar_kernels(isa: type[Machine], form: Form, core: Target) -> Iterable[Kernel]:
     """A generator of kernels, once it is given an instruction set."""
     if isinstance(form, Binary):
-        return binary_kernels(isa, form)
+        return binary_kernels(isa, form, core)
     if not isinstance(form, IntegerConv) or not _is_supported(form):
         return ()
     scaling = plan_scaling(isa, form.output, accumulator_bounds(form))
     if scaling is None:
         return ()
-    return (depthwise_kernels if form.depthwise else convolution_kernels)(isa, form, scaling)
+    return (depthwise_kernels if form.depthwise else convolution_kernels)(isa, core, form, scaling)
 
 
 def _is_supported(conv: IntegerConv) -> bool:

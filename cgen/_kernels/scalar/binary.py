@@ -20,6 +20,7 @@ from cgen._kernels.scalar.epilogue import Epilogue, plan_scaling
 from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Place, Pointer, Register, Shifted
 from cgen._layers.forms import Add, Binary
+from cgen._target import Target
 
 _PARAMETERS = ("const void *first", "const void *second", "const void *constants", "void *out")
 _UNROLL = 8
@@ -37,7 +38,7 @@ class _Formula:
     high: int
 
 
-def binary_kernels(isa: type[Machine], form: Binary) -> Iterator[Kernel]:
+def binary_kernels(isa: type[Machine], form: Binary, core: Target) -> Iterator[Kernel]:
     source, other, result = form.source, form.other, form.result
     narrow = (source.dtype, other.dtype, item_bytes(result.dtype)) == ("int8", "int8", 1)
     if not narrow or other.channels != source.channels:
@@ -52,7 +53,7 @@ def binary_kernels(isa: type[Machine], form: Binary) -> Iterator[Kernel]:
         driver = Driver()
         with driver.loop("x", source.row_bytes // length) as x:
             first = Address("in[0]", read_only=True) + x * length
-            routine = _routine(isa, formula, length, unroll)
+            routine = _routine(isa, core, formula, length, unroll)
             driver.call(routine, first, "in[1]", "constants", OUT + x * length)
         name = formula.method + ("_compact" if unroll == 1 else "")
         yield Kernel(
@@ -100,8 +101,10 @@ def _plan_multiply(isa: type[Machine], form: Binary) -> tuple[_Formula, Array] |
 
 
 @lru_cache(maxsize=128)
-def _routine(isa: type[Machine], formula: _Formula, length: int, unroll: int) -> Built:
-    machine = isa()
+def _routine(
+    isa: type[Machine], core: Target, formula: _Formula, length: int, unroll: int
+) -> Built:
+    machine = isa(core)
     first, second, constants, out = (machine.pointer() for _ in _PARAMETERS)
     count = formula.words + (formula.epilogue.words if formula.epilogue else 0)
     values = machine.read_values(count, constants)

@@ -23,6 +23,7 @@ from cgen._kernels.scalar.layer import Constants, Layer
 from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.products import Products, product_records, product_routine
 from cgen._layers.forms import IntegerConv
+from cgen._target import Target
 
 # A partial tile of filters needs a routine of its own, and so must save this factor in tiles.
 _PARTIAL_TILE_BURDEN = 1.3
@@ -33,9 +34,11 @@ _COMPACT_FILTERS = 4
 _NARROW = 10
 
 
-def convolution_kernels(isa: type[Machine], conv: IntegerConv, scaling: Scaling) -> list[Kernel]:
+def convolution_kernels(
+    isa: type[Machine], core: Target, conv: IntegerConv, scaling: Scaling
+) -> list[Kernel]:
     """Wide tiles, narrow tiles with less scratch, and single pixels with the least scratch."""
-    layer, width = Layer(isa, conv, scaling), conv.result.width
+    layer, width = Layer(isa, core, conv, scaling), conv.result.width
     kernels = _across_rows(layer) if width < _NARROW else []
     if width == 1:
         kernels.append(_by_pixels(layer, compact=False))
@@ -66,11 +69,11 @@ class _Tile:
         groups, routines = groups_for(pixels, self.group), []
         for each in constants.passes:
             whole = (pixels, each.filters) == (self.pixels, self.filters)
-            room = layer.isa.tuning.loop_products // (word_count(groups) * each.filters)
+            room = layer.isa.tuning.loop_products(layer.core) // (word_count(groups) * each.filters)
             unroll = 1 if self.compact else min(room, _LONG_LOOP if whole else _SHORT_LOOP)
             shape = (each.filters, each.tiles, layer.steps, layer.conv.result.pixel_bytes)
             products = Products(groups, *shape, layer.epilogue, unroll)
-            routines.append(product_routine(layer.isa, products))
+            routines.append(product_routine(layer.isa, layer.core, products))
         return routines
 
 
@@ -189,12 +192,12 @@ def _dense_passes(layer: Layer, compact: bool) -> tuple[Constants, list[Built]]:
     size = GROUP_FILTERS * (min(groups, 2) if compact else groups)
     rest = layer.filters % size // GROUP_FILTERS * GROUP_FILTERS
     constants = layer.constants([size, rest], partial(dense_records, packed=packed))
-    unroll = 1 if compact else min(_LONG_LOOP // 2, tuning.loop_products // size)
+    unroll = 1 if compact else min(_LONG_LOOP // 2, tuning.loop_products(layer.core) // size)
     shapes = [
         Dense(packed, each.filters, each.tiles, layer.steps, layer.epilogue, unroll)
         for each in constants.passes
     ]
-    return constants, [dense_routine(layer.isa, shape) for shape in shapes]
+    return constants, [dense_routine(layer.isa, layer.core, shape) for shape in shapes]
 
 
 def _by_pixels(layer: Layer, compact: bool) -> Kernel:

@@ -25,6 +25,7 @@ from cgen._kernels.scalar.lanes import FOUR_IN_THREE, separated
 from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.products import accumulating
 from cgen._kernels.scalar.values import Place, Pointer, Register, Shifted, Value
+from cgen._target import Target
 
 GROUP_FILTERS = 4
 
@@ -65,8 +66,8 @@ def dense_records(weights: Array, channel_words: Array, filters: int, packed: bo
 
 
 @lru_cache(maxsize=512)
-def dense_routine(isa: type[Machine], dense: Dense) -> Built:
-    machine = isa()
+def dense_routine(isa: type[Machine], core: Target, dense: Dense) -> Built:
+    machine = isa(core)
     source, constants, out = machine.pointer(), machine.pointer(), machine.pointer()
     needed = dense.groups * (dense.words + 1) + 4
     total = machine.set_aside(_sum_inputs(machine, dense, source), needed + 2)

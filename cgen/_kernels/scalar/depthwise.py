@@ -25,6 +25,7 @@ from cgen._kernels.scalar.epilogue import Epilogue, Scaling
 from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Place, Pointer, Register
 from cgen._layers.forms import IntegerConv, Window
+from cgen._target import Target
 
 _PARAMETERS = ("const void *const *rows", "int offset", "const void *constants", "void *out")
 # Every border pixel of a window this wide has code of its own, and a wider one would need too much.
@@ -44,7 +45,9 @@ class _Shape:
     unrolled: bool
 
 
-def depthwise_kernels(isa: type[Machine], conv: IntegerConv, scaling: Scaling) -> Iterator[Kernel]:
+def depthwise_kernels(
+    isa: type[Machine], core: Target, conv: IntegerConv, scaling: Scaling
+) -> Iterator[Kernel]:
     if conv.window.size[1] > _MAX_WIDTH:
         return
     most, width = isa.tuning.depthwise_accumulators, conv.result.width
@@ -52,14 +55,19 @@ def depthwise_kernels(isa: type[Machine], conv: IntegerConv, scaling: Scaling) -
     single = conv.result.channels == conv.source.channels
     counts = range(most // pixels if single else 1, 0, -1)
     channels = next(count for count in counts if conv.source.channels % count == 0)
-    unrolled = conv.window.taps * pixels * channels <= isa.tuning.loop_products
-    yield _kernel(isa, conv, scaling, (pixels, channels), unrolled)
+    unrolled = conv.window.taps * pixels * channels <= isa.tuning.loop_products(core)
+    yield _kernel(isa, core, conv, scaling, (pixels, channels), unrolled)
     if unrolled or pixels * channels > _COMPACT_PIXELS:
-        yield _kernel(isa, conv, scaling, (min(width, _COMPACT_PIXELS), 1), unrolled=False)
+        yield _kernel(isa, core, conv, scaling, (min(width, _COMPACT_PIXELS), 1), unrolled=False)
 
 
 def _kernel(
-    isa: type[Machine], conv: IntegerConv, scaling: Scaling, tile: tuple[int, int], unrolled: bool
+    isa: type[Machine],
+    core: Target,
+    conv: IntegerConv,
+    scaling: Scaling,
+    tile: tuple[int, int],
+    unrolled: bool,
 ) -> Kernel:
     source, result, window, (pixels, channels) = conv.source, conv.result, conv.window, tile
     runs = tile_runs(source, result, window, pixels)
@@ -73,7 +81,7 @@ def _kernel(
         with driver.loop("tile", run.tiles) as index:
             x = index * pixels + run.start
             offset = (x * window.strides[1] + source_column(window, 0)) * source.pixel_bytes
-            routine = _routine(isa, shape, run.inside)
+            routine = _routine(isa, core, shape, run.inside)
             driver.call(routine, "in", offset, "constants", OUT + x * result.pixel_bytes)
     name = f"depthwise_{pixels}x{channels}" + ("" if unrolled else "_rolled")
     summary = f"A {window.size[0]}x{window.size[1]} depthwise convolution."
@@ -91,8 +99,8 @@ def _constants(conv: IntegerConv, scaling: Scaling, shape: _Shape) -> bytes:
 
 
 @lru_cache(maxsize=512)
-def _routine(isa: type[Machine], shape: _Shape, inside: tuple[range, ...]) -> Built:
-    tile = _Tile(isa(), shape, inside)
+def _routine(isa: type[Machine], core: Target, shape: _Shape, inside: tuple[range, ...]) -> Built:
+    tile = _Tile(isa(core), shape, inside)
     tile.emit()
     summary = f"Convolves each of {shape.channels} channels along a {len(inside)}-pixel tile."
     return tile.machine.finish(f"depthwise_{len(inside)}", summary, _PARAMETERS)

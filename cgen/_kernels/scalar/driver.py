@@ -18,7 +18,7 @@ from cgen._kernels.kernel import (
 )
 from cgen._layers.forms import Convolution
 
-# Instructions that a C compiler spends, at about two cycles and three bytes each.
+# Instructions that a C compiler spends, at about three bytes each.
 _FRAME = 16
 _CALL = 5
 _ITERATION = 3
@@ -83,7 +83,7 @@ class Driver:
         self._spend(_FRAME)
 
     def _spend(self, instructions: int) -> None:
-        self.cost += Cost(instructions, 2 * instructions) * self._times
+        self.cost += Cost(c_instructions=instructions * self._times)
         self._code_bytes += 3 * instructions
 
     @contextmanager
@@ -114,7 +114,7 @@ class Driver:
     def copy(self, target: Address, source: Address, size: int) -> None:
         self._lines.append(f"{self._indent}memcpy({target}, {source}, {size});")
         self._spend(_CALL)
-        self.cost += Cost(size, size) * (_COPIED_BYTE * self._times)
+        self.cost += Cost(c_instructions=size * _COPIED_BYTE * self._times)
 
     def routine(self, name: str, summary: str) -> Routine:
         body = "\n".join(self._lines)

@@ -16,6 +16,7 @@ from cgen._kernels.assembly import Built
 from cgen._kernels.scalar.lanes import ALONE, Group
 from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Memory, Pointer, Register, Shifted
+from cgen._target import Target
 
 _PARAMETERS = ("const void *const *rows", "int offset", "void *operands")
 _UNROLL = 4
@@ -45,8 +46,8 @@ class Gather:
 
 
 @lru_cache(maxsize=512)
-def gather_routine(isa: type[Machine], gather: Gather) -> Built:
-    machine = isa()
+def gather_routine(isa: type[Machine], core: Target, gather: Gather) -> Built:
+    machine = isa(core)
     table, column, operands = machine.pointer(), machine.take(), machine.pointer()
     row_indices = sorted({pixel.row for pixel in gather.pixels})
     offset = machine.set_aside(column, needed=len(row_indices) + 3)

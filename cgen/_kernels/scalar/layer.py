@@ -18,6 +18,7 @@ from cgen._kernels.scalar.gather import Gather, Pixel, gather_routine
 from cgen._kernels.scalar.lanes import Group
 from cgen._kernels.scalar.machine import Machine
 from cgen._layers.forms import IntegerConv
+from cgen._target import Target
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,10 @@ class Constants:
 
 
 class Layer:
-    def __init__(self, isa: type[Machine], conv: IntegerConv, scaling: Scaling) -> None:
-        self.isa, self.conv, self.epilogue = isa, conv, scaling.epilogue
+    def __init__(
+        self, isa: type[Machine], core: Target, conv: IntegerConv, scaling: Scaling
+    ) -> None:
+        self.isa, self.core, self.conv, self.epilogue = isa, core, conv, scaling.epilogue
         self.weights = conv.weights.reshape(len(conv.weights), -1)
         self.steps: int = self.weights.shape[1]
         # Both of one group.
@@ -112,4 +115,4 @@ class Layer:
         gather = Gather(
             pixels, groups, window.size, tap_rows, tap_bytes, self.channels, zero_point, compact
         )
-        return gather_routine(self.isa, gather)
+        return gather_routine(self.isa, self.core, gather)

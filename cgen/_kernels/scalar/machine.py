@@ -8,13 +8,14 @@ borrow free registers for its own length, so a kernel leaves a few unused.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from cgen._kernels.assembly import Assembly, Built
 from cgen._kernels.scalar.values import Memory, Place, Pointer, Register, Registers, Shifted, Value
+from cgen._target import Target
 
 Operation = Literal["add", "subtract", "and", "multiply", "left", "right", "unsigned right"]
 Access = Literal["word", "byte", "signed byte"]
@@ -30,8 +31,12 @@ class Tuning:
     packed_dense_groups: int
     dense_groups: int
     depthwise_accumulators: int
-    # How many multiplications make a loop that, with its epilogue, takes about 1 KB.
-    loop_products: int
+    # The code that a multiplication takes, with its share of the loads and the epilogue.
+    product_bytes: float
+
+    def loop_products(self, core: Target) -> int:
+        """How many multiplications make a loop that the code cache holds."""
+        return max(1, round(core.flash.code_cache_bytes / self.product_bytes))
 
 
 class Machine(ABC):
@@ -43,8 +48,10 @@ class Machine(ABC):
     # The free registers that `multiply_add` needs.
     borrows_for_products: ClassVar[int] = 1
     code: Assembly
+    assembly: ClassVar[Callable[[Target], Assembly]]
 
-    def __init__(self) -> None:
+    def __init__(self, core: Target) -> None:
+        self.code = type(self).assembly(core)
         self.registers = Registers()
         self._stack = Pointer("sp")
         self._pointers: list[Pointer] = []
@@ -115,26 +122,19 @@ class Machine(ABC):
         self._settle_all()
         starts = {each: each.position for each in self._pointers}
         outer_touched, self.registers.touched = self.registers.touched, set()
-        top, first_line, first_byte = (
-            self.code.new_label(),
-            len(self.code.lines),
-            self.code.code_bytes,
-        )
-        self.code.place(top)
-        with self.code.executed(times):
+        setup = self.code.gap()
+        with self.code.looping(times) as top:
             with self.scope():
                 yield
             self._settle_all()
             end = self._untouched_place()
-            self.branch_back(pointer.register, end, top, self.code.code_bytes - first_byte)
+            self.branch_back(pointer.register, end, top)
         for each, start in starts.items():
             each.position = each.held = start + times * (each.position - start)
 
         # Only now is it known where the loop ends, and what is free to hold that.
-        body = self.code.lines[first_line:]
-        del self.code.lines[first_line:]
-        self.add(end, pointer.register, pointer.position - starts[pointer])
-        self.code.lines += body
+        with self.code.writing(setup):
+            self.add(end, pointer.register, pointer.position - starts[pointer])
         self.registers.touched |= outer_touched
 
     def steps(self, count: int, pointer: Pointer, unroll: int, peel: int = 0) -> Iterator[int]:
@@ -288,9 +288,7 @@ class Machine(ABC):
         self.compute("subtract", result, first, second)
 
     def finish(self, name: str, summary: str, parameters: Sequence[str]) -> Built:
-        body, self.code.lines = self.code.lines, []
-        with self.frame(self._stack.position, self.registers.touched):
-            self.code.lines += body
+        self.code.enclose(self.frame(self._stack.position, self.registers.touched))
         return self.code.built(name, summary, parameters)
 
     # Instruction selection. Registers are work registers unless it says otherwise.
@@ -300,8 +298,8 @@ class Machine(ABC):
         """The prologue and the return."""
 
     @abstractmethod
-    def branch_back(self, pointer: Register, end: Place, label: int, distance: int) -> None:
-        """Goes back about `distance` bytes to the label, unless the pointer has reached its end."""
+    def branch_back(self, pointer: Register, end: Place, label: int) -> None:
+        """Goes back to the top of the loop, unless the pointer has reached its end."""
 
     @abstractmethod
     def reaches(self, offset: int, access: Access) -> bool: ...

@@ -20,6 +20,7 @@ from cgen._kernels.scalar.epilogue import Epilogue
 from cgen._kernels.scalar.lanes import Group, separated, word_count
 from cgen._kernels.scalar.machine import Machine
 from cgen._kernels.scalar.values import Place, Pointer, Register
+from cgen._target import Target
 
 _PARAMETERS = ("const void *operands", "const void *constants", "void *out")
 
@@ -43,8 +44,8 @@ def product_records(weights: Array, channel_words: Array, filters: int) -> bytes
 
 
 @lru_cache(maxsize=512)
-def product_routine(isa: type[Machine], products: Products) -> Built:
-    machine = isa()
+def product_routine(isa: type[Machine], core: Target, products: Products) -> Built:
+    machine = isa(core)
     operands, constants, out = machine.pointer(), machine.pointer(), machine.pointer()
     words, filters = word_count(products.groups), products.filters
     with machine.loop(products.tiles, constants):

@@ -28,6 +28,7 @@ from cgen._kernels.vector.scaling import (
     scaling,
 )
 from cgen._layers.forms import Form, Image, IntegerConv, Window
+from cgen._target import Target
 
 # The local words.
 _TABLE, _CONSTANTS, _SCRATCH, _COLUMN, _TILES, _RETURN, _GROUPS = range(0, 28, 4)
@@ -101,6 +102,7 @@ class _Row:
     """All that a routine depends on."""
 
     isa: type[VectorMachine]
+    core: Target
     products: Products
     source: Image
     result: Image
@@ -129,25 +131,27 @@ def horizontal(window: Window) -> Window:
     return Window(window.size, *across)
 
 
-def convolutions(isa: type[VectorMachine], kind: type[Products], form: Form) -> Iterator[Kernel]:
+def convolutions(
+    isa: type[VectorMachine], kind: type[Products], form: Form, core: Target
+) -> Iterator[Kernel]:
     """For products that are summed in 32 bits."""
     if isinstance(form, IntegerConv):
-        yield from _kernels(isa, kind, form, accumulator_bounds(form))
+        yield from _kernels(isa, kind, core, form, accumulator_bounds(form))
 
 
 def long_convolutions(
-    isa: type[VectorMachine], kind: type[Products], form: Form
+    isa: type[VectorMachine], kind: type[Products], form: Form, core: Target
 ) -> Iterator[Kernel]:
     """For products that are summed in 64 bits and then saturated to 32, where 32 are too few."""
     if not isinstance(form, IntegerConv):
         return
     # The epilogue comes after the saturation, and with it any adjustment.
     if narrowed := saturated_bounds(form.output, accumulator_bounds(form), room=0):
-        yield from _kernels(isa, kind, form, narrowed)
+        yield from _kernels(isa, kind, core, form, narrowed)
 
 
 def _kernels(
-    isa: type[VectorMachine], kind: type[Products], form: IntegerConv, bounds: Bounds
+    isa: type[VectorMachine], kind: type[Products], core: Target, form: IntegerConv, bounds: Bounds
 ) -> Iterator[Kernel]:
     # Padding is filled in byte by byte.
     pads_in_bytes = form.source.dtype == "int8" or form.input_zero_point == 0
@@ -164,7 +168,7 @@ def _kernels(
     source, result = (replace(image, height=1) for image in (form.source, form.result))
     window, padding = horizontal(form.window), form.input_zero_point
     rows = (
-        _Row(isa, products, source, result, window, form.groups, padding, unrolling)
+        _Row(isa, core, products, source, result, window, form.groups, padding, unrolling)
         for unrolling in reversed(Unrolling)
     )
     for built in dict.fromkeys(map(_routine, rows)):
@@ -215,7 +219,7 @@ def _kernel(
 
 @lru_cache(maxsize=256)
 def _routine(row: _Row) -> Built:
-    asm, runs = row.isa(), row.runs
+    asm, runs = row.isa(row.core), row.runs
     widths = [run.tile_pixels for run in runs]
     # Runs whose tiles are equally wide call one copy of the products.
     labels = {width: asm.new_label() for width in dict.fromkeys(widths) if widths.count(width) > 1}

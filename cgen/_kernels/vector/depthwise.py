@@ -23,9 +23,10 @@ from cgen._kernels.vector.convolution import horizontal, is_supported
 from cgen._kernels.vector.machine import Pointer, VectorMachine
 from cgen._kernels.vector.scaling import STORED_TYPES, Epilogue, Operation, Scaling, scaling
 from cgen._layers.forms import Form, Image, IntegerConv, Window
+from cgen._target import Target
 
-# So many products of a tap and a pixel make a loop of about 1 KB.
-_MOST_PRODUCTS = 40
+# The code for the product of a tap and a pixel, with its share of the epilogue.
+_PRODUCT_BYTES = 25
 # A tile that is this rare in its row gets compact code.
 _RARE = 8
 # Factors 0 and 1 hold columns of the source.
@@ -37,6 +38,7 @@ class _Row:
     """All that a routine depends on."""
 
     isa: type[VectorMachine]
+    core: Target
     source: Image
     result: Image
     window: Window
@@ -50,11 +52,12 @@ class _Row:
         return self.isa.product_lanes(self.source.channels)
 
 
-def depthwise_convolutions(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
+def depthwise_convolutions(isa: type[VectorMachine], form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, IntegerConv) or not form.depthwise or not is_supported(form):
         return
     source, result, window = form.source, form.result, form.window
-    if result.channels != source.channels or window.size[1] > _MOST_PRODUCTS:
+    most_products = _most_products(core)
+    if result.channels != source.channels or window.size[1] > most_products:
         return
     scaled = scaling(form.output, accumulator_bounds(form), result.dtype)
     if scaled is None or result.dtype not in STORED_TYPES:
@@ -62,12 +65,13 @@ def depthwise_convolutions(isa: type[VectorMachine], form: Form) -> Iterator[Ker
     constants = _constants(isa, form, scaled)
     fast = _Row(
         isa,
+        core,
         replace(source, height=1),
         replace(result, height=1),
         horizontal(window),
         form.input_zero_point,
         scaled.epilogue,
-        pixels=min(2, result.width, _MOST_PRODUCTS // window.size[1]),
+        pixels=min(2, result.width, most_products // window.size[1]),
         compact=False,
     )
     rows = (fast, replace(fast, compact=True), replace(fast, pixels=1, compact=True))
@@ -82,6 +86,10 @@ def depthwise_convolutions(isa: type[VectorMachine], form: Form) -> Iterator[Ker
             constant_passes=result.height * ceil_div(result.width, pixels),
             lead=row_lead(source, result, window, pixels, buffered=False),
         )
+
+
+def _most_products(core: Target) -> int:
+    return core.flash.code_cache_bytes // _PRODUCT_BYTES
 
 
 def _tap_order(window: Window) -> list[int]:
@@ -99,7 +107,7 @@ def _constants(isa: type[VectorMachine], conv: IntegerConv, scaled: Scaling) -> 
 
 @lru_cache(maxsize=256)
 def _routine(row: _Row) -> Built:
-    asm = row.isa()
+    asm = row.isa(row.core)
     _, out, _, column = asm.registers[:4]
     with asm.kernel(used=9):
         asm.load_word(out, out)
@@ -119,7 +127,9 @@ def _tile(asm: VectorMachine, row: _Row, run: Run) -> None:
     source_item, result_item = item_bytes(row.source.dtype), item_bytes(row.result.dtype)
     rare = _RARE * run.tiles * pixels < row.result.width
     rows = row.window.size[0]
-    rolled = rows > 1 and (row.compact or rare or row.window.taps * pixels > _MOST_PRODUCTS)
+    rolled = rows > 1 and (
+        row.compact or rare or row.window.taps * pixels > _most_products(row.core)
+    )
     asm.comment(f"{pixels}-pixel tiles from column {run.start} on, strip by strip of channels")
     asm.add(stream.register, constants, 0)
     with asm.strips(channels, row.lanes):

@@ -24,6 +24,7 @@ from cgen._kernels.vector.scaling import (
     steps_of,
 )
 from cgen._layers.forms import Add, Binary, Form, Image, Lookup, Multiply
+from cgen._target import Target
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class _Formula:
     epilogue: Epilogue
 
 
-def binary_kernels(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
+def binary_kernels(isa: type[VectorMachine], form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, Add | Multiply):
         return
     source, other, result = form.source, form.other, form.result
@@ -44,7 +45,7 @@ def binary_kernels(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
     formula = (_line(form) or _sum(form)) if isinstance(form, Add) else _product(form)
     if formula is None:
         return
-    built = _binary_routine(isa, form, formula)
+    built = _binary_routine(isa, core, form, formula)
     narrows = item_bytes(result.dtype) <= min(item_bytes(source.dtype), item_bytes(other.dtype))
     reads_once = (other.width, other.channels) == (result.width, result.channels)
     yield Kernel(
@@ -115,8 +116,10 @@ def _as_one_pixel(form: Binary) -> tuple[Image, Image, Image]:
     return source, other, result
 
 
-def _binary_routine(isa: type[VectorMachine], form: Binary, formula: _Formula) -> Built:
-    asm = isa()
+def _binary_routine(
+    isa: type[VectorMachine], core: Target, form: Binary, formula: _Formula
+) -> Built:
+    asm = isa(core)
     source, other, result = _as_one_pixel(form)
     table = counter = asm.registers[0]
     target, first, second = map(Pointer, asm.registers[1:4])
@@ -154,10 +157,10 @@ def _compute(asm: VectorMachine, formula: _Formula) -> None:
         asm.combine(formula.meeting, 0, 1)
 
 
-def lookups(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
+def lookups(isa: type[VectorMachine], form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, Lookup) or item_bytes(form.result.dtype) != 1:
         return
-    asm, count = isa(), form.source.row_bytes
+    asm, count = isa(core), form.source.row_bytes
     source, target, table = asm.registers[:3]
     with asm.kernel(used=4):
         asm.load_word(source, source)

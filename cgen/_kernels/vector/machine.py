@@ -15,7 +15,9 @@ from typing import ClassVar, Literal, NamedTuple
 
 from cgen._base.dtypes import Array
 from cgen._kernels.assembly import CountingAssembly
+from cgen._kernels.assembly.code import Region
 from cgen._kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._target import Target
 
 Combination = Literal["add", "sub", "mul", "max"]
 # The most dot products that are taken together.
@@ -46,6 +48,7 @@ class Place(NamedTuple):
 class VectorMachine(CountingAssembly):
     # The start of its kernels' names.
     title: ClassVar[str]
+    feature: ClassVar[str]
     # At least 11 for a generator's own use, beginning with the four arguments.
     registers: ClassVar[tuple[str, ...]]
     # A pointer that is this far ahead of its first access reaches the most without moving.
@@ -53,29 +56,23 @@ class VectorMachine(CountingAssembly):
     # The most that `copy` and `fill` take.
     widest_copy: ClassVar[int]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, core: Target) -> None:
+        super().__init__(core, self.feature)
         self._spare: list[str] = []
         self._held: dict[int, str] = {}
-        self._start = 0
+        self._start = Region(1)
 
     @contextmanager
     def kernel(self, used: int, local_bytes: int = 0) -> Iterator[None]:
         """A whole routine. The `registers` after the first `used` are left to hold constants."""
         self._spare = list(self.registers[used:])
         with self._frame(local_bytes):
-            self._start = len(self.lines)
+            self._start = self.gap()
             yield
 
-    @contextmanager
-    def _hoisted(self) -> Iterator[None]:
+    def _hoisted(self) -> AbstractContextManager[None]:
         """What is emitted within goes to the start of the routine."""
-        lines, times = self.lines, self._times
-        self.lines, self._times = [], 1
-        yield
-        lines[self._start : self._start] = self.lines
-        self._start += len(self.lines)
-        self.lines, self._times = lines, times
+        return self.writing(self._start)
 
     def _scalar(self, value: int, temporary: str) -> str:
         """A register that holds a constant: from the start while there are spare ones."""

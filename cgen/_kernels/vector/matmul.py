@@ -16,6 +16,7 @@ from cgen._kernels.requantization import product_bounds
 from cgen._kernels.vector.machine import DOT_ROWS, Pointer, VectorMachine
 from cgen._kernels.vector.scaling import Epilogue, Operation, scaling
 from cgen._layers.forms import Form, MatMul
+from cgen._target import Target
 
 # Where each register is among the machine's. The dot products keep 6, 8 and 10 for themselves.
 _SOURCE, _OUT, _OTHER, _SCRATCH, _COUNT, _FIRST, _SECOND, _SUMS = 0, 1, 2, 3, 4, 5, 7, 9
@@ -29,14 +30,14 @@ class _Scratch(NamedTuple):
     ones: int
 
 
-def matrix_products(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
+def matrix_products(isa: type[VectorMachine], form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, MatMul) or (form.source.dtype, form.other.dtype) != ("int8", "int8"):
         return
     depth, columns = form.source.channels, form.other.width
     scaled = scaling(form.output, product_bounds(form, depth), form.result.dtype)
     if scaled is None:
         return
-    asm, scratch = isa(), _Scratch(4 * columns, 8 * columns, 8 * columns + 4)
+    asm, scratch = isa(core), _Scratch(4 * columns, 8 * columns, 8 * columns + 4)
     with asm.kernel(used=len(asm.registers), local_bytes=4):
         _enter(asm, form, scratch)
         with asm.stack_loop(form.source.width, 0, asm.registers[_COUNT]):

@@ -28,6 +28,7 @@ from cgen._kernels.vector.scaling import (
     scaling,
 )
 from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, MaxPool
+from cgen._target import Target
 
 _UNROLLED_TAPS = 9
 
@@ -60,7 +61,7 @@ def _fold(
         asm.combine(how, 0, 1)
 
 
-def window_pools(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
+def window_pools(isa: type[VectorMachine], form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, _Pool) or not all_stored((form.source.dtype, form.result.dtype)):
         return
     if not is_worth_peeling(form):
@@ -72,7 +73,7 @@ def window_pools(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
         divides = all(_mean(form, window.size[0] * len(run.inside[0])) for run in runs)
         if reads_padding_rows(form) or not divides or covers_image(form):
             return
-    asm = isa()
+    asm = isa(core)
     _, out, column, counter = asm.registers[:4]
     with asm.kernel(used=8):
         asm.load_word(out, out)
@@ -116,19 +117,22 @@ def _pool_pixel(asm: VectorMachine, pool: _Pool, run: Run) -> None:
     asm.add(column, column, window.strides[1] * source.pixel_bytes - passed * item)
 
 
-def global_pools(isa: type[VectorMachine], form: Form) -> Iterator[Kernel]:
+def global_pools(isa: type[VectorMachine], form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, GlobalSum | AveragePool) or not all_stored([form.source.dtype]):
         return
     source, epilogue = form.source, _global_epilogue(form)
     if epilogue is None or not all_stored([form.result.dtype]):
         return
     one_row = replace(source, height=1, width=source.height * source.width)
-    whole = _sum_routine(isa, one_row, epilogue, kept=False)
+    whole = _sum_routine(isa, core, one_row, epilogue, kept=False)
     yield Kernel(f"{isa.title} global_sum", (WHOLE,), WHOLE, whole.routine, whole.cost)
     if source.height == 1:
         return
-    begin, entry = _clear_routine(isa, source), _sum_routine(isa, source, None, kept=True)
-    finish = _sum_routine(isa, replace(source, width=0), epilogue, kept=True)
+    begin, entry = (
+        _clear_routine(isa, core, source),
+        _sum_routine(isa, core, source, None, kept=True),
+    )
+    finish = _sum_routine(isa, core, replace(source, width=0), epilogue, kept=True)
     yield Reduction(
         f"{isa.title} running_sum",
         (consecutive_rows(source, 1),),
@@ -149,8 +153,8 @@ def _global_epilogue(form: GlobalSum | AveragePool) -> Epilogue | None:
     return scaled.epilogue.after(Operation.ADD, -form.input_zero_point * pixels) if scaled else None
 
 
-def _clear_routine(isa: type[VectorMachine], source: Image) -> Built:
-    asm = isa()
+def _clear_routine(isa: type[VectorMachine], core: Target, source: Image) -> Built:
+    asm = isa(core)
     with asm.kernel(used=4), asm.strips(source.channels, asm.lanes(source.channels, 32)):
         asm.splat(0, 0)
         asm.write(0, Pointer(asm.registers[3]).next, "int32")
@@ -158,10 +162,10 @@ def _clear_routine(isa: type[VectorMachine], source: Image) -> Built:
 
 
 def _sum_routine(
-    isa: type[VectorMachine], source: Image, epilogue: Epilogue | None, *, kept: bool
+    isa: type[VectorMachine], core: Target, source: Image, epilogue: Epilogue | None, *, kept: bool
 ) -> Built:
     """Adds up a row, on top of the sums `kept` in scratch. Without an epilogue they stay there."""
-    asm = isa()
+    asm = isa(core)
     start, out, counter, sums, row = asm.registers[:5]
     lanes = asm.lanes(source.channels, 32)
     with asm.kernel(used=5):

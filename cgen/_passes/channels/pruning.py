@@ -22,9 +22,6 @@ from cgen._relay.expr import Call, Expr
 from cgen._relay.traversal import post_order, with_children
 from cgen._target import Target
 
-# The features of cores whose kernels load several channels at a time, and how many fit a word.
-_WIDE_LOADS = frozenset({"dsp", "helium", "vector"})
-_WORD = 4
 # Whole words pay for at most this much more work.
 _MOST_GROWTH = 1.2
 
@@ -49,8 +46,8 @@ def prune_channels(body: Expr, target: Target) -> Expr:
             for reader in space.readers:
                 source = ranges[spaces.sources[reader]]
                 needed |= _needed_by(reader, source, choices.get(spaces.of[reader]))
-            multiple = _WORD if target.features & _WIDE_LOADS else 1
-            if choice := _choose(needed, multiple, _gains_by_growing(space, target)):
+            may_grow = target.pads_channels and _is_read_by_windows(space)
+            if choice := _choose(needed, target.channel_multiple, may_grow):
                 choices[space] = choice
     rebuilt: dict[Expr, Expr] = {}
     for node in order:
@@ -74,10 +71,8 @@ def _needed_by(reader: Call, source: Range, result: _Choice | None) -> Array:
     return np.asarray(is_read & ~is_foldable)
 
 
-def _gains_by_growing(space: Space, target: Target) -> bool:
-    """The DSP's kernels gather the taps of a window much faster from pixels of whole words."""
-    windows = (shape_of(reader.args[1])[1:-1] for reader in space.readers)
-    return target.features & _WIDE_LOADS == {"dsp"} and any(math.prod(w) > 1 for w in windows)
+def _is_read_by_windows(space: Space) -> bool:
+    return any(math.prod(shape_of(reader.args[1])[1:-1]) > 1 for reader in space.readers)
 
 
 def _choose(needed: Array, multiple: int, may_grow: bool) -> _Choice | None:

@@ -1,9 +1,9 @@
-/* Counts how often each block of instructions runs, by layer and by the way it was entered.
+/* Counts how often each block of instructions runs, by layer, and how it is left.
  *
  * The function at `mark=` stores to `marks=` + 1 + n when layer n begins, and to `marks=` when it
  * ends. When the window closes, each line of the report is:
  *
- *     layer (-1 outside all)   count   size of the instruction that fell through (0 after a jump)
+ *     layer (-1 outside all)   runs   those that end in a jump   those that jump to the block itself
  *     address   size of each instruction...
  */
 #include "plugin.h"
@@ -13,8 +13,7 @@ enum { DEEPEST_NESTING = 256 };
 typedef struct tally {
     struct tally *next;
     int layer;
-    int fell_from;
-    uint64_t count;
+    uint64_t count, jumps, repeats;
 } tally;
 
 typedef struct block {
@@ -41,10 +40,10 @@ static void *allocate(size_t size)
 }
 
 /* The tally in use moves to the front, where the next search most likely ends. */
-static tally *tally_of(block *current, int layer, int fell_from)
+static tally *tally_of(block *current, int layer)
 {
     tally **link = &current->tallies, *found;
-    while (*link && ((*link)->layer != layer || (*link)->fell_from != fell_from)) {
+    while (*link && (*link)->layer != layer) {
         link = &(*link)->next;
     }
     found = *link;
@@ -53,7 +52,6 @@ static tally *tally_of(block *current, int layer, int fell_from)
     } else {
         found = allocate(sizeof *found);
         found->layer = layer;
-        found->fell_from = fell_from;
     }
     found->next = current->tallies;
     return current->tallies = found;
@@ -63,8 +61,8 @@ static void write_report(void)
 {
     for (const block *each = blocks; each; each = each->next) {
         for (const tally *t = each->tallies; t; t = t->next) {
-            fprintf(report, "%d %" PRIu64 " %d %" PRIu64, t->layer, t->count, t->fell_from,
-                    each->address);
+            fprintf(report, "%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, t->layer, t->count,
+                    t->jumps, t->repeats, each->address);
             for (size_t i = 0; i < each->length; ++i) {
                 fprintf(report, " %d", each->sizes[i]);
             }
@@ -77,14 +75,17 @@ static void write_report(void)
 static void on_block(unsigned cpu, void *data)
 {
     block *current = data;
+    if (watching) {
+        previous->tallies->jumps += previous->end != current->address;
+        previous->tallies->repeats += previous == current;
+    }
     if (watching && current->address == stop) {
         write_report();
         watching = 0;
     }
     watching |= current->address == start;
     if (watching) {
-        const int fell = previous && previous->end == current->address;
-        ++tally_of(current, layers[depth], fell ? previous->sizes[previous->length - 1] : 0)->count;
+        ++tally_of(current, layers[depth])->count;
         previous = current;
     }
 }

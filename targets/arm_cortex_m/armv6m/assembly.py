@@ -1,7 +1,4 @@
-"""Armv6-M assembly: the calling convention, constants without literal pools, and prices.
-
-Prices are those of a Cortex-M0 with the fast multiplier, at zero wait states.
-"""
+"""Armv6-M assembly: the calling convention, and constants without literal pools."""
 
 from __future__ import annotations
 
@@ -10,27 +7,18 @@ from contextlib import contextmanager
 
 from cgen._base.numbers import round_up
 from cgen._kernels.assembly import Assembly
+from cgen._target import Target
 
 from ..thumb import REGISTERS, listed
 
 LOW_REGISTERS = REGISTERS[:8]
 
 _SAVED_LOW, _SAVED_HIGH = REGISTERS[4:8], REGISTERS[8:12]
-# A loop's branch is nearly always taken.
-_BRANCH_CYCLES = {"bne": 3, "b": 3, "bl": 4}
 
 
 class Armv6(Assembly):
-    feature = "thumb"
-
-    def cycles(self, instruction: str) -> float:
-        mnemonic = instruction.partition(" ")[0]
-        if "{" in instruction:
-            return 2 + instruction[instruction.index("{") :].count(",") + 2 * ("pc}" in instruction)
-        return 2 if mnemonic.startswith(("ldr", "str")) else _BRANCH_CYCLES.get(mnemonic, 1)
-
-    def size(self, instruction: str) -> int:
-        return 4 if instruction.startswith("bl ") else 2
+    def __init__(self, core: Target) -> None:
+        super().__init__(core, "thumb")
 
     @contextmanager
     def function(self, local_bytes: int, used: set[str]) -> Iterator[None]:
@@ -41,23 +29,17 @@ class Armv6(Assembly):
         low = [register for register in _SAVED_LOW if register in used or register in ferries]
         pushed = 4 * (len(low) + len(high) + 1)
         frame = round_up(pushed + local_bytes, 8) - pushed if local_bytes else 0
-        self.stack_bytes += pushed + frame
         self(f"push {listed([*low, 'lr'])}")
-        self.stack_grew(4 * len(low) + 4, [*low, "lr"])
         if high:
             self(*(f"mov {ferry}, {register}" for ferry, register in zip(ferries, high)))
             self(f"push {listed(ferries)}")
-            self.stack_grew(4 * len(high), high)
         if frame:
             self(f"sub sp, #{frame}")
-            self.stack_grew(frame)
         yield
         if frame:
             self(f"add sp, #{frame}")
-            self.stack_grew(-frame)
         if high:
             self(f"pop {listed(ferries)}")
-            self.stack_grew(-4 * len(high))
             self(*(f"mov {register}, {ferry}" for ferry, register in zip(ferries, high)))
         self(f"pop {listed([*low, 'pc'])}")
 
@@ -81,9 +63,6 @@ class Armv6(Assembly):
     @contextmanager
     def borrowed(self, register: str) -> Iterator[None]:
         """Frees a register for instructions that do not use the stack."""
-        self.stack_bytes = 4
         self(f"push {{{register}}}")
-        self.stack_grew(4)
         yield
         self(f"pop {{{register}}}")
-        self.stack_grew(-4)

@@ -40,23 +40,21 @@ class Armv6Machine(Machine):
         packed_dense_groups=2,
         dense_groups=1,
         depthwise_accumulators=5,
-        loop_products=64,
+        product_bytes=16,
     )
     work_registers = LOW_REGISTERS
     # The longest branch overwrites `lr`, which is therefore used last, and only by short loops.
     side_registers = ("r12", "r8", "r9", "r10", "r11", "lr")
     code: Armv6
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.code = Armv6()
+    assembly = Armv6
 
     def frame(self, local_bytes: int, used: set[Register]) -> AbstractContextManager[None]:
         return self.code.function(local_bytes, used)
 
-    def branch_back(self, pointer: Register, end: Place, label: int, distance: int) -> None:
+    def branch_back(self, pointer: Register, end: Place, label: int) -> None:
         with self.scope():
             self.code(f"cmp {pointer}, {end if isinstance(end, str) else self.in_register(end)}")
+        distance = self.code.loop_bytes
         if distance <= _CONDITIONAL_REACH:
             self.code(f"bne {label}b")
             return

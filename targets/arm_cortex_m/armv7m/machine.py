@@ -23,13 +23,6 @@ _MNEMONICS = {
     "right": "asr",
     "unsigned right": "lsr",
 }
-# Where Cortex-M3 is slower than Cortex-M4. A loop's branch is nearly always taken.
-_CYCLES = {"mla": 2, "smull": 4, "bne": 3}
-
-
-class _CortexM3(Thumb):
-    def cycles(self, instruction: str) -> float:
-        return _CYCLES.get(instruction.partition(" ")[0], super().cycles(instruction))
 
 
 def _operand(value: Value) -> str:
@@ -44,22 +37,20 @@ class Armv7Machine(Machine):
         packed_dense_groups=2,
         dense_groups=2,
         depthwise_accumulators=6,
-        loop_products=96,
+        product_bytes=10.67,
     )
     work_registers = REGISTERS
     borrows_for_products = 0
     code: Thumb
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.code = _CortexM3()
+    assembly = Thumb
 
     def frame(self, local_bytes: int, used: set[Register]) -> AbstractContextManager[None]:
         return self.code.function(local_bytes, [each for each in CALLEE_SAVED if each in used])
 
-    def branch_back(self, pointer: Register, end: Place, label: int, distance: int) -> None:
+    def branch_back(self, pointer: Register, end: Place, label: int) -> None:
         with self.scope():
-            self.code(f"cmp {pointer}, {self.in_register(end)}", f"bne {label}b")
+            self.code(f"cmp {pointer}, {self.in_register(end)}")
+        self.code.branch_back("ne", label)
 
     def reaches(self, offset: int, access: Access) -> bool:
         return -255 <= offset <= MAX_OFFSET

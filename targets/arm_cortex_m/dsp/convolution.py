@@ -13,6 +13,7 @@ from cgen._kernels.kernel import MAX_POINTERS, Cost, Kernel, Reach, window_rows
 from cgen._kernels.patches import is_worth_peeling, row_lead
 from cgen._kernels.requantization import accumulator_bounds, saturated_bounds
 from cgen._layers.forms import Form, IntegerConv, Window
+from cgen._target import Target
 
 from ..thumb import MAX_OFFSET
 from .epilogue import RESULT_TYPES, Scaling, best_scaling, scalings, shared_scaling
@@ -23,8 +24,8 @@ from .records import filter_records, second_filters, weight_storage
 from .rows import Tiles, row_routine
 from .winograd import WinogradTiles, suits_winograd, winograd_constants
 
-# With its epilogue, the longest loop about fills a flash cache of 1 KB.
-_FAST_CODE_BYTES = 992
+# What the longest loop's products leave of the code cache.
+_SPARE_CODE_BYTES = 32
 _LEAN_CODE_BYTES = 400
 _COMPACT_CODE_BYTES = 130
 
@@ -44,13 +45,13 @@ def has_narrow_types(conv: IntegerConv) -> bool:
     return images_fit and -(1 << 15) <= conv.weights.min() <= conv.weights.max() < 1 << 15
 
 
-def convolutions(form: Form) -> Iterator[Kernel]:
+def convolutions(form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, IntegerConv) or form.depthwise or not has_narrow_types(form):
         return
     if form.window.size[0] >= MAX_POINTERS or not is_worth_peeling(form, unrolled=True):
         return
-    layer = _Layer(form)
-    tiles = [_Tile(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form)
+    layer = _Layer(form, core)
+    tiles = [_Tile(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form, core)
     for tile in tiles:
         if kernel := layer.kernel(tile):
             yield kernel
@@ -58,24 +59,25 @@ def convolutions(form: Form) -> Iterator[Kernel]:
         yield kernel
 
 
-def _tiles(conv: IntegerConv) -> list[_Tile]:
+def _tiles(conv: IntegerConv, core: Target) -> list[_Tile]:
+    fast = core.flash.code_cache_bytes - _SPARE_CODE_BYTES
     source, result, window = conv.source, conv.result, conv.window
     if result.width > 1:
         widest = min(3, result.width, 1 + MAX_OFFSET // result.pixel_bytes)
         # Pairs of pixels leave no odd tile in an even row, and so need less code.
         lean = min(widest, 3 if result.width % 2 and result.width % 3 == 0 else 2)
         # Two pairs also beat a tile of three and a single pixel.
-        second_code_bytes = _FAST_CODE_BYTES if result.width == 4 else _LEAN_CODE_BYTES
+        second_code_bytes = fast if result.width == 4 else _LEAN_CODE_BYTES
         compact = _Tile(1, _COMPACT_CODE_BYTES)
-        return [_Tile(widest, _FAST_CODE_BYTES), _Tile(lean, second_code_bytes), compact]
-    tiles = [_Tile(1, _FAST_CODE_BYTES)]
+        return [_Tile(widest, fast), _Tile(lean, second_code_bytes), compact]
+    tiles = [_Tile(1, fast)]
     rows = min(3, result.height)
     few_pointers = len(window_rows(source, window, rows).offsets) + rows <= MAX_POINTERS
     if rows > 1 and source.width == window.size[1] == 1 and not window.padding[1] and few_pointers:
-        tiles.append(_Tile(rows, _FAST_CODE_BYTES, vertical=True))
+        tiles.append(_Tile(rows, fast, vertical=True))
     plain = window.taps == conv.groups == 1 and not window.padding[1]
     if plain and item_bytes(source.dtype) == 1 and source.channels % 4 == 0:
-        sizes = (_FAST_CODE_BYTES, _COMPACT_CODE_BYTES)
+        sizes = (fast, _COMPACT_CODE_BYTES)
         return [*tiles, *(_Tile(1, size, direct=True) for size in sizes)]
     return [*tiles, _Tile(1, _COMPACT_CODE_BYTES)]
 
@@ -83,8 +85,8 @@ def _tiles(conv: IntegerConv) -> list[_Tile]:
 class _Layer:
     """Holds the proofs that a layer's kernels share."""
 
-    def __init__(self, conv: IntegerConv) -> None:
-        self._conv = conv
+    def __init__(self, conv: IntegerConv, core: Target) -> None:
+        self._conv, self._core = conv, core
         bounds = accumulator_bounds(conv)
         self.long_sums = not bounds.fit(32).all()
         self._bounds = saturated_bounds(conv.output, bounds) or bounds
@@ -144,19 +146,22 @@ class _Layer:
         tiles = PatchTiles(loop, conv.input_zero_point, len(constants) // conv.groups, pointed)
         method = f"{tile.pixels}x{2 * pairs}" + ("_direct" if tile.direct else "")
         if tile.direct:
-            return replace(_kernel(conv, tiles, method, constants, 0), lead=None)
+            return replace(_kernel(self._core, conv, tiles, method, constants, 0), lead=None)
         if tile.vertical:
-            return _vertical_kernel(conv, tiles, method, constants)
-        return _kernel(conv, tiles, method, constants, products.input_bytes)
+            return _vertical_kernel(self._core, conv, tiles, method, constants)
+        return _kernel(self._core, conv, tiles, method, constants, products.input_bytes)
 
     def winograd_kernel(self) -> Kernel | None:
         conv, scaling = self._conv, self._fastest
         if scaling is None or self.long_sums or not suits_winograd(conv, scaling):
             return None
         result = replace(conv.result, height=1)
-        tiles = WinogradTiles(_patch(conv), result, scaling.epilogue, conv.input_zero_point)
+        cache_bytes = self._core.flash.code_cache_bytes
+        tiles = WinogradTiles(
+            _patch(conv), result, scaling.epilogue, conv.input_zero_point, cache_bytes
+        )
         constants = winograd_constants(conv, scaling)
-        return _kernel(conv, tiles, "winograd", constants, tiles.scratch_bytes)
+        return _kernel(self._core, conv, tiles, "winograd", constants, tiles.scratch_bytes)
 
 
 def _patch(conv: IntegerConv) -> Patch:
@@ -176,16 +181,16 @@ def _as_one_row(conv: IntegerConv) -> IntegerConv:
     )
 
 
-def _routine(conv: IntegerConv, tiles: Tiles, method: str) -> Built:
+def _routine(core: Target, conv: IntegerConv, tiles: Tiles, method: str) -> Built:
     size = "x".join(map(str, conv.window.size))
     summary = f"{size} convolution from {conv.source.channels} to {conv.result.channels} channels."
-    return row_routine(tiles, f"conv{size}_{method}", summary)
+    return row_routine(core, tiles, f"conv{size}_{method}", summary)
 
 
 def _kernel(
-    conv: IntegerConv, tiles: Tiles, method: str, constants: bytes, scratch_bytes: int
+    core: Target, conv: IntegerConv, tiles: Tiles, method: str, constants: bytes, scratch_bytes: int
 ) -> Kernel:
-    entry, cost = _routine(conv, tiles, method)
+    entry, cost = _routine(core, conv, tiles, method)
     pixels = tiles.runs[0].tile_pixels
     lead = row_lead(conv.source, conv.result, conv.window, pixels, buffered=True)
     return Kernel(
@@ -201,16 +206,18 @@ def _kernel(
     )
 
 
-def _vertical_kernel(conv: IntegerConv, tiles: PatchTiles, method: str, constants: bytes) -> Kernel:
+def _vertical_kernel(
+    core: Target, conv: IntegerConv, tiles: PatchTiles, method: str, constants: bytes
+) -> Kernel:
     """One tile in each call, with a row for each of its pixels."""
     products, height = tiles.loop.products, conv.result.height
     calls, rest = divmod(height, products.pixels)
-    last, last_cost = _routine(conv, tiles.narrowed(rest), method) if rest else (None, Cost())
+    last, last_cost = _routine(core, conv, tiles.narrowed(rest), method) if rest else (None, Cost())
     return replace(
-        _kernel(conv, tiles, method, constants, products.input_bytes),
+        _kernel(core, conv, tiles, method, constants, products.input_bytes),
         inputs=(window_rows(conv.source, conv.window, products.pixels),),
         output=Reach(height, products.pixels, tuple(range(products.pixels))),
-        cost=_routine(conv, tiles, method).cost * calls + last_cost,
+        cost=_routine(core, conv, tiles, method).cost * calls + last_cost,
         constant_passes=ceil_div(height, products.pixels),
         last=last,
     )

@@ -17,6 +17,7 @@ from cgen._kernels.kernel import (
 from cgen._kernels.patches import is_worth_peeling, row_lead
 from cgen._kernels.requantization import accumulator_bounds
 from cgen._layers.forms import Form, IntegerConv
+from cgen._target import Target
 
 from ..thumb import Thumb
 from .column import Column
@@ -27,7 +28,7 @@ from .records import weight_storage
 from .sliding import MAX_ROWS, Sliding
 
 
-def depthwise_convolutions(form: Form) -> Iterator[Kernel]:
+def depthwise_convolutions(form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, IntegerConv) or not form.depthwise or not has_narrow_types(form):
         return
     bounds = accumulator_bounds(form)
@@ -36,10 +37,10 @@ def depthwise_convolutions(form: Form) -> Iterator[Kernel]:
     if fast is None or general is None:
         return
     if _suits_columns(form):
-        yield _column(form, fast)
+        yield _column(core, form, fast)
     elif form.window.size[0] <= MAX_ROWS and is_worth_peeling(form, unrolled=True):
-        yield _sliding(form, fast, compact=False)
-        yield _sliding(form, general.tersely(), compact=True)
+        yield _sliding(core, form, fast, compact=False)
+        yield _sliding(core, form, general.tersely(), compact=True)
 
 
 def _suits_columns(conv: IntegerConv) -> bool:
@@ -56,30 +57,33 @@ def _suits_columns(conv: IntegerConv) -> bool:
     )
 
 
-def _column(conv: IntegerConv, scaling: Scaling) -> Kernel:
+def _column(core: Target, conv: IntegerConv, scaling: Scaling) -> Kernel:
     source, result = replace(conv.source, height=1), replace(conv.result, height=1)
     plan = Column(source, result, conv.window.size[0], scaling.epilogue)
     lead = result.row_bytes - result.width * source.pixel_bytes
-    return _kernel(conv, plan, plan.constants(conv, scaling), result.width, lead)
+    return _kernel(core, conv, plan, plan.constants(conv, scaling), result.width, lead)
 
 
-def _sliding(conv: IntegerConv, scaling: Scaling, *, compact: bool) -> Kernel:
+def _sliding(core: Target, conv: IntegerConv, scaling: Scaling, *, compact: bool) -> Kernel:
     source, result = replace(conv.source, height=1), replace(conv.result, height=1)
     byte_weights = compact and weight_storage(conv) is not Weights.HALFWORDS
-    plan = Sliding(source, result, conv.window, scaling.epilogue, compact, byte_weights)
+    cache_bytes = core.flash.code_cache_bytes
+    plan = Sliding(
+        source, result, conv.window, scaling.epilogue, compact, byte_weights, cache_bytes
+    )
     tiles = sum(run.tiles for run in plan.runs)
     lead = row_lead(source, result, conv.window, plan.runs[0].tile_pixels, buffered=False)
-    return _kernel(conv, plan, plan.constants(conv, scaling), tiles, lead)
+    return _kernel(core, conv, plan, plan.constants(conv, scaling), tiles, lead)
 
 
 def _kernel(
-    conv: IntegerConv, plan: Column | Sliding, constants: bytes, tiles: int, lead: int
+    core: Target, conv: IntegerConv, plan: Column | Sliding, constants: bytes, tiles: int, lead: int
 ) -> Kernel:
     rows, columns = conv.window.size
     tile = "1x4" if isinstance(plan, Column) else f"{plan.runs[0].tile_pixels}x1"
     name = f"depthwise{rows}x{columns}_{tile}"
     summary = f"{rows}x{columns} depthwise convolution of {conv.source.channels} channels."
-    entry, cost = _routine(plan, name, summary)
+    entry, cost = _routine(core, plan, name, summary)
     return Kernel(
         f"dsp {name}",
         (window_rows(conv.source, conv.window, 1),),
@@ -93,7 +97,7 @@ def _kernel(
 
 
 @lru_cache(maxsize=256)
-def _routine(plan: Column | Sliding, name: str, summary: str) -> Built:
-    asm = Thumb("dsp")
+def _routine(core: Target, plan: Column | Sliding, name: str, summary: str) -> Built:
+    asm = Thumb(core, "dsp")
     plan.emit(asm)
     return asm.built(name, summary)

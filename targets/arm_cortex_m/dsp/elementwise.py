@@ -9,6 +9,7 @@ from cgen._base.dtypes import integer_range, item_bytes
 from cgen._kernels.kernel import Kernel, consecutive_rows
 from cgen._kernels.packing import aligned, words
 from cgen._layers.forms import Add, Binary, Form, Image, Lookup, Multiply
+from cgen._target import Target
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb
 from .epilogue import RESULT_TYPES
@@ -20,16 +21,18 @@ _PIXEL_COUNT = 0
 _UNROLLED = (16, 2)
 
 
-def elementwise_layers(form: Form) -> Iterator[Kernel]:
+def elementwise_layers(form: Form, core: Target) -> Iterator[Kernel]:
     if isinstance(form, Lookup) and item_bytes(form.result.dtype) <= 4:
         entry = Entry(item_bytes(form.result.dtype), integer_range(form.source.dtype)[0])
         table = aligned(form.table.astype(form.result.dtype).tobytes())
-        yield from _kernels("lookup", entry, table, (form.source,), form.result)
+        yield from _kernels(core, "lookup", entry, table, (form.source,), form.result)
     elif isinstance(form, Add | Multiply) and _has_narrow_types(form):
         name = type(form).__name__.lower()
         if plan := plan_add(form) if isinstance(form, Add) else plan_multiply(form):
             constants = words(plan[1]).tobytes()
-            yield from _kernels(name, plan[0], constants, (form.source, form.other), form.result)
+            yield from _kernels(
+                core, name, plan[0], constants, (form.source, form.other), form.result
+            )
 
 
 def _has_narrow_types(form: Binary) -> bool:
@@ -38,20 +41,26 @@ def _has_narrow_types(form: Binary) -> bool:
 
 
 def _kernels(
-    name: str, formula: Formula, constants: bytes, operands: tuple[Image, ...], result: Image
+    core: Target,
+    name: str,
+    formula: Formula,
+    constants: bytes,
+    operands: tuple[Image, ...],
+    result: Image,
 ) -> Iterator[Kernel]:
     row = _Row(formula, operands, result)
     alike = all(image == operands[0] for image in operands)
     for unrolled in dict.fromkeys(min(count, row.length) for count in _UNROLLED):
-        asm = Thumb("dsp")
+        asm = Thumb(core, "dsp")
         row.emit(asm, unrolled)
         summary = f"Elementwise {name} of a row of {result.width * result.channels} values."
+        routine, cost = asm.built(name, summary)
         yield Kernel(
             f"dsp {name}_{unrolled}",
             tuple(consecutive_rows(image, 1) for image in operands),
             consecutive_rows(result, 1),
-            asm.built(name, summary).routine,
-            asm.cost * result.height,
+            routine,
+            cost * result.height,
             constants,
             lead=max(0, result.row_bytes - operands[0].row_bytes) if alike else None,
         )

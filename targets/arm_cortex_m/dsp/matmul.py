@@ -15,6 +15,7 @@ from cgen._kernels.kernel import Kernel, consecutive_rows
 from cgen._kernels.packing import words
 from cgen._kernels.requantization import product_bounds
 from cgen._layers.forms import Form, MatMul
+from cgen._target import Target
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address, listed
 from .epilogue import Epilogue, best_scaling
@@ -28,7 +29,7 @@ _OUT, _CONSTANTS, _RIGHT_START, _ROW_COUNT, _COLUMN_COUNT, _DEPTH_COUNT, _FRAME_
 _UNROLLED_WORDS = 8
 
 
-def matrix_products(form: Form) -> Iterator[Kernel]:
+def matrix_products(form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, MatMul) or (form.source.dtype, form.other.dtype) != ("int8", "int8"):
         return
     bounds = product_bounds(form, form.source.channels)
@@ -37,15 +38,16 @@ def matrix_products(form: Form) -> Iterator[Kernel]:
     if scaling is None or furthest_store > MAX_OFFSET:
         return
     halves = [(-zero & 0xFFFF) * 0x10001 for zero in form.input_zero_points]
-    asm = Thumb("dsp")
+    asm = Thumb(core, "dsp")
     _Product(form, scaling.epilogue).emit(asm)
     summary = f"Multiplies {form.source.width} rows with {form.other.width} rows."
+    routine, cost = asm.built("matmul", summary)
     yield Kernel(
         "dsp matmul_2x2",
         (consecutive_rows(form.source, 1), consecutive_rows(form.other, 1)),
         consecutive_rows(form.result, 1),
-        asm.built("matmul", summary).routine,
-        asm.cost * form.result.height,
+        routine,
+        cost * form.result.height,
         words(np.concatenate([halves, scaling.adjustment, scaling.words[0]])).tobytes(),
     )
 

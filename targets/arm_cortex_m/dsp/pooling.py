@@ -9,6 +9,7 @@ from cgen._base.dtypes import integer_range, item_bytes
 from cgen._kernels.kernel import MAX_POINTERS, Kernel, Reach, window_rows
 from cgen._kernels.patches import reads_padding_rows, tile_runs
 from cgen._layers.forms import AveragePool, Form, Image, MaxPool
+from cgen._target import Target
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, address
 from .epilogue import RESULT_TYPES, Clamp
@@ -16,8 +17,8 @@ from .epilogue import RESULT_TYPES, Clamp
 _TABLE, _OUT, _OFFSET, _ROW = REGISTERS[:4]
 _VALUES, _SUMS = REGISTERS[4:6], REGISTERS[6:10]
 _CONSTANTS, _CHANNEL_COUNT, _PIXEL_COUNT = REGISTERS[10:12], "r12", "lr"
-# A window is unrolled, and this many taps about fill a flash cache.
-_MAX_TAPS = 49
+# A window is unrolled, at about this much code for each tap.
+_TAP_BYTES = 20.8
 
 
 @dataclass(frozen=True)
@@ -91,17 +92,18 @@ def is_integer_pool(pool: MaxPool | AveragePool) -> bool:
     return same_type and pool.source.dtype in RESULT_TYPES and pool.low <= pool.high
 
 
-def pools(form: Form) -> Iterator[Kernel]:
+def pools(form: Form, core: Target) -> Iterator[Kernel]:
     if not isinstance(form, MaxPool | AveragePool) or not is_integer_pool(form):
         return
     source, result, window = form.source, form.result, form.window
     reach, runs = window_rows(source, window, 1), tile_runs(source, result, window)
     rows = window.size[0]
-    if window.taps > _MAX_TAPS or rows >= MAX_POINTERS or not all(run.inside[0] for run in runs):
+    too_long = window.taps * _TAP_BYTES > core.flash.code_cache_bytes
+    if too_long or rows >= MAX_POINTERS or not all(run.inside[0] for run in runs):
         return
     if isinstance(form, AveragePool) and not _can_average(form):
         return
-    asm = Thumb("dsp")
+    asm = Thumb(core, "dsp")
     with asm.function():
         asm(f"ldr {_OUT}, [r1]")
         asm.constant(_OFFSET, -window.padding[1] * source.pixel_bytes)
@@ -110,12 +112,13 @@ def pools(form: Form) -> Iterator[Kernel]:
     kind = "maximum" if isinstance(form, MaxPool) else "average"
     name = f"{kind}{rows}x{window.size[1]}"
     summary = f"The {kind} over {rows}x{window.size[1]} windows of {source.channels} channels."
+    routine, cost = asm.built(name, summary)
     yield Kernel(
         f"dsp {name}",
         (reach,),
         Reach(result.height, 1, (0,)),
-        asm.built(name, summary).routine,
-        asm.cost * result.height,
+        routine,
+        cost * result.height,
         lead=window.padding[1] * source.pixel_bytes,
     )
 

@@ -22,6 +22,7 @@ from cgen._kernels.requantization import (
     global_sum_bounds,
 )
 from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, IntegerConv, Window
+from cgen._target import Target
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, listed
 from . import frame
@@ -42,7 +43,7 @@ class _Finish:
     constants: Array  # [channels or 1, bias and words]
 
 
-def reductions(form: Form) -> Iterator[Reduction]:
+def reductions(form: Form, core: Target) -> Iterator[Reduction]:
     if isinstance(form, GlobalSum):
         finish = _sum_finish(form)
     elif isinstance(form, AveragePool) and is_integer_pool(form) and covers_image(form):
@@ -50,12 +51,12 @@ def reductions(form: Form) -> Iterator[Reduction]:
         constants = np.array([[0, division.reciprocal]])
         finish = _Finish(division.emit, constants) if division.is_exact else None
     elif isinstance(form, IntegerConv) and covers_image(form):
-        yield from _dense(form)
+        yield from _dense(core, form)
         return
     else:
         return
     if finish:
-        entry = _add_pixels(form.source)
+        entry = _add_pixels(core, form.source)
         yield _reduction(
             "global_sum", form.source, form.result, entry, finish, form.result.channels
         )
@@ -71,8 +72,8 @@ def _sum_finish(form: GlobalSum) -> _Finish | None:
     return _Finish(scaling.epilogue.emit, np.c_[bias + scaling.adjustment, scaling.words])
 
 
-def _add_pixels(source: Image) -> Thumb:
-    asm, unit = Thumb("dsp"), Unit(source)
+def _add_pixels(core: Target, source: Image) -> Thumb:
+    asm, unit = Thumb(core, "dsp"), Unit(source)
     sums, values = REGISTERS[4:8][: unit.channels], REGISTERS[8:][:_UNROLLED_PIXELS]
 
     def add(count: int) -> None:
@@ -98,7 +99,7 @@ def _add_pixels(source: Image) -> Thumb:
     return asm
 
 
-def _dense(conv: IntegerConv) -> Iterator[Reduction]:
+def _dense(core: Target, conv: IntegerConv) -> Iterator[Reduction]:
     """Each row's sums are taken apart at once, so only they need to fit packed weights."""
     source, filters = conv.source, conv.result.channels
     suits = item_bytes(source.dtype) == 1 and source.row_bytes % 4 == 0 and conv.groups == 1
@@ -120,15 +121,15 @@ def _dense(conv: IntegerConv) -> Iterator[Reduction]:
     weights = b"".join(
         weight_tiles(patch.ordered(row), products).tobytes() for row in rows.swapaxes(0, 1)
     )
-    entry = _add_products(products, filters, 4 * finish.constants.size)
+    entry = _add_products(core, products, filters, 4 * finish.constants.size)
     sums = round_up(filters, 2 * products.pairs)
     reduction = _reduction("dense_rows", source, conv.result, entry, finish, sums + 1)
     yield replace(reduction, constants=reduction.constants + weights)
 
 
-def _add_products(products: Products, filters: int, first_weight: int) -> Thumb:
+def _add_products(core: Target, products: Products, filters: int, first_weight: int) -> Thumb:
     """The word after the sums counts the bytes of weights that earlier rows have used."""
-    asm, tile = Thumb("dsp"), 2 * products.pairs
+    asm, tile = Thumb(core, "dsp"), 2 * products.pairs
     tiles, sums = ceil_div(filters, tile), REGISTERS[4:][:tile]
     used = 4 * tile * tiles
     with asm.function(frame.LOOP_END + 4):
@@ -156,22 +157,24 @@ def _add_products(products: Products, filters: int, first_weight: int) -> Thumb:
 def _reduction(
     name: str, source: Image, result: Image, entry: Thumb, finish: _Finish, scratch_words: int
 ) -> Reduction:
-    first, last = _clear(scratch_words), _store(result, finish)
+    first = _clear(entry.core, scratch_words).built("clear_sums", f"Clears {scratch_words} words.")
+    each = entry.built(name, f"Adds one row into {result.channels} sums.")
+    last = _store(entry.core, result, finish).built("store_sums", f"Scales {result.channels} sums.")
     return Reduction(
         f"dsp {name}",
         (Reach(source.height, 1, (0,)),),
         WHOLE,
-        entry.built(name, f"Adds one row into {result.channels} sums.").routine,
-        first.cost + entry.cost * source.height + last.cost,
+        each.routine,
+        first.cost + each.cost * source.height + last.cost,
         words(finish.constants).tobytes(),
         scratch_bytes=4 * scratch_words,
-        begin=first.built("clear_sums", f"Clears {scratch_words} words.").routine,
-        finish=last.built("store_sums", f"Scales {result.channels} sums.").routine,
+        begin=first.routine,
+        finish=last.routine,
     )
 
 
-def _clear(count: int) -> Thumb:
-    asm = Thumb("dsp")
+def _clear(core: Target, count: int) -> Thumb:
+    asm = Thumb(core, "dsp")
     asm("movs r0, #0")
     with asm.loop(count, "r1"):
         asm.store_words(["r0"], "r3")
@@ -179,8 +182,8 @@ def _clear(count: int) -> Thumb:
     return asm
 
 
-def _store(result: Image, finish: _Finish) -> Thumb:
-    asm = Thumb("dsp")
+def _store(core: Target, result: Image, finish: _Finish) -> Thumb:
+    asm = Thumb(core, "dsp")
     loaded = REGISTERS[4:][: finish.constants.shape[1]]
     shared = len(finish.constants) == 1
     with asm.function():

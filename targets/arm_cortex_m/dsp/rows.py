@@ -11,6 +11,7 @@ from cgen._base.dtypes import item_bytes
 from cgen._kernels.assembly import Built
 from cgen._kernels.patches import Run, source_column
 from cgen._layers.forms import Image
+from cgen._target import Target
 
 from ..thumb import Thumb
 from . import frame
@@ -50,8 +51,8 @@ class Tiles(Hashable, Protocol):
 
 
 @lru_cache(maxsize=256)
-def row_routine(tiles: Tiles, name: str, summary: str) -> Built:
-    asm = Thumb("dsp")
+def row_routine(core: Target, tiles: Tiles, name: str, summary: str) -> Built:
+    asm = Thumb(core, "dsp")
     runs = tiles.runs
     widths = [run.tile_pixels for run in runs]
     # Runs whose tiles have the same width call one copy of the filter loop.
@@ -69,7 +70,6 @@ def row_routine(tiles: Tiles, name: str, summary: str) -> Built:
                     _next_tile(asm, tiles, run.tile_pixels)
     for width, label in labels.items():
         calls = sum(run.tiles for run in runs if run.tile_pixels == width)
-        asm.resume_frame()
         asm.place(label)
         with asm.executed(calls * tiles.patch.groups):
             asm(f"str lr, [sp, #{frame.RETURN}]")

@@ -27,8 +27,8 @@ _ROW, _STREAM, _CHANNEL, _VALUES = "r0", "r1", "r2", ("r3", "r4")
 _FIRST_WEIGHT = 5
 _MAX_WEIGHT_WORDS = 4
 _COMPACT_PIXELS = 5
-# With their loads, these take about 1 KB.
-_MAX_UNROLLED_PRODUCTS = 160
+# The code for the product of a tap and a pixel, with its share of the loads.
+_PRODUCT_BYTES = 6.4
 
 # Stack slots. The row pointers come last; each points one pixel past the tile's first column.
 _OUT, _CONSTANTS, _TILE_COUNT, _FILTER_COUNT, _ROW_POINTERS = 0, 4, 8, 12, 16
@@ -53,6 +53,7 @@ class Sliding:
     compact: bool
     # Two words of weights are stored as the even and the odd bytes of one.
     byte_weights: bool
+    cache_bytes: int
 
     @cached_property
     def parts(self) -> list[list[tuple[int, int]]]:
@@ -90,7 +91,7 @@ class Sliding:
     @property
     def _loops_over_rows(self) -> bool:
         pixels = min(len(REGISTERS) - self._first_sum, self.result.width)
-        too_long = pixels * self.window.taps > _MAX_UNROLLED_PRODUCTS
+        too_long = pixels * self.window.taps * _PRODUCT_BYTES > self.cache_bytes
         return self.window.size[0] > 1 and (self.compact or too_long)
 
     def constants(self, conv: IntegerConv, scaling: Scaling) -> bytes:

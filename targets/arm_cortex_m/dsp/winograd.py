@@ -34,7 +34,8 @@ from .rows import tile_code_bytes
 
 # For each product, the operation on two of the four columns.
 _TRANSFORM = (("sadd16", 1, 2), ("ssub16", 2, 1), ("ssub16", 0, 2), ("ssub16", 3, 1))
-_CODE_BYTES = 750
+# Of the loop over the filters, beside its products.
+_FINISHING_BYTES = 274
 _SPARE = REGISTERS[2:8]
 _ROW_CURSOR, _INNER_RETURN, _SPILLED = frame.BYTES, frame.BYTES + 4, frame.BYTES + 8
 # With less work for each tile, or for each weight, the transforms or the flash do not pay.
@@ -87,6 +88,7 @@ class WinogradTiles:
     result: Image
     epilogue: Epilogue
     zero_point: int
+    cache_bytes: int
     group_bytes = 0
     frame_bytes = _SPILLED + 4 * len(_SPARE)
 
@@ -103,7 +105,7 @@ class WinogradTiles:
         """One of the four sums is a pointwise convolution of the pairs of pixels."""
         pairs, depth = ceil_div(pixels, 2), self.patch.window.size[0] * self.patch.channels
         transformed = Patch(Image(1, pairs, depth, "int16"), Window(), groups=1)
-        code_bytes = tile_code_bytes(self, pixels, _CODE_BYTES)
+        code_bytes = tile_code_bytes(self, pixels, self.cache_bytes - _FINISHING_BYTES)
         return Products(transformed, pairs, 1, Weights.HALFWORDS, False, code_bytes)
 
     def prepare(self, asm: Thumb) -> None:

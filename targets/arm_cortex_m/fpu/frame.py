@@ -13,6 +13,7 @@ from typing import ClassVar
 
 from cgen._base.numbers import round_up
 from cgen._kernels.floating.machine import Clamp, Level, Machine
+from cgen._target import Target
 
 from ..thumb import Thumb, address
 
@@ -32,9 +33,9 @@ class ThumbMachine(Machine):
 
     asm: Thumb
 
-    def __init__(self, bounds: Clamp) -> None:
-        super().__init__(bounds)
-        self.asm = Thumb(self.name)
+    def __init__(self, core: Target, bounds: Clamp) -> None:
+        super().__init__(core, bounds)
+        self.asm = Thumb(core, self.name)
         self._saved_words = 0
 
     def _slot(self, index: int) -> int:
@@ -48,8 +49,6 @@ class ThumbMachine(Machine):
         with asm.function(self._slot(_COLUMN + 1)):
             if self._saved_words:
                 asm(f"vstmia sp, {saved}")
-                for word in range(0, self._saved_words, 2):
-                    asm.saved_at(f"d{(_FIRST_CALLEE_SAVED + word) // 2}", 4 * word)
             asm(f"ldr {self.result}, [{self.result}]", f"mov {TEMPORARY}, #0")
             asm(f"str {TEMPORARY}, {address('sp', self._slot(_COLUMN))}")
             yield

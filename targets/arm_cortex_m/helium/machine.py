@@ -15,13 +15,13 @@ from cgen._base.numbers import ceil_div, round_up
 from cgen._kernels.packing import tiled, words
 from cgen._kernels.vector.machine import Combination, Place, Pointer, VectorMachine
 from cgen._kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._target import Target
 
 from ..thumb import CALLEE_SAVED, LOAD, REGISTERS, Thumb, address
 
 _SIZE_LETTERS = {1: "b", 2: "h", 4: "w"}
 # A vector load or store holds an offset of up to so many elements, either way.
 _REACH = 127
-_SAVED_VECTOR_BYTES = 64
 _COPY_WIDTHS = (1, 4, 8, 16)
 
 _RIGHT_SHIFTS = (Operation.SHIFT_RIGHT, Operation.ROUND_RIGHT)
@@ -44,13 +44,13 @@ _COMBINATIONS = {"add": "vadd.i", "sub": "vsub.i", "mul": "vmul.i", "max": "vmax
 
 
 class Helium(Thumb, VectorMachine):
-    title = "helium"
+    title = feature = "helium"
     registers = REGISTERS[:12]
     look_back = 112
     widest_copy = 16
 
-    def __init__(self) -> None:
-        super().__init__("helium")
+    def __init__(self, core: Target) -> None:
+        VectorMachine.__init__(self, core)
         self._lanes, self._bits = 4, 32
         # Whether loads and stores of the operands must be predicated one by one.
         self._masked = False
@@ -58,26 +58,15 @@ class Helium(Thumb, VectorMachine):
         self._held_vectors: dict[tuple[int, int], str] = {}
         self._temporaries = ("q2", "q3")
 
-    def cycles(self, instruction: str) -> float:
-        """Two for each vector, but a load or a store overlaps the arithmetic beside it."""
-        if instruction.startswith(("vpush", "vpop")):
-            return 8
-        return 2 if instruction[0] == "v" and not instruction.startswith(("vld", "vst")) else 1
-
     @contextmanager
     def _frame(self, local_bytes: int) -> Iterator[None]:
         # One register more than it must, so that the stack stays aligned to doublewords.
         with self.function(saved=("r3", *CALLEE_SAVED)):
             self("vpush {d8-d15}")
-            self.stack_grew(_SAVED_VECTOR_BYTES)
-            for number in range(8):
-                self.saved_at(f"d{8 + number}", 8 * number)
-            self.grow_stack(local_bytes)
+            self.add("sp", "sp", -local_bytes)
             yield
-            self.grow_stack(-local_bytes)
+            self.add("sp", "sp", local_bytes)
             self("vpop {d8-d15}")
-            self.stack_grew(-_SAVED_VECTOR_BYTES)
-        self.stack_bytes += _SAVED_VECTOR_BYTES + local_bytes
 
     def add_register(self, result: str, other: str) -> None:
         self(f"add {result}, {result}, {other}")
@@ -90,7 +79,6 @@ class Helium(Thumb, VectorMachine):
 
     @contextmanager
     def subroutine(self, label: int, slot: int) -> Iterator[None]:
-        self.resume_frame()
         self.place(label)
         self.store_word("lr", "sp", slot)
         yield
@@ -199,11 +187,9 @@ class Helium(Thumb, VectorMachine):
     @contextmanager
     def predicated_loop(self, count: int, lanes: int) -> Iterator[None]:
         """A low-overhead loop, in whose last turn no instruction touches the lanes past `count`."""
-        top = self.new_label()
         self.constant("lr", count)
         self(f"dlstp.{128 // lanes} lr, lr")
-        self.place(top)
-        with self.executed(ceil_div(count, lanes)):
+        with self.looping(ceil_div(count, lanes)) as top:
             yield
             self(f"letp lr, {top}b")
 

@@ -28,8 +28,9 @@ _RESULT, _STREAM, _FILTER_COUNT, _TURN_COUNT = "r1", "r5", "r9", "r11"
 _WINDOWS = ("r3", "r7")
 # Windows that fit these registers are loaded once for all filters.
 _RESIDENT = ("q4", "q5", "q6", "q7")
-# The most instructions for products. With its epilogue, the longest loop takes 1 KB.
-_INSTRUCTIONS = {Unrolling.COMPACT: 17, Unrolling.LEAN: 72, Unrolling.FULL: 224}
+# The most instructions for products. The longest loop takes what the code cache has room for.
+_INSTRUCTIONS = {Unrolling.COMPACT: 17, Unrolling.LEAN: 72}
+_EPILOGUE_BYTES = 128
 
 
 class _Chunk(NamedTuple):
@@ -139,7 +140,8 @@ class DotProducts(Products):
         vectors = ["q0", "q1"][: len(windows)]
         per_chunk = len(windows) + len(sums[0]) * (1 + len(windows))
         full = self.depth // chunks[0].lanes
-        turn = _turn(full, len(chunks), _INSTRUCTIONS[unrolling] // per_chunk)
+        cached = (asm.core.flash.code_cache_bytes - _EPILOGUE_BYTES) // 4
+        turn = _turn(full, len(chunks), _INSTRUCTIONS.get(unrolling, cached) // per_chunk)
         done = full // turn * turn if turn < full else 0
         if done or self.patch_bytes > 128 + asm.look_back:
             done = done or full

@@ -30,11 +30,10 @@ class HeliumFloat(ThumbMachine):
             with super().loop(times, level):
                 yield
             return
-        asm, top = self.asm, self.asm.new_label()
+        asm = self.asm
         asm.constant("lr", times)
         asm("dls lr, lr")
-        asm.place(top)
-        with asm.executed(times):
+        with asm.looping(times) as top:
             yield
             asm(f"le lr, {top}b")
 

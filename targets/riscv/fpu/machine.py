@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from cgen._kernels.floating.machine import FLOAT_BYTES, Address, Clamp, Level, Machine, Product
 from cgen._kernels.kernel import Routine
+from cgen._target import Target
 
 from ..assembly import RiscV
 
@@ -35,9 +36,9 @@ class Fpu(Machine):
 
     asm: RiscV
 
-    def __init__(self, bounds: Clamp) -> None:
-        super().__init__(bounds)
-        self.asm = RiscV(self.name)
+    def __init__(self, core: Target, bounds: Clamp) -> None:
+        super().__init__(core, bounds)
+        self.asm = RiscV(core, self.name)
         self._ahead = 0
 
     @staticmethod

@@ -28,21 +28,18 @@ class Rv32Machine(Machine):
         packed_dense_groups=4,
         dense_groups=4,
         depthwise_accumulators=8,
-        loop_products=80,
+        product_bytes=12.8,
     )
     work_registers = REGISTERS
     code: RiscV
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.code = RiscV()
+    assembly = RiscV
 
     def frame(self, local_bytes: int, used: set[Register]) -> AbstractContextManager[None]:
         return self.code.function(local_bytes, [each for each in CALLEE_SAVED if each in used])
 
-    def branch_back(self, pointer: Register, end: Place, label: int, distance: int) -> None:
+    def branch_back(self, pointer: Register, end: Place, label: int) -> None:
         with self.scope():
-            self.code.branch_back("bne", f"{pointer}, {self.in_register(end)}", label, distance)
+            self.code.branch_back("bne", f"{pointer}, {self.in_register(end)}", label)
 
     def reaches(self, offset: int, access: Access) -> bool:
         return is_immediate(offset)

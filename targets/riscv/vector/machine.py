@@ -16,6 +16,7 @@ from cgen._base.numbers import ceil_div, round_up
 from cgen._kernels.packing import tiled, words
 from cgen._kernels.vector.machine import Combination, Place, Pointer, VectorMachine
 from cgen._kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._target import Target
 
 from ..assembly import ARGUMENTS, RiscV
 
@@ -44,24 +45,24 @@ def group_size(lanes: int, bits: int) -> int:
 
 
 class Vectors(RiscV, VectorMachine):
-    title = "rvv"
+    title, feature = "rvv", "vector"
     registers = (*ARGUMENTS, "t1", "t2", "t3")
     look_back = 0
     widest_copy = _LARGEST_GROUP * _LEAST_VLEN // 8
 
-    def __init__(self) -> None:
-        super().__init__("vector")
+    def __init__(self, core: Target) -> None:
+        VectorMachine.__init__(self, core)
         self._lanes, self._bits = 0, 0
         # What the vector unit is known to be set to: an element width, and a length for copies.
         self._selected: int | None = None
         self._copying: int | None = None
         self._rounds = False
 
-    def cycles(self, instruction: str) -> float:
-        """As on a core that takes one register of a group in each cycle."""
-        if instruction[0] != "v" or instruction.startswith("vset"):
-            return 1
-        return max(1, group_size(self._lanes, self._bits) / 2)
+    @contextmanager
+    def looping(self, trips: float) -> Iterator[int]:
+        self._selected = self._copying = None
+        with super().looping(trips) as top:
+            yield top
 
     def place(self, label: int) -> None:
         super().place(label)
@@ -88,7 +89,6 @@ class Vectors(RiscV, VectorMachine):
 
     @contextmanager
     def subroutine(self, label: int, slot: int) -> Iterator[None]:
-        self.resume_frame()
         self.place(label)
         yield
         self(f"jr {_LINK}")

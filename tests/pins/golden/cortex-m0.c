@@ -129,8 +129,8 @@ static int cgen_rom_matches_code(void)
 CGEN_ASSEMBLY void tiny_asm_gather_6(const void *const *rows, int offset, void *operands);
 CGEN_ROUTINE(tiny_asm_gather_6,
     "    push {r4, r5, r6, r7, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 20; .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4")
-    CGEN_UNWIND(".cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset lr, 16")
+    CGEN_UNWIND(".cfi_def_cfa_offset 20; .cfi_offset r4, -20; .cfi_offset r5, -16")
+    CGEN_UNWIND(".cfi_offset r6, -12; .cfi_offset r7, -8; .cfi_offset lr, -4")
     "    movs r7, #12\n"
     "    adds r7, r0, r7\n"
     "1:\n"
@@ -235,17 +235,17 @@ CGEN_ROUTINE(tiny_asm_gather_6,
 CGEN_ASSEMBLY void tiny_asm_multiply_6x1(const void *operands, const void *constants, void *out);
 CGEN_ROUTINE(tiny_asm_multiply_6x1,
     "    push {r4, r5, r6, r7, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 20; .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4")
-    CGEN_UNWIND(".cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset lr, 16")
+    CGEN_UNWIND(".cfi_def_cfa_offset 20; .cfi_offset r4, -20; .cfi_offset r5, -16")
+    CGEN_UNWIND(".cfi_offset r6, -12; .cfi_offset r7, -8; .cfi_offset lr, -4")
     "    mov r4, r8\n"
     "    mov r5, r9\n"
     "    mov r6, r10\n"
     "    mov r7, r11\n"
     "    push {r4, r5, r6, r7}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 16; .cfi_rel_offset r8, 0; .cfi_rel_offset r9, 4")
-    CGEN_UNWIND(".cfi_rel_offset r10, 8; .cfi_rel_offset r11, 12")
+    CGEN_UNWIND(".cfi_def_cfa_offset 36; .cfi_offset r8, -36; .cfi_offset r9, -32")
+    CGEN_UNWIND(".cfi_offset r10, -28; .cfi_offset r11, -24")
     "    sub sp, #4\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 4")
+    CGEN_UNWIND(".cfi_def_cfa_offset 40")
     "    movs r3, #112\n"
     "    adds r3, r1, r3\n"
     "    mov r11, r3\n"
@@ -594,9 +594,9 @@ CGEN_ROUTINE(tiny_asm_multiply_6x1,
     "    b 1b\n"
     "2:\n"
     "    add sp, #4\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -4")
+    CGEN_UNWIND(".cfi_def_cfa_offset 36")
     "    pop {r4, r5, r6, r7}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -16")
+    CGEN_UNWIND(".cfi_def_cfa_offset 20")
     "    mov r8, r4\n"
     "    mov r9, r5\n"
     "    mov r10, r6\n"

@@ -129,8 +129,8 @@ static int cgen_rom_matches_code(void)
 CGEN_ASSEMBLY void tiny_asm_gather_3(const void *const *rows, int offset, void *operands);
 CGEN_ROUTINE(tiny_asm_gather_3,
     "    push {r4, r5, r6, r7, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 20; .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4")
-    CGEN_UNWIND(".cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset lr, 16")
+    CGEN_UNWIND(".cfi_def_cfa_offset 20; .cfi_offset r4, -20; .cfi_offset r5, -16")
+    CGEN_UNWIND(".cfi_offset r6, -12; .cfi_offset r7, -8; .cfi_offset lr, -4")
     "    add r7, r0, #12\n"
     "1:\n"
     /* one row of the window */
@@ -170,12 +170,12 @@ CGEN_ROUTINE(tiny_asm_gather_3,
 CGEN_ASSEMBLY void tiny_asm_multiply_3x4(const void *operands, const void *constants, void *out);
 CGEN_ROUTINE(tiny_asm_multiply_3x4,
     "    push {r4, r5, r6, r7, r8, r9, r10, r11, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 36; .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4")
-    CGEN_UNWIND(".cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16")
-    CGEN_UNWIND(".cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28")
-    CGEN_UNWIND(".cfi_rel_offset lr, 32")
+    CGEN_UNWIND(".cfi_def_cfa_offset 36; .cfi_offset r4, -36; .cfi_offset r5, -32")
+    CGEN_UNWIND(".cfi_offset r6, -28; .cfi_offset r7, -24; .cfi_offset r8, -20")
+    CGEN_UNWIND(".cfi_offset r9, -16; .cfi_offset r10, -12; .cfi_offset r11, -8")
+    CGEN_UNWIND(".cfi_offset lr, -4")
     "    sub sp, sp, #36\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 36")
+    CGEN_UNWIND(".cfi_def_cfa_offset 72")
     /* 4 x 2 accumulators */
     "    str r2, [sp, #32]\n"
     "    ldm r0!, {r10, r11}\n"
@@ -369,7 +369,7 @@ CGEN_ROUTINE(tiny_asm_multiply_3x4,
     "    cmp r3, lr\n"
     "    bne 1b\n"
     "    add sp, sp, #36\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -36")
+    CGEN_UNWIND(".cfi_def_cfa_offset 36")
     "    pop {r4, r5, r6, r7, r8, r9, r10, r11, pc}\n"
 )
 

@@ -133,12 +133,12 @@ CGEN_ASSEMBLY void tiny_asm_conv3x1_3x2(
 CGEN_ROUTINE(tiny_asm_conv3x1_3x2,
     /* Stack: 0 patch, 4 end of results, 8 next result, 12 column, 16 constants, 20 rows, then loop state */
     "    push {r4, r5, r6, r7, r8, r9, r10, r11, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 36; .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4")
-    CGEN_UNWIND(".cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16")
-    CGEN_UNWIND(".cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28")
-    CGEN_UNWIND(".cfi_rel_offset lr, 32")
+    CGEN_UNWIND(".cfi_def_cfa_offset 36; .cfi_offset r4, -36; .cfi_offset r5, -32")
+    CGEN_UNWIND(".cfi_offset r6, -28; .cfi_offset r7, -24; .cfi_offset r8, -20")
+    CGEN_UNWIND(".cfi_offset r9, -16; .cfi_offset r10, -12; .cfi_offset r11, -8")
+    CGEN_UNWIND(".cfi_offset lr, -4")
     "    sub sp, sp, #52\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 52")
+    CGEN_UNWIND(".cfi_def_cfa_offset 88")
     "    str r3, [sp, #0]\n"
     "    strd r2, r0, [sp, #16]\n"
     "    ldr r2, [r1]\n"
@@ -253,16 +253,16 @@ CGEN_ROUTINE(tiny_asm_conv3x1_3x2,
     "    strb r9, [r3], #1\n"
     "    str r3, [sp, #8]\n"
     "    cmp r3, r2\n"
-    "    bne 4b\n"
+    "    bne.w 4b\n"
     "    ldrd r0, r1, [sp, #8]\n"
     "    add r0, r0, #8\n"
     "    add r1, r1, #12\n"
     "    strd r0, r1, [sp, #8]\n"
     "    ldr r0, [sp, #32]\n"
     "    subs r0, r0, #1\n"
-    "    bne 1b\n"
+    "    bne.w 1b\n"
     "    add sp, sp, #52\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -52")
+    CGEN_UNWIND(".cfi_def_cfa_offset 36")
     "    pop {r4, r5, r6, r7, r8, r9, r10, r11, pc}\n"
 )
 
@@ -274,10 +274,10 @@ CGEN_ASSEMBLY void tiny_asm_maximum2x2(
     void *scratch);
 CGEN_ROUTINE(tiny_asm_maximum2x2,
     "    push {r4, r5, r6, r7, r8, r9, r10, r11, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 36; .cfi_rel_offset r4, 0; .cfi_rel_offset r5, 4")
-    CGEN_UNWIND(".cfi_rel_offset r6, 8; .cfi_rel_offset r7, 12; .cfi_rel_offset r8, 16")
-    CGEN_UNWIND(".cfi_rel_offset r9, 20; .cfi_rel_offset r10, 24; .cfi_rel_offset r11, 28")
-    CGEN_UNWIND(".cfi_rel_offset lr, 32")
+    CGEN_UNWIND(".cfi_def_cfa_offset 36; .cfi_offset r4, -36; .cfi_offset r5, -32")
+    CGEN_UNWIND(".cfi_offset r6, -28; .cfi_offset r7, -24; .cfi_offset r8, -20")
+    CGEN_UNWIND(".cfi_offset r9, -16; .cfi_offset r10, -12; .cfi_offset r11, -8")
+    CGEN_UNWIND(".cfi_offset lr, -4")
     "    ldr r1, [r1]\n"
     "    mov r2, #0\n"
     "    mov lr, #3\n"

@@ -134,16 +134,16 @@ CGEN_ASSEMBLY void tiny_asm_conv3x1_2px(
 CGEN_ROUTINE(tiny_asm_conv3x1_2px,
     /* r1: result, r3: windows, r5: constants */
     "    push {r3, r4, r5, r6, r7, r8, r9, r10, r11, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 40; .cfi_rel_offset r3, 0; .cfi_rel_offset r4, 4")
-    CGEN_UNWIND(".cfi_rel_offset r5, 8; .cfi_rel_offset r6, 12; .cfi_rel_offset r7, 16")
-    CGEN_UNWIND(".cfi_rel_offset r8, 20; .cfi_rel_offset r9, 24; .cfi_rel_offset r10, 28")
-    CGEN_UNWIND(".cfi_rel_offset r11, 32; .cfi_rel_offset lr, 36")
+    CGEN_UNWIND(".cfi_def_cfa_offset 40; .cfi_offset r4, -36; .cfi_offset r5, -32")
+    CGEN_UNWIND(".cfi_offset r6, -28; .cfi_offset r7, -24; .cfi_offset r8, -20")
+    CGEN_UNWIND(".cfi_offset r9, -16; .cfi_offset r10, -12; .cfi_offset r11, -8")
+    CGEN_UNWIND(".cfi_offset lr, -4")
     "    vpush {d8-d15}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 64; .cfi_rel_offset d8, 0; .cfi_rel_offset d9, 8")
-    CGEN_UNWIND(".cfi_rel_offset d10, 16; .cfi_rel_offset d11, 24; .cfi_rel_offset d12, 32")
-    CGEN_UNWIND(".cfi_rel_offset d13, 40; .cfi_rel_offset d14, 48; .cfi_rel_offset d15, 56")
+    CGEN_UNWIND(".cfi_def_cfa_offset 104; .cfi_offset d8, -104; .cfi_offset d9, -96")
+    CGEN_UNWIND(".cfi_offset d10, -88; .cfi_offset d11, -80; .cfi_offset d12, -72")
+    CGEN_UNWIND(".cfi_offset d13, -64; .cfi_offset d14, -56; .cfi_offset d15, -48")
     "    sub sp, sp, #28\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 28")
+    CGEN_UNWIND(".cfi_def_cfa_offset 132")
     "    vmvn.i16 q7, #127\n"
     "    ldr r1, [r1]\n"
     "    str r2, [sp, #4]\n"
@@ -221,9 +221,9 @@ CGEN_ROUTINE(tiny_asm_conv3x1_2px,
     "    subs r0, r0, #1\n"
     "    bne 1b\n"
     "    add sp, sp, #28\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -28")
+    CGEN_UNWIND(".cfi_def_cfa_offset 104")
     "    vpop {d8-d15}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -64")
+    CGEN_UNWIND(".cfi_def_cfa_offset 40")
     "    pop {r3, r4, r5, r6, r7, r8, r9, r10, r11, pc}\n"
 )
 
@@ -235,14 +235,14 @@ CGEN_ASSEMBLY void tiny_asm_max_pool2x2(
     void *scratch);
 CGEN_ROUTINE(tiny_asm_max_pool2x2,
     "    push {r3, r4, r5, r6, r7, r8, r9, r10, r11, lr}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 40; .cfi_rel_offset r3, 0; .cfi_rel_offset r4, 4")
-    CGEN_UNWIND(".cfi_rel_offset r5, 8; .cfi_rel_offset r6, 12; .cfi_rel_offset r7, 16")
-    CGEN_UNWIND(".cfi_rel_offset r8, 20; .cfi_rel_offset r9, 24; .cfi_rel_offset r10, 28")
-    CGEN_UNWIND(".cfi_rel_offset r11, 32; .cfi_rel_offset lr, 36")
+    CGEN_UNWIND(".cfi_def_cfa_offset 40; .cfi_offset r4, -36; .cfi_offset r5, -32")
+    CGEN_UNWIND(".cfi_offset r6, -28; .cfi_offset r7, -24; .cfi_offset r8, -20")
+    CGEN_UNWIND(".cfi_offset r9, -16; .cfi_offset r10, -12; .cfi_offset r11, -8")
+    CGEN_UNWIND(".cfi_offset lr, -4")
     "    vpush {d8-d15}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 64; .cfi_rel_offset d8, 0; .cfi_rel_offset d9, 8")
-    CGEN_UNWIND(".cfi_rel_offset d10, 16; .cfi_rel_offset d11, 24; .cfi_rel_offset d12, 32")
-    CGEN_UNWIND(".cfi_rel_offset d13, 40; .cfi_rel_offset d14, 48; .cfi_rel_offset d15, 56")
+    CGEN_UNWIND(".cfi_def_cfa_offset 104; .cfi_offset d8, -104; .cfi_offset d9, -96")
+    CGEN_UNWIND(".cfi_offset d10, -88; .cfi_offset d11, -80; .cfi_offset d12, -72")
+    CGEN_UNWIND(".cfi_offset d13, -64; .cfi_offset d14, -56; .cfi_offset d15, -48")
     "    ldr r1, [r1]\n"
     "    mov r2, #112\n"
     "    mov r3, #3\n"
@@ -271,7 +271,7 @@ CGEN_ROUTINE(tiny_asm_max_pool2x2,
     "    subs r3, r3, #1\n"
     "    bne 1b\n"
     "    vpop {d8-d15}\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -64")
+    CGEN_UNWIND(".cfi_def_cfa_offset 40")
     "    pop {r3, r4, r5, r6, r7, r8, r9, r10, r11, pc}\n"
 )
 

@@ -131,7 +131,7 @@ CGEN_ASSEMBLY void tiny_asm_conv3x1_6px(
 CGEN_ROUTINE(tiny_asm_conv3x1_6px,
     /* a1: result, a3: windows, a5: constants */
     "    addi sp, sp, -32\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 32")
+    CGEN_UNWIND(".cfi_def_cfa_offset 32")
     /* csrwi vxrm, 0, which this spelling allows without _zicsr in -march */
     "    .insn i 0x73, 5, zero, zero, 0x00a\n"
     "    li t3, -128\n"
@@ -377,7 +377,7 @@ CGEN_ROUTINE(tiny_asm_conv3x1_6px,
     "    vse8.v v5, (a1)\n"
     "    addi a1, a1, -16\n"
     "    addi sp, sp, 32\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -32")
+    CGEN_UNWIND(".cfi_def_cfa_offset 0")
     "    ret\n"
 )
 

@@ -213,22 +213,29 @@ CGEN_ROUTINE(tiny_asm_gather_6,
 CGEN_ASSEMBLY void tiny_asm_multiply_6x4(const void *operands, const void *constants, void *out);
 CGEN_ROUTINE(tiny_asm_multiply_6x4,
     "    addi sp, sp, -112\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset 112")
+    CGEN_UNWIND(".cfi_def_cfa_offset 112")
     "    sw s0, 108(sp)\n"
+    CGEN_UNWIND(".cfi_offset s0, -4")
     "    sw s1, 104(sp)\n"
+    CGEN_UNWIND(".cfi_offset s1, -8")
     "    sw s2, 100(sp)\n"
+    CGEN_UNWIND(".cfi_offset s2, -12")
     "    sw s3, 96(sp)\n"
+    CGEN_UNWIND(".cfi_offset s3, -16")
     "    sw s4, 92(sp)\n"
+    CGEN_UNWIND(".cfi_offset s4, -20")
     "    sw s5, 88(sp)\n"
+    CGEN_UNWIND(".cfi_offset s5, -24")
     "    sw s6, 84(sp)\n"
+    CGEN_UNWIND(".cfi_offset s6, -28")
     "    sw s7, 80(sp)\n"
+    CGEN_UNWIND(".cfi_offset s7, -32")
     "    sw s8, 76(sp)\n"
+    CGEN_UNWIND(".cfi_offset s8, -36")
     "    sw s9, 72(sp)\n"
+    CGEN_UNWIND(".cfi_offset s9, -40")
     "    sw s10, 68(sp)\n"
-    CGEN_UNWIND(".cfi_rel_offset s0, 108; .cfi_rel_offset s1, 104; .cfi_rel_offset s2, 100")
-    CGEN_UNWIND(".cfi_rel_offset s3, 96; .cfi_rel_offset s4, 92; .cfi_rel_offset s5, 88")
-    CGEN_UNWIND(".cfi_rel_offset s6, 84; .cfi_rel_offset s7, 80; .cfi_rel_offset s8, 76")
-    CGEN_UNWIND(".cfi_rel_offset s9, 72; .cfi_rel_offset s10, 68")
+    CGEN_UNWIND(".cfi_offset s10, -44")
     /* 4 x 4 accumulators */
     "    lw s4, 0(a0)\n"
     "    lw s5, 4(a0)\n"
@@ -628,7 +635,7 @@ CGEN_ROUTINE(tiny_asm_multiply_6x4,
     "    lw s9, 72(sp)\n"
     "    lw s10, 68(sp)\n"
     "    addi sp, sp, 112\n"
-    CGEN_UNWIND(".cfi_adjust_cfa_offset -112")
+    CGEN_UNWIND(".cfi_def_cfa_offset 0")
     "    ret\n"
 )
 

@@ -93,7 +93,9 @@ def test_winograd(seed):
         conv2d(rng, (1, 30, 9, 12), 8, (2, 3), padding=(1, 4, 0, 1), strides=(2, 1), a_max=30),
     ]
     for call in calls:
-        assert any("winograd" in binding.kernel.name for binding in offered(GENERATORS, call))
+        assert any(
+            "winograd" in binding.kernel.name for binding in offered("cortex-m4", GENERATORS, call)
+        )
     check(calls, compiler="clang" if seed % 2 else None)
 
 
@@ -121,7 +123,7 @@ def test_sums_on_both_sides_of_32_bits(depth):
     weights = rng.integers(-127, 128, (5, depth)).astype("int8")
     weights[:2] = [[127], [-127]]
     call = dense(rng, (2, depth), 5, dtype="int16", weights=weights, shift=-12, relu=False)
-    bodies = [binding.kernel.entry.body for binding in offered(GENERATORS, call)]
+    bodies = [binding.kernel.entry.body for binding in offered("cortex-m4", GENERATORS, call)]
     assert all(("smlald" in body) == (depth > 512) for body in bodies)
     check_kernels("cortex-m4", GENERATORS, [call], samples=12)
 
@@ -130,7 +132,7 @@ def test_long_sums_that_do_not_saturate_are_left_to_other_kernels():
     weights = np.full((2, 600), 127, "int8")
     rng = np.random.default_rng(0)
     assert not offered(
-        GENERATORS, dense(rng, (1, 600), 2, dtype="int16", weights=weights, shift=-20)
+        "cortex-m4", GENERATORS, dense(rng, (1, 600), 2, dtype="int16", weights=weights, shift=-20)
     )
 
 
@@ -167,7 +169,7 @@ def test_extreme_factors(rounding):
 
 def _packs(call):
     """The sums of packed weights are taken apart before they are scaled."""
-    body = offered(GENERATORS, call)[0].kernel.entry.body
+    body = offered("cortex-m4", GENERATORS, call)[0].kernel.entry.body
     return "sub " in body.partition("Scale and store")[2].splitlines()[1]
 
 

@@ -49,7 +49,9 @@ def test_elementwise_layers(seed):
 @pytest.mark.parametrize("fields", [{}, {"rounding": "upward", **RELAY_ADD}])
 def test_ordinary_sums_need_no_tables(fields):
     call = layers.add(np.random.default_rng(1), (1, 4, 4, 8), **fields)
-    assert all(len(binding.kernel.constants) <= 16 for binding in offered(GENERATORS, call))
+    assert all(
+        len(binding.kernel.constants) <= 16 for binding in offered("cortex-m4", GENERATORS, call)
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -78,7 +80,9 @@ def test_pools(seed):
 
 
 def test_an_average_over_padding_rows_is_left_to_other_kernels():
-    assert not offered(GENERATORS, layers.average_pool((1, 6, 6, 4), (3, 3), padding=(1, 1, 1, 1)))
+    assert not offered(
+        "cortex-m4", GENERATORS, layers.average_pool((1, 6, 6, 4), (3, 3), padding=(1, 1, 1, 1))
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -110,4 +114,4 @@ def test_matrix_products(seed):
 def test_a_matrix_product_is_taken_while_its_stores_are_in_reach(columns, taken):
     whole = {"out_dtype": "int32", "a_min": -(2**31), "a_max": 2**31 - 1}
     call = layers.batch_matmul(np.random.default_rng(0), (1, 2, 4), (1, columns, 4), **whole)
-    assert bool(offered(GENERATORS, call)) == taken
+    assert bool(offered("cortex-m4", GENERATORS, call)) == taken

@@ -1,0 +1,1 @@
+"""What describes a core: its instructions, its timing and its flash."""
