@@ -23,20 +23,20 @@ _SUBMODULES = (
     "transform",
 )
 _MEMBERS = {
-    "Compiled": "_compiler:Compiled",
+    "Compiled": "_tools.compiler:Compiled",
     "Error": "_base.errors:Error",
     "IRModule": "ir:IRModule",
-    "Operator": "_custom.operators:Operator",
-    "Package": "_package.packaging:Package",
+    "Operator": "_lowering.custom.operators:Operator",
+    "Package": "_tools.package.packaging:Package",
     "TVMError": "_base.errors:Error",
-    "build": "_build:build",
-    "compile": "_compiler:compile",
+    "build": "_tools.build:build",
+    "compile": "_tools.compiler:compile",
     "cpu": "runtime:cpu",
     "create_schedule": "te:create_schedule",
     "device": "runtime:device",
-    "lower": "_build:lower",
-    "package": "_package.packaging:package",
-    "register_operator": "_custom.operators:register_operator",
+    "lower": "_tools.build:lower",
+    "package": "_tools.package.packaging:package",
+    "register_operator": "_lowering.custom.operators:register_operator",
 }
 
 __all__ = [*_SUBMODULES, *_MEMBERS]

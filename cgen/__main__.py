@@ -1,3 +1,3 @@
-from cgen._cli import main
+from cgen._tools.cli import main
 
 main()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cgen._base.errors import Error
-from cgen._relay.ndarray import Device, NDArray
+from cgen._ir.relay.ndarray import Device, NDArray
 
 __all__ = ["Device", "NDArray", "array", "cpu", "device", "empty"]
 

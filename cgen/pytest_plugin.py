@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from cgen._checking.device import Device
+    from cgen._tools.checking.device import Device
 
 __all__ = ["cgen_device"]
 
@@ -42,8 +42,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("--cgen-flash") and not config.getoption("--cgen-port"):
         raise pytest.UsageError("--cgen-flash needs --cgen-port")
     for target in targets:
+        from cgen._base.cores.core import find_target
         from cgen._base.errors import Error
-        from cgen._target import find_target
 
         try:
             find_target(target)
@@ -66,8 +66,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture
 def cgen_device(request: pytest.FixtureRequest) -> Device:
     """One target. `cgen_device.check(model)` runs a model there, against the interpreter."""
-    from cgen._checking.device import Device
-    from cgen._runner import RunOptions
+    from cgen._tools.checking.device import Device
+    from cgen._tools.runner import RunOptions
 
     config = request.config
     cache = config.cache.mkdir("cgen") if hasattr(config, "cache") else None

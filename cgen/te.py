@@ -1,7 +1,7 @@
 """Tensor expressions: say what each element is, and leave the loops to the compiler."""
 
-from cgen._loops.expr import const
-from cgen._loops.intrinsics import (
+from cgen._ir.loops.expr import const
+from cgen._ir.loops.intrinsics import (
     abs,
     acos,
     acosh,
@@ -50,9 +50,9 @@ from cgen._loops.intrinsics import (
     truncdiv,
     truncmod,
 )
-from cgen._loops.reduction import comm_reducer, max, min, sum
-from cgen._loops.schedule import Schedule, create_prim_func, create_schedule
-from cgen._loops.tensor import (
+from cgen._ir.loops.reduction import comm_reducer, max, min, sum
+from cgen._ir.loops.schedule import Schedule, create_prim_func, create_schedule
+from cgen._ir.loops.tensor import (
     ComputeOp,
     ExternOp,
     PlaceholderOp,

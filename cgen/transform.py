@@ -1,6 +1,6 @@
 """Passes, and the context that chooses among them."""
 
-from cgen._relay.passes import (
+from cgen._ir.relay.passes import (
     ModulePass,
     Pass,
     PassContext,

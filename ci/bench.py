@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cgen
-from cgen._checking.benchmark import Figures, measure
-from cgen._cli.console import print_table
+from cgen._tools.checking.benchmark import Figures, measure
+from cgen._tools.cli.console import print_table
 
 BASELINES = Path(__file__).resolve().parents[2] / "shared" / "baselines"
 FIGURES = ("instructions", "cycles", "ram", "flash")

@@ -19,15 +19,15 @@ from pathlib import Path
 import numpy as np
 
 import cgen
-from cgen._emit.body import Body
-from cgen._emit.symbols import Symbols
-from cgen._loops.c.syntax import LIBRARY_HEADERS
-from cgen._planner.code_counts import frame_counts, layer_counts, routine_counts
-from cgen._planner.library_calls import OPERATIONS
-from cgen._runner.elf import object_sizes, symbols_of
-from cgen._runner.linking import Linker, link_alone, linked_bytes
-from cgen._runner.processes import workspace
-from cgen._target import Target, all_targets
+from cgen._backend.emit.body import Body
+from cgen._backend.emit.symbols import Symbols
+from cgen._backend.planner.code_counts import frame_counts, layer_counts, routine_counts
+from cgen._backend.planner.library_calls import OPERATIONS
+from cgen._base.cores.core import Core, all_targets
+from cgen._ir.loops.c.syntax import LIBRARY_HEADERS
+from cgen._tools.runner.elf import object_sizes, symbols_of
+from cgen._tools.runner.linking import Linker, link_alone, linked_bytes
+from cgen._tools.runner.processes import workspace
 
 # A fit may not price a thing lower, however seldom its models have it.
 _LEAST_PRICES = {
@@ -67,7 +67,7 @@ _MAPPED = re.compile(
 )
 
 
-def library_parts(target: Target, folder: Path) -> dict[str, int]:
+def library_parts(target: Core, folder: Path) -> dict[str, int]:
     """The bytes that each group of routines shares, and no other routine needs."""
     examples = {name: operation.example for name, operation in OPERATIONS.items()}
     examples |= {name: f"address = (void (*)(void)){name};" for name in sorted(LIBRARY_HEADERS)}
@@ -92,7 +92,7 @@ def library_parts(target: Target, folder: Path) -> dict[str, int]:
 class Sample:
     """One model on one core: the counts and the real bytes of each function, and of all code."""
 
-    target: Target
+    target: Core
     functions: list[tuple[Counter[str], int]]
     code_bytes: int
 
@@ -113,7 +113,7 @@ def sample_of(compiled: cgen.Compiled, folder: Path) -> Sample:
     return Sample(artifact.target, [*functions, (frame_counts(plan), sum(frame))], code)
 
 
-def _kinship(target: Target, other: Target) -> float:
+def _kinship(target: Core, other: Core) -> float:
     """Cores that are alike learn from each other's samples."""
     if target == other:
         return 1
@@ -121,7 +121,7 @@ def _kinship(target: Target, other: Target) -> float:
     return 0.3 if basics & {*target.requirements} == basics & {*other.requirements} else 0.01
 
 
-def fitted_prices(target: Target, samples: list[Sample]) -> dict[str, float]:
+def fitted_prices(target: Core, samples: list[Sample]) -> dict[str, float]:
     """Least squares in which too little weighs far more than too much, then raised to a bound."""
     rows = [(*each, sample.target) for sample in samples for each in sample.functions if each[1]]
     names = list(_LEAST_PRICES)
@@ -150,7 +150,7 @@ def fitted_prices(target: Target, samples: list[Sample]) -> dict[str, float]:
     return {"model": _BASE_BYTES, **{n: math.ceil(p * 100) / 100 for n, p in zip(names, prices)}}
 
 
-def update_table(target: Target, **parts: object) -> None:
+def update_table(target: Core, **parts: object) -> None:
     path = target.flash_table
     assert path
     table = json.loads(path.read_text()) if path.exists() else {}

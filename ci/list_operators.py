@@ -9,7 +9,7 @@ from dataclasses import MISSING
 
 from cgen._base.dtypes import DTYPES
 from cgen._frontends import onnx, tflite
-from cgen._relay.operator import OPERATORS, Operator
+from cgen._ir.relay.operator import OPERATORS, Operator
 
 INTRODUCTION = """\
 # Operators
@@ -62,7 +62,7 @@ def relay_row(name: str, definition: type[Operator]) -> tuple[str, ...]:
 
 def relay_section() -> str:
     built_in = sorted(
-        name for name, op in OPERATORS.items() if op.__module__.startswith("cgen._ops")
+        name for name, op in OPERATORS.items() if op.__module__.startswith("cgen._ir.ops")
     )
     rows = (relay_row(name, OPERATORS[name]) for name in built_in)
     note = (

@@ -10,8 +10,8 @@ from pathlib import Path
 import typer
 
 import cgen
-from cgen._checking import benchmark, device
-from cgen._cli import app
+from cgen._tools.checking import benchmark, device
+from cgen._tools.cli import app
 from tests.support.cli import DIGITS
 
 LISTED = Path(__file__).with_name("public_api.txt")

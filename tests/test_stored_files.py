@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-import cgen._ops  # noqa: F401 (registers the operators)
-from cgen._relay.operator import OPERATORS
+import cgen._ir.ops  # noqa: F401 (registers the operators)
+from cgen._ir.relay.operator import OPERATORS
 
 STORED = Path(__file__).with_name("stored")
 
@@ -18,7 +18,9 @@ def test_operators_keep_their_attributes_and_defaults():
     """Printed text leaves out an attribute that has its default."""
     lines = (line.split("; ") for line in (STORED / "operators.txt").read_text().splitlines())
     stored = {name: set(attributes) for name, *attributes in lines}
-    built_in = {name for name, each in OPERATORS.items() if each.__module__.startswith("cgen._ops")}
+    built_in = {
+        name for name, each in OPERATORS.items() if each.__module__.startswith("cgen._ir.ops")
+    }
     assert set(stored) == built_in
     for name, attributes in stored.items():
         defaults = OPERATORS[name].defaults().items()

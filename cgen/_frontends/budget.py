@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 
 from cgen._base import limits
-from cgen._ops.checks import require
-from cgen._relay.sizes import Allowance
+from cgen._ir.ops.checks import require
+from cgen._ir.relay.sizes import Allowance
 
 # A converter may be written in terms of other operations.
 _CONVERSIONS_PER_OPERATION = 32

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cgen._frontends.graph import Graph, dtype_of, shape_of
-from cgen._ops.checks import require
-from cgen._ops.shapes import shape_text
-from cgen._relay.expr import Call, Constant, Expr, Function, GlobalVar, If, Op, Tuple, Var
-from cgen._relay.traversal import post_order, with_children
-from cgen._relay.types import TensorType
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.shapes import shape_text
+from cgen._ir.relay.expr import Call, Constant, Expr, Function, GlobalVar, If, Op, Tuple, Var
+from cgen._ir.relay.traversal import post_order, with_children
+from cgen._ir.relay.types import TensorType
 
 # From a step's number and the state before it, to the state after it and the step's results.
 Step = Callable[[Expr, Sequence[Expr]], tuple[Sequence[Expr], Sequence[Expr]]]

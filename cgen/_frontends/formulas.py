@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from cgen._frontends.graph import Graph
-from cgen._relay.expr import Expr
+from cgen._ir.relay.expr import Expr
 
 
 def gelu(graph: Graph, x: Expr, approximate: bool) -> Expr:

@@ -15,14 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from cgen import _ops  # noqa: F401 (registers the operators)
 from cgen._base import limits
 from cgen._base.dtypes import Array, Shape
 from cgen._base.errors import Error
 from cgen._frontends.budget import Budget
-from cgen._ops.checks import require
-from cgen._ops.shapes import normalize_axis, replaced, shape_text
-from cgen._relay.expr import (
+from cgen._ir import ops  # noqa: F401 (registers the operators)
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.shapes import normalize_axis, replaced, shape_text
+from cgen._ir.relay.expr import (
     Call,
     Constant,
     Expr,
@@ -34,10 +34,10 @@ from cgen._relay.expr import (
     apply,
     layer_span,
 )
-from cgen._relay.operator import OPERATORS, Operator
-from cgen._relay.sizes import check_bytes
-from cgen._relay.traversal import post_order
-from cgen._relay.types import TupleType, tensor_leaves
+from cgen._ir.relay.operator import OPERATORS, Operator
+from cgen._ir.relay.sizes import check_bytes
+from cgen._ir.relay.traversal import post_order
+from cgen._ir.relay.types import TupleType, tensor_leaves
 
 # A result of up to this many elements is always evaluated. It is enough for any shape or padding.
 _SMALL = 4 * limits.RANK

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import cgen._ops  # noqa: F401  Text names the operators, so they must be registered.
+import cgen._ir.ops  # noqa: F401  Text names the operators, so they must be registered.
 from cgen._base.errors import Error
 from cgen._base.files import read_file, read_text
-from cgen._relay.binding import bind_params, fix_input_shapes
-from cgen._relay.expr import Expr
-from cgen._relay.inference import infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.serialization import decode_params
-from cgen._relay.text import parse_module
+from cgen._ir.relay.binding import bind_params, fix_input_shapes
+from cgen._ir.relay.expr import Expr
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.serialization import decode_params
+from cgen._ir.relay.text import parse_module
 
 Shapes = Mapping[str, Sequence[int]]
 

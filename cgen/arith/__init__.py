@@ -1,7 +1,7 @@
 """Integer arithmetic: simplification, bounds, proofs and systems of inequalities."""
 
-from cgen._loops.analyzer import Analyzer, ConstIntBound
-from cgen._loops.inequalities import (
+from cgen._ir.loops.analyzer import Analyzer, ConstIntBound
+from cgen._ir.loops.inequalities import (
     IntConstraints,
     IntConstraintsTransform,
     solve_linear_inequalities,

@@ -1,5 +1,5 @@
 """The one solver that TVM offers only under this name."""
 
-from cgen._loops.inequalities import solve_as_condition as SolveInequalitiesAsCondition
+from cgen._ir.loops.inequalities import solve_as_condition as SolveInequalitiesAsCondition
 
 __all__ = ["SolveInequalitiesAsCondition"]

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-import cgen._ops  # noqa: F401  `Op.get` needs the operators to be registered.
+import cgen._ir.ops  # noqa: F401  `Op.get` needs the operators to be registered.
 from cgen import transform
 from cgen._base.errors import Error
-from cgen._loops.datatypes import PointerType, PrimType
-from cgen._loops.expr import PrimExpr
-from cgen._loops.nodes import Range
-from cgen._relay.adt import Constructor, TypeData
-from cgen._relay.expr import DictAttrs, GlobalVar, Op, SourceName, Span
-from cgen._relay.expr import Expr as RelayExpr
-from cgen._relay.module import IRModule
-from cgen._relay.operator import Operator as Attrs
-from cgen._relay.structural import assert_structural_equal, structural_equal, structural_hash
-from cgen._relay.types import (
+from cgen._ir.loops.datatypes import PointerType, PrimType
+from cgen._ir.loops.expr import PrimExpr
+from cgen._ir.loops.nodes import Range
+from cgen._ir.relay.adt import Constructor, TypeData
+from cgen._ir.relay.expr import DictAttrs, GlobalVar, Op, SourceName, Span
+from cgen._ir.relay.expr import Expr as RelayExpr
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.operator import Operator as Attrs
+from cgen._ir.relay.structural import assert_structural_equal, structural_equal, structural_hash
+from cgen._ir.relay.types import (
     FuncType,
     GlobalTypeVar,
     IncompleteType,
@@ -25,7 +25,7 @@ from cgen._relay.types import (
     TypeKind,
     TypeVar,
 )
-from cgen._relay.types import RefType as RelayRefType
+from cgen._ir.relay.types import RefType as RelayRefType
 from cgen.ir import expr, module
 
 __all__ = [

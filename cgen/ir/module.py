@@ -1,5 +1,5 @@
 """Modules, where TVM defines them."""
 
-from cgen._relay.module import IRModule
+from cgen._ir.relay.module import IRModule
 
 __all__ = ["IRModule"]

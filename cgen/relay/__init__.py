@@ -3,10 +3,10 @@
 import importlib
 import typing
 
-from cgen._interpreter.values import Closure, TensorValue, TupleValue
-from cgen._relay.expr import SourceName, Span
-from cgen._relay.node import Annotate as _Annotate
-from cgen._relay.node import Node as _Node
+from cgen._ir.interpreter.values import Closure, TensorValue, TupleValue
+from cgen._ir.relay.expr import SourceName, Span
+from cgen._ir.relay.node import Annotate as _Annotate
+from cgen._ir.relay.node import Node as _Node
 from cgen.relay import (
     adt,
     analysis,

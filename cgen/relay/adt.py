@@ -1,6 +1,6 @@
 """Algebraic data types and pattern matching."""
 
-from cgen._relay.adt import (
+from cgen._ir.relay.adt import (
     Clause,
     Constructor,
     Match,

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from cgen._base.errors import Error
-from cgen._relay.adt import Match, Pattern
-from cgen._relay.analysis import (
+from cgen._ir.relay.adt import Match, Pattern
+from cgen._ir.relay.analysis import (
     all_type_vars,
     all_vars,
     bound_type_vars,
@@ -14,13 +14,13 @@ from cgen._relay.analysis import (
     free_type_vars,
     free_vars,
 )
-from cgen._relay.blocks import schedule
-from cgen._relay.expr import Call, Constant, Expr, Function, Tuple
-from cgen._relay.inference import coverage
-from cgen._relay.module import IRModule
-from cgen._relay.structural import structural_hash
-from cgen._relay.traversal import post_order
-from cgen._relay.types import TensorType, walk_type
+from cgen._ir.relay.blocks import schedule
+from cgen._ir.relay.expr import Call, Constant, Expr, Function, Tuple
+from cgen._ir.relay.inference import coverage
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.structural import structural_hash
+from cgen._ir.relay.traversal import post_order
+from cgen._ir.relay.types import TensorType, walk_type
 
 __all__ = [
     "all_dtypes",

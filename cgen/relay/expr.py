@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cgen._relay.binding import bind
-from cgen._relay.expr import (
+from cgen._ir.relay.binding import bind
+from cgen._ir.relay.expr import (
     Call,
     Constant,
     Expr,
@@ -21,8 +21,8 @@ from cgen._relay.expr import (
     Var,
     const,
 )
-from cgen._relay.expr import Expr as RelayExpr
-from cgen._relay.types import TensorType, Type
+from cgen._ir.relay.expr import Expr as RelayExpr
+from cgen._ir.relay.types import TensorType, Type
 
 __all__ = [
     "Call",

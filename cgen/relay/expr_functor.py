@@ -1,5 +1,5 @@
 """Visitors and mutators of expressions."""
 
-from cgen._relay.visitors import ExprFunctor, ExprMutator, ExprVisitor
+from cgen._ir.relay.visitors import ExprFunctor, ExprMutator, ExprVisitor
 
 __all__ = ["ExprFunctor", "ExprMutator", "ExprVisitor"]

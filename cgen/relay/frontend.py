@@ -7,8 +7,8 @@ from typing import Any
 
 from cgen._base.errors import Error
 from cgen._frontends.tflite import import_tflite
-from cgen._relay.module import IRModule
-from cgen._relay.ndarray import NDArray
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.ndarray import NDArray
 
 __all__ = ["from_onnx", "from_tflite"]
 

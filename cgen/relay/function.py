@@ -1,5 +1,5 @@
 """Relay's functions."""
 
-from cgen._relay.expr import Function
+from cgen._ir.relay.expr import Function
 
 __all__ = ["Function"]

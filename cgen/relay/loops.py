@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from cgen._relay.expr import Expr, Function, If, Let, Tuple, Var
+from cgen._ir.relay.expr import Expr, Function, If, Let, Tuple, Var
 
 __all__ = ["while_loop"]
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from cgen._relay.diagnostics import ParseError
-from cgen._relay.expr import Expr, SourceName
-from cgen._relay.inference import infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.text import parse_program
-from cgen._relay.text.metadata_reader import MetaTable
+from cgen._ir.relay.diagnostics import ParseError
+from cgen._ir.relay.expr import Expr, SourceName
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.text import parse_program
+from cgen._ir.relay.text.metadata_reader import MetaTable
 
 __all__ = ["ParseError", "fromtext", "parse", "parse_expr"]
 

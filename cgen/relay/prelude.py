@@ -1,5 +1,5 @@
 """Lists, options and trees."""
 
-from cgen._relay.prelude import Prelude
+from cgen._ir.relay.prelude import Prelude
 
 __all__ = ["Prelude"]

@@ -1,5 +1,5 @@
 """Builds nested lets and branches from Python statements."""
 
-from cgen._relay.scope_builder import ScopeBuilder
+from cgen._ir.relay.scope_builder import ScopeBuilder
 
 __all__ = ["ScopeBuilder"]

@@ -2,17 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from cgen._passes import folding, normalizations, scales
-from cgen._passes.dead_code import remove_dead_code
-from cgen._passes.effects import has_references
-from cgen._passes.fusion import MAX_GROUP, fuse_operators
-from cgen._passes.layouts.conversion import conversion_rules
-from cgen._passes.rewriting import apply_rules
-from cgen._passes.sharing import share_common
-from cgen._relay.expr import Expr
-from cgen._relay.inference import infer_in_place, infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.passes import (
+from cgen._ir.relay.expr import Expr
+from cgen._ir.relay.inference import infer_in_place, infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.passes import (
     FunctionPass,
     InferType,
     ModulePass,
@@ -22,8 +15,15 @@ from cgen._relay.passes import (
     function_pass,
     module_pass,
 )
-from cgen._relay.text import parse_module
-from cgen._relay.types import Type
+from cgen._ir.relay.text import parse_module
+from cgen._ir.relay.types import Type
+from cgen._lowering.passes import folding, normalizations, scales
+from cgen._lowering.passes.dead_code import remove_dead_code
+from cgen._lowering.passes.effects import has_references
+from cgen._lowering.passes.fusion import MAX_GROUP, fuse_operators
+from cgen._lowering.passes.layouts.conversion import conversion_rules
+from cgen._lowering.passes.rewriting import apply_rules
+from cgen._lowering.passes.sharing import share_common
 
 __all__ = [
     "AnnotateSpans",

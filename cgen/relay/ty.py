@@ -1,7 +1,7 @@
 """Relay's types."""
 
-from cgen._relay.types import AnyDim as Any
-from cgen._relay.types import (
+from cgen._ir.relay.types import AnyDim as Any
+from cgen._ir.relay.types import (
     FuncType,
     GlobalTypeVar,
     IncompleteType,
@@ -13,7 +13,7 @@ from cgen._relay.types import (
     TypeKind,
     TypeVar,
 )
-from cgen._relay.types import has_open_dimension as is_dynamic
+from cgen._ir.relay.types import has_open_dimension as is_dynamic
 
 __all__ = [
     "Any",

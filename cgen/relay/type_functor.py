@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from cgen._relay import types
-from cgen._relay.types import Type
+from cgen._ir.relay import types
+from cgen._ir.relay.types import Type
 
 __all__ = ["TypeFunctor", "TypeMutator", "TypeVisitor"]
 

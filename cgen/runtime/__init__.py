@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cgen import nd as ndarray
-from cgen._relay.serialization import decode_params, encode_params
+from cgen._ir.relay.serialization import decode_params, encode_params
 from cgen.nd import Device, NDArray, cpu, device
 from cgen.runtime import container
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cgen._interpreter.values import TupleValue as ADT
+from cgen._ir.interpreter.values import TupleValue as ADT
 
 __all__ = ["ADT", "tuple_object"]
 

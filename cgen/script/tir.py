@@ -1,6 +1,6 @@
 """Typed integers of the loop IR."""
 
-from cgen._loops.tir import IntImm
+from cgen._ir.loops.tir import IntImm
 
 __all__ = ["int32", "int64"]
 

@@ -1,6 +1,6 @@
 """The loop IR: scalar expressions, statements, functions and their passes."""
 
-from cgen._loops.expr import (
+from cgen._ir.loops.expr import (
     EQ,
     GE,
     GT,
@@ -30,7 +30,7 @@ from cgen._loops.expr import (
     Var,
     const,
 )
-from cgen._loops.intrinsics import (
+from cgen._ir.loops.intrinsics import (
     abs,
     acos,
     acosh,
@@ -103,9 +103,9 @@ from cgen._loops.intrinsics import (
     truncdiv,
     truncmod,
 )
-from cgen._loops.nodes import Buffer, BufferLoad, IterVar, Let, Load, Ramp, Select
-from cgen._loops.reduction import CommReducer, Reduce, comm_reducer, max, min, sum
-from cgen._loops.stmt import (
+from cgen._ir.loops.nodes import Buffer, BufferLoad, IterVar, Let, Load, Ramp, Select
+from cgen._ir.loops.reduction import CommReducer, Reduce, comm_reducer, max, min, sum
+from cgen._ir.loops.stmt import (
     Allocate,
     AttrStmt,
     BufferStore,
@@ -119,8 +119,8 @@ from cgen._loops.stmt import (
     Stmt,
     While,
 )
-from cgen._loops.tensor import ProducerLoad, decl_buffer
-from cgen._relay.types import AnyDim as Any
+from cgen._ir.loops.tensor import ProducerLoad, decl_buffer
+from cgen._ir.relay.types import AnyDim as Any
 from cgen.tir import expr, ir_builder, stmt, stmt_functor, transform
 
 __all__ = [

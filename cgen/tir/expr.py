@@ -1,6 +1,6 @@
 """The classes of scalar expressions."""
 
-from cgen._loops.expr import (
+from cgen._ir.loops.expr import (
     EQ,
     GE,
     GT,
@@ -29,9 +29,9 @@ from cgen._loops.expr import (
     Sub,
     Var,
 )
-from cgen._loops.nodes import BufferLoad, IterVar, Let, Ramp, Select
-from cgen._loops.reduction import CommReducer, Reduce
-from cgen._loops.tensor import ProducerLoad
+from cgen._ir.loops.nodes import BufferLoad, IterVar, Let, Ramp, Select
+from cgen._ir.loops.reduction import CommReducer, Reduce
+from cgen._ir.loops.tensor import ProducerLoad
 
 __all__ = [
     "EQ",

@@ -1,6 +1,6 @@
 """The classes of statements."""
 
-from cgen._loops.stmt import (
+from cgen._ir.loops.stmt import (
     Allocate,
     AttrStmt,
     BufferStore,

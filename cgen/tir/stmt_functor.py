@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cgen._loops import visit
-from cgen._loops.expr import Operand, PrimExpr, Var, as_expr
-from cgen._loops.stmt import Stmt
+from cgen._ir.loops import visit
+from cgen._ir.loops.expr import Operand, PrimExpr, Var, as_expr
+from cgen._ir.loops.stmt import Stmt
 
 __all__ = ["post_order_visit", "substitute"]
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 
 from cgen._base.errors import Error
-from cgen._loops.facts import Facts
-from cgen._loops.passes.flatten import flattened
-from cgen._loops.passes.hoist import hoisted
-from cgen._loops.passes.narrow import narrowed
-from cgen._loops.passes.partition import partitioned
-from cgen._loops.passes.ssa import single_assignment, without_shadowing
-from cgen._loops.passes.unroll import unrolled
-from cgen._loops.simplify import simplified
-from cgen._loops.stmt import PrimFunc, Stmt
-from cgen._loops.visit import refusing_deep_nests
-from cgen._relay.module import IRModule
-from cgen._relay.passes import ModulePass, PassContext, PassInfo
+from cgen._ir.loops.facts import Facts
+from cgen._ir.loops.passes.flatten import flattened
+from cgen._ir.loops.passes.hoist import hoisted
+from cgen._ir.loops.passes.narrow import narrowed
+from cgen._ir.loops.passes.partition import partitioned
+from cgen._ir.loops.passes.ssa import single_assignment, without_shadowing
+from cgen._ir.loops.passes.unroll import unrolled
+from cgen._ir.loops.simplify import simplified
+from cgen._ir.loops.stmt import PrimFunc, Stmt
+from cgen._ir.loops.visit import refusing_deep_nests
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.passes import ModulePass, PassContext, PassInfo
 
 __all__ = [
     "ConvertSSA",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from cgen._target import Machine, Tool
+from cgen._base.cores.core import Machine, Tool
 
 _HERE = Path(__file__).parent
 # 128 ns for each instruction; machine.c says why.

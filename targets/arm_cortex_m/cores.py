@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from cgen._base.cores.core import Core, Requirement
 from cgen._base.cores.timing import Timing
-from cgen._target import Requirement, Target
 
 from . import boards
 from .decoding import THUMB
@@ -55,9 +55,9 @@ _REQUIREMENTS = {
 
 def _core(
     name: str, board: boards.Board, timing: Timing, features: tuple[str, ...], *kernels: str
-) -> Target:
+) -> Core:
     float_abi = ("-mfloat-abi=hard",) if "fpu" in features else ()
-    return Target(
+    return Core(
         name,
         timing,
         THUMB,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cgen._target import Ecosystems
+from cgen._base.cores.core import Ecosystems
 
 _ZEPHYR_BOARDS = {
     "cortex-m0": "nucleo_g0b1re",

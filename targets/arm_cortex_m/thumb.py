@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from cgen._backend.kernels.assembly import CountingAssembly, spelled
+from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
-from cgen._kernels.assembly import CountingAssembly, spelled
-from cgen._target import Target
 
 # Every register that a routine may use, in the order in which a register list transfers them.
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
@@ -45,7 +45,7 @@ def is_immediate(value: int) -> bool:
 class Thumb(CountingAssembly):
     """One routine for Armv7-M or later."""
 
-    def __init__(self, core: Target, feature: str = "thumb2") -> None:
+    def __init__(self, core: Core, feature: str = "thumb2") -> None:
         super().__init__(core, feature)
 
     @contextmanager

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from cgen._backend.kernels.assembly import CountingAssembly
+from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
-from cgen._kernels.assembly import CountingAssembly
-from cgen._target import Target
 
 ARGUMENTS = tuple(f"a{number}" for number in range(8))
 CALLER_SAVED = (*ARGUMENTS, *(f"t{number}" for number in range(7)))
@@ -31,7 +31,7 @@ def is_immediate(value: int) -> bool:
 
 
 class RiscV(CountingAssembly):
-    def __init__(self, core: Target, feature: str = "rv32im") -> None:
+    def __init__(self, core: Core, feature: str = "rv32im") -> None:
         super().__init__(core, feature)
 
     @contextmanager

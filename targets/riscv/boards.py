@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from cgen._target import Machine, Tool
+from cgen._base.cores.core import Machine, Tool
 
 _HERE = Path(__file__).parent
 

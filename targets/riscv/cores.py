@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from cgen._target import CoreCheck, Machine, Requirement, RunError, Target
+from cgen._base.cores.core import Core, CoreCheck, Machine, Requirement, RunError
 
 from . import boards
 from .decoding import RV32
@@ -56,8 +56,8 @@ def _core(
     machine: Machine,
     features: tuple[str, ...],
     kernels: tuple[str, ...],
-) -> Target:
-    return Target(
+) -> Core:
+    return Core(
         name,
         HAZARD3,
         RV32,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cgen._target import Ecosystems
+from cgen._base.cores.core import Ecosystems
 
 # The ESP32, ESP32-S2 and ESP32-S3 are Xtensa.
 _ESP_WITH_FPU = ("esp32h4", "esp32p4")

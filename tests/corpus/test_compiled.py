@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cgen
-from cgen._samples import match_samples
+from cgen._ir.samples import match_samples
 from tests.support import corpus
 from tests.support.running import run_within_stack
 

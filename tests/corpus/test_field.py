@@ -5,8 +5,8 @@ import pytest
 
 import cgen
 from cgen._frontends.loading import load_model
-from cgen._interpreter import run_model
-from cgen._runner import run
+from cgen._ir.interpreter import run_model
+from cgen._tools.runner import run
 from tests.support import corpus
 
 # The kinds of `index.json` that are checked here.

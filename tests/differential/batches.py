@@ -7,7 +7,7 @@ own, so the firmware still poisons and guards it.
 from dataclasses import dataclass, replace
 
 from cgen._base.numbers import ceil_div
-from cgen._relay.signature import Signature
+from cgen._ir.relay.signature import Signature
 from tests.support.running import run_within_stack
 
 

@@ -4,9 +4,9 @@ import traceback
 from dataclasses import dataclass, field
 
 import cgen
-from cgen._checking.comparison import difference
-from cgen._interpreter import run_model
-from cgen._runner import RunOptions
+from cgen._ir.interpreter import run_model
+from cgen._tools.checking.comparison import difference
+from cgen._tools.runner import RunOptions
 from tests.differential.batches import run_together
 from tests.support.running import least_ram, run_within_stack
 

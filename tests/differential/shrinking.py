@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from cgen import Error
-from cgen._interpreter import run_model
-from cgen._relay.analysis import free_vars
-from cgen._relay.expr import Call, Function, If, Let, Tuple, Var
-from cgen._relay.inference import infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.traversal import post_order, with_children
-from cgen._relay.types import TensorType
+from cgen._ir.interpreter import run_model
+from cgen._ir.relay.analysis import free_vars
+from cgen._ir.relay.expr import Call, Function, If, Let, Tuple, Var
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.traversal import post_order, with_children
+from cgen._ir.relay.types import TensorType
 from tests.differential.cases import check
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgen import relay
+from cgen._base.cores.core import all_targets
 from cgen._frontends.onnx import import_onnx
 from cgen._frontends.tflite import import_tflite
-from cgen._relay.inference import infer_types
-from cgen._relay.signature import signature_of
-from cgen._runner import RunOptions
-from cgen._samples import random_samples
-from cgen._target import all_targets
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.signature import signature_of
+from cgen._ir.samples import random_samples
+from cgen._tools.runner import RunOptions
 from tests.differential.cases import MODES, Build, Case
 from tests.differential.onnx_networks import random_onnx
 from tests.differential.tflite_networks import random_tflite

@@ -3,10 +3,10 @@
 import pytest
 
 from cgen import relay
-from cgen._relay.inference import infer_types
-from cgen._relay.signature import signature_of
-from cgen._runner import RunOptions
-from cgen._samples import random_samples
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.signature import signature_of
+from cgen._ir.samples import random_samples
+from cgen._tools.runner import RunOptions
 from tests.differential.cases import MODES, Build, Case, check
 
 PROGRAMS = {

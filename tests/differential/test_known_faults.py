@@ -12,10 +12,10 @@ import pytest
 
 import cgen
 from cgen._frontends.tflite import import_tflite
-from cgen._relay.expr import Constant
-from cgen._relay.signature import signature_of
-from cgen._runner import RunOptions
-from cgen._samples import random_samples
+from cgen._ir.relay.expr import Constant
+from cgen._ir.relay.signature import signature_of
+from cgen._ir.samples import random_samples
+from cgen._tools.runner import RunOptions
 from tests.differential.cases import Build, Case, check
 from tests.differential.suites import CORES
 from tests.support import float_layers, layers

@@ -5,10 +5,10 @@ import pytest
 import tflite
 
 import cgen
-from cgen._ops import tensor
-from cgen._passes.dataflow import operator_calls
-from cgen._relay.expr import If, Let
-from cgen._relay.traversal import post_order
+from cgen._ir.ops import tensor
+from cgen._ir.relay.expr import If, Let
+from cgen._ir.relay.traversal import post_order
+from cgen._lowering.passes.dataflow import operator_calls
 from tests.differential.cases import check
 from tests.differential.onnx_networks import random_onnx
 from tests.differential.shrinking import describe_shrunk, reduce_case, save

@@ -12,10 +12,10 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import cgen
-from cgen._runner import RunOptions, elf, firmware, plugins
-from cgen._runner.build import build_image
-from cgen._runner.running import run_image
-from cgen._samples import random_samples
+from cgen._ir.samples import random_samples
+from cgen._tools.runner import RunOptions, elf, firmware, plugins
+from cgen._tools.runner.build import build_image
+from cgen._tools.runner.running import run_image
 from tests.differential.suites import CORES
 from tests.support import float_layers, layers
 from tests.support.running import check_model

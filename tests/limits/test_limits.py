@@ -65,7 +65,7 @@ LONG_TABLES = {
 
 @pytest.mark.parametrize("case", LONG_TABLES)
 def test_a_long_table_is_refused_before_it_is_made(monkeypatch, case):
-    monkeypatch.delattr("cgen._loops.te.constant")
+    monkeypatch.delattr("cgen._ir.loops.te.constant")
     with pytest.raises(cgen.Error, match="a table of more entries"):
         cgen.compile(cgen.relay.parse(LONG_TABLES[case]))
 
@@ -109,7 +109,7 @@ def test_the_totals_are_limited(monkeypatch, limit):
 
 
 def test_many_large_tensors_are_refused_before_any_kernel_is_made(monkeypatch):
-    monkeypatch.delattr("cgen._planner.binding.framings")
+    monkeypatch.delattr("cgen._backend.planner.binding.framings")
     chain = [cgen.relay.var("x", shape=(4000, 4000))]
     for _ in range(60):
         chain.append(cgen.relay.nn.softmax(chain[-1]))
@@ -140,7 +140,7 @@ def test_the_interpreter_ends_what_does_not_end(command, monkeypatch, cause):
 
 def test_the_interpreter_does_not_begin_a_result_that_has_no_room(command, monkeypatch):
     monkeypatch.setattr(limits, "RAM_BYTES", 6000)
-    monkeypatch.delattr("cgen._ops.tensor.sorting.sorting_order_array")
+    monkeypatch.delattr("cgen._ir.ops.tensor.sorting.sorting_order_array")
     assert "holds more" in outcome_of(command, model((1000,), "sort(-%x)"), "eval").err
 
 

@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 
 import cgen
+from cgen._base.cores.core import all_targets
 from cgen._frontends.onnx import import_onnx
 from cgen._frontends.tflite import import_tflite
-from cgen._interpreter import run_model
-from cgen._relay.inference import infer_types
-from cgen._relay.signature import signature_of
-from cgen._relay.text import parse_module, print_module
-from cgen._samples import random_samples, read_arrays
-from cgen._target import all_targets
+from cgen._ir.interpreter import run_model
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.signature import signature_of
+from cgen._ir.relay.text import parse_module, print_module
+from cgen._ir.samples import random_samples, read_arrays
 from tests.frontends.onnx import test_damage as onnx_damage
 from tests.frontends.tflite import test_damage as tflite_damage
 from tests.support import corpus

@@ -15,9 +15,9 @@ import pytest
 import cgen
 from cgen import relay
 from cgen._base.folders import update_folder
-from tests.package.firmware import snapshot
 from tests.support.cli import DIGITS
 from tests.support.tflite_builder import Tensor, single
+from tests.tools.package.firmware import snapshot
 
 MODEL = 'def @main(%x: Tensor[(2,), int8], output_tensor_names=["größe→"]) {\n  -%x // é\n}\n'
 COMPILE = ("--target", "generic", "-o")
@@ -32,7 +32,7 @@ def in_process_of_its_own(*arguments, stdout=subprocess.PIPE, flags=(), **enviro
 def test_help_loads_no_stage():
     imported = in_process_of_its_own("compile", "--help", flags=["-X", "importtime"]).stderr
     assert b"typer" in imported
-    assert not any(name in imported for name in (b"numpy", b"cgen._ops", b"elftools", b"jinja2"))
+    assert not any(name in imported for name in (b"numpy", b"cgen._ir.ops", b"elftools", b"jinja2"))
 
 
 def test_a_closed_pipe_is_silent():
@@ -64,7 +64,7 @@ def test_any_failure_is_a_message(command, monkeypatch, failure, status, message
     def fail(*_):
         raise failure
 
-    monkeypatch.setattr("cgen._compiler.lower", fail)
+    monkeypatch.setattr("cgen._tools.compiler.lower", fail)
     outcome = command("compile", DIGITS, *COMPILE, "out")
     assert outcome.status == status and message in outcome.err
 

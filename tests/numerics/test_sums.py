@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cgen._passes.dataflow import evaluate_dataflow
+from cgen._lowering.passes.dataflow import evaluate_dataflow
 from cgen.relay import transform
 from tests.support.numerics import assert_computes
 from tests.support.onnx_builder import Builder

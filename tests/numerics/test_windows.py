@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cgen._frontends.tflite import import_tflite
-from cgen._interpreter import run_model
+from cgen._ir.interpreter import run_model
 from tests.support import tflite_builder as tflite
 from tests.support.numerics import assert_computes
 from tests.support.onnx_builder import Builder, assert_matches_oracle

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cgen._ops import tensor
-from cgen._relay.expr import apply
+from cgen._ir.ops import tensor
+from cgen._ir.relay.expr import apply
 from tests.support import float_layers, layers
 
 

@@ -10,9 +10,9 @@ import pytest
 from filelock import FileLock
 
 import cgen
-from cgen._checking.benchmark import measure
+from cgen._tools.checking.benchmark import measure
 from tests.pins import networks
-from tests.runner.models import CORES
+from tests.tools.runner.models import CORES
 
 HERE = Path(__file__).parent
 FIGURES = HERE / "figures.json"

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
-from cgen._runner import firmware_sources
+from cgen._tools.runner import firmware_sources
 from tests.support.cli import EXAMPLES
 
 

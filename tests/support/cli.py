@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from cgen._cli import main
+from cgen._tools.cli import main
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 DIGITS = EXAMPLES / "digits" / "digits.relay"

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from cgen._ops import nn, tensor
-from cgen._relay.expr import Constant, apply
+from cgen._ir.ops import nn, tensor
+from cgen._ir.relay.expr import Constant, apply
 from tests.support.layers import operand, same_padding
 
 RELU, RELU6, UNBOUNDED = (0, math.inf), (0, 6), (-math.inf, math.inf)

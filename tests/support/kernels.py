@@ -11,19 +11,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from cgen._emit.model import emit_model
-from cgen._layers.framings import framings
-from cgen._layers.program import Layer, Program, Tensor
-from cgen._layers.splitting import split_layer
-from cgen._passes.dataflow import evaluate_dataflow
-from cgen._planner.binding import tuned_bindings
-from cgen._planner.goal import Goal
-from cgen._planner.planning import make_plan
-from cgen._relay.analysis import free_vars
-from cgen._relay.expr import Function
-from cgen._relay.signature import Port, Signature
-from cgen._runner import RunOptions
-from cgen._target import find_target
+from cgen._backend.emit.model import emit_model
+from cgen._backend.planner.binding import tuned_bindings
+from cgen._backend.planner.goal import Goal
+from cgen._backend.planner.planning import make_plan
+from cgen._base.cores.core import find_target
+from cgen._ir.relay.analysis import free_vars
+from cgen._ir.relay.expr import Function
+from cgen._ir.relay.signature import Port, Signature
+from cgen._lowering.layers.framings import framings
+from cgen._lowering.layers.program import Layer, Program, Tensor
+from cgen._lowering.layers.splitting import split_layer
+from cgen._lowering.passes.dataflow import evaluate_dataflow
+from cgen._tools.runner import RunOptions
 from tests.support.running import run_within_stack
 
 

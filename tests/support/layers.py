@@ -10,13 +10,13 @@ import math
 import numpy as np
 
 from cgen._base.dtypes import integer_range
-from cgen._ops import integer, nn
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._relay.analysis import free_vars
-from cgen._relay.expr import Constant, Expr, Function, Tuple, Var, apply
-from cgen._relay.inference import infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.types import TensorType
+from cgen._ir.ops import integer, nn
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.relay.analysis import free_vars
+from cgen._ir.relay.expr import Constant, Expr, Function, Tuple, Var, apply
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.types import TensorType
 
 
 def pick(rng, *choices):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cgen._loops import te
-from cgen._loops.c import runtime
-from cgen._loops.kernel import compile_kernel
-from cgen._runner import RunOptions
-from cgen._runner.calls import call_function
-from cgen._target import find_target
+from cgen._base.cores.core import find_target
+from cgen._ir.loops import te
+from cgen._ir.loops.c import runtime
+from cgen._ir.loops.kernel import compile_kernel
+from cgen._tools.runner import RunOptions
+from cgen._tools.runner.calls import call_function
 
 STRICT = ("-pedantic", "-Wall", "-Wextra", "-Werror", "-Wdouble-promotion", "-Wshadow")
 

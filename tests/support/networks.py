@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cgen._ops import tensor
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._relay.expr import Tuple, apply
+from cgen._ir.ops import tensor
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.relay.expr import Tuple, apply
 from tests.support import layers
 
 

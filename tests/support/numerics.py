@@ -4,8 +4,8 @@ import numpy as np
 
 import cgen
 from cgen._frontends.onnx import import_onnx
-from cgen._interpreter import run_model
-from cgen._runner import run
+from cgen._ir.interpreter import run_model
+from cgen._tools.runner import run
 from tests.support.onnx_builder import oracle
 
 

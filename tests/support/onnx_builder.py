@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
 from cgen._frontends.onnx import import_onnx
-from cgen._interpreter import run_model
+from cgen._ir.interpreter import run_model
 from tests.support.oracles import run_onnx_runtime
 
 

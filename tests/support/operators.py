@@ -6,9 +6,9 @@ A case is a tuple `(operator, argument, ...)`. An argument is an array or a tupl
 import numpy as np
 
 from cgen._base.dtypes import integer_range, is_float
-from cgen._ops.tensor.elementwise import type_of
-from cgen._relay.operator import OPERATORS
-from cgen._relay.types import TupleType, tensor_leaves
+from cgen._ir.ops.tensor.elementwise import type_of
+from cgen._ir.relay.operator import OPERATORS
+from cgen._ir.relay.types import TupleType, tensor_leaves
 from tests.support.loops import job, run_kernels
 
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}

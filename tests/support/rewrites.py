@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from cgen._passes.dataflow import evaluate_dataflow, operator_calls
-from cgen._passes.pipeline import optimize
-from cgen._relay.binding import bind_params
-from cgen._relay.inference import infer_types
-from cgen._relay.text import parse_module
-from cgen._target import find_target
+from cgen._base.cores.core import find_target
+from cgen._ir.relay.binding import bind_params
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.text import parse_module
+from cgen._lowering.passes.dataflow import evaluate_dataflow, operator_calls
+from cgen._lowering.passes.pipeline import optimize
 
 
 def random_array(rng, shape, dtype):

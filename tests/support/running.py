@@ -5,9 +5,9 @@ import re
 import pytest
 
 import cgen
-from cgen._checking.verification import check_outputs
-from cgen._runner import RunOptions, run
-from cgen._samples import random_samples
+from cgen._ir.samples import random_samples
+from cgen._tools.checking.verification import check_outputs
+from cgen._tools.runner import RunOptions, run
 
 
 def run_within_stack(artifact, samples, options=None):

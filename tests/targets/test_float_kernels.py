@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cgen
-from cgen._runner import RunOptions, profile
+from cgen._tools.runner import RunOptions, profile
 from tests.support import float_layers, layers
 from tests.support.kernels import check_kernels, offered
 from tests.support.running import check_model

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cgen._runner import RunOptions
+from cgen._tools.runner import RunOptions
 from cgen.targets.arm_cortex_m import armv6m, armv7m
 from cgen.targets.riscv import scalar
 from tests.support.kernels import check_kernels

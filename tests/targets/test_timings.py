@@ -5,17 +5,17 @@ from dataclasses import replace
 import pytest
 
 import cgen
+from cgen._backend.planner.binding import kernels_for
+from cgen._backend.planner.goal import Goal
+from cgen._backend.planner.planning import make_plan
+from cgen._base.cores.core import find_target
 from cgen._base.cores.instructions import Access, Increment
 from cgen._base.cores.timing import BasicBlock
-from cgen._layers.lowering import lower
-from cgen._planner.binding import kernels_for
-from cgen._planner.goal import Goal
-from cgen._planner.planning import make_plan
-from cgen._runner.elf import symbols_of
-from cgen._runner.linking import link_alone
-from cgen._target import find_target
+from cgen._lowering.layers.lowering import lower
+from cgen._tools.runner.elf import symbols_of
+from cgen._tools.runner.linking import link_alone
 from tests.pins import networks
-from tests.runner.models import CORES
+from tests.tools.runner.models import CORES
 
 
 def cycles(core, text):

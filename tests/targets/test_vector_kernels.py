@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cgen._runner import RunOptions
+from cgen._tools.runner import RunOptions
 from cgen.targets.arm_cortex_m import helium
 from cgen.targets.riscv import vector
 from tests.support import layers

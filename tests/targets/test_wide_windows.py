@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from cgen._planner.binding import kernels_for
-from cgen._target import find_target
+from cgen._backend.planner.binding import kernels_for
+from cgen._base.cores.core import find_target
 from tests.support import layers
 from tests.support.kernels import layer_of
 from tests.support.running import check_model

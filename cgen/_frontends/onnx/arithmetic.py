@@ -10,10 +10,10 @@ import numpy as np
 from cgen._base.dtypes import is_float
 from cgen._frontends.formulas import exact_floor_mod
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import dtype_named
-from cgen._ops.checks import require
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require
+from cgen._ir.relay.expr import Expr
 
 _SAME_NAMES = (
     *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Erf"),
@@ -44,22 +44,22 @@ _FOLDS = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
 
 
 @converts(*_DIRECT, elementwise=True)
-def _direct(layer: Layer) -> Expr:
+def _direct(layer: OnnxLayer) -> Expr:
     return layer.call(_DIRECT[layer.kind], *layer.inputs())
 
 
 @converts(*_FOLDS, elementwise=True)
-def _fold(layer: Layer) -> Expr:
+def _fold(layer: OnnxLayer) -> Expr:
     result = functools.reduce(functools.partial(layer.call, _FOLDS[layer.kind]), layer.inputs())
     return layer.call("divide", result, len(layer.values)) if layer.kind == "Mean" else result
 
 
 @converts("Reciprocal", elementwise=True)
-def _reciprocal(layer: Layer) -> Expr:
+def _reciprocal(layer: OnnxLayer) -> Expr:
     return layer.call("divide", 1, layer.input(0))
 
 
-def log1p(layer: Layer, x: Expr) -> Expr:
+def log1p(layer: OnnxLayer, x: Expr) -> Expr:
     """Kahan's form, which corrects the rounding of `1 + x`."""
     call = layer.call
     moved = call("add", x, 1)
@@ -71,19 +71,19 @@ def log1p(layer: Layer, x: Expr) -> Expr:
 
 
 @converts("Log1p", elementwise=True)
-def _log1p(layer: Layer) -> Expr:
+def _log1p(layer: OnnxLayer) -> Expr:
     return log1p(layer, layer.input(0))
 
 
 @converts("Expm1", elementwise=True)
-def _expm1(layer: Layer) -> Expr:
+def _expm1(layer: OnnxLayer) -> Expr:
     call, x = layer.call, layer.input(0)
     # tanh(x / 2) * (exp(x) + 1) has no cancellation near 0.
     return call("multiply", call("tanh", call("divide", x, 2)), call("add", call("exp", x), 1))
 
 
 @converts("Mod", elementwise=True)
-def _mod(layer: Layer) -> Expr:
+def _mod(layer: OnnxLayer) -> Expr:
     call, (dividend, divisor) = layer.call, layer.inputs()
     if layer.flag("fmod"):
         return call("mod", dividend, divisor)
@@ -93,7 +93,7 @@ def _mod(layer: Layer) -> Expr:
 
 
 @converts("Pow", elementwise=True)
-def _pow(layer: Layer) -> Expr:
+def _pow(layer: OnnxLayer) -> Expr:
     base, exponent = layer.inputs()
     cast = layer.graph.cast
     is_one_number = math.prod(shape_of(exponent)) == 1
@@ -108,13 +108,13 @@ def _pow(layer: Layer) -> Expr:
 
 
 @converts("BitShift", elementwise=True)
-def _bit_shift(layer: Layer) -> Expr:
+def _bit_shift(layer: OnnxLayer) -> Expr:
     direction = layer.choice("direction", ("LEFT", "RIGHT"))
     return layer.call(f"{direction.lower()}_shift", *layer.inputs())
 
 
 @converts("IsInf", elementwise=True)
-def _is_inf(layer: Layer) -> Expr:
+def _is_inf(layer: OnnxLayer) -> Expr:
     x, signs = layer.input(0), (layer.flag("detect_negative"), layer.flag("detect_positive"))
     if all(signs):
         return layer.call("isinf", x)
@@ -122,7 +122,7 @@ def _is_inf(layer: Layer) -> Expr:
 
 
 @converts("Cast", "CastLike", elementwise=True)
-def _cast(layer: Layer) -> Expr:
+def _cast(layer: OnnxLayer) -> Expr:
     # These two concern 8-bit floats, which are refused.
     layer.ignore("saturate", "round_mode")
     is_like = layer.kind == "CastLike"
@@ -131,7 +131,7 @@ def _cast(layer: Layer) -> Expr:
 
 
 @converts("BitCast")
-def _bit_cast(layer: Layer) -> Expr:
+def _bit_cast(layer: OnnxLayer) -> Expr:
     data, dtype = layer.input(0), dtype_named(layer.attribute("to"))
     require(dtype != "bool", "bits cannot be read as bool")
     number = layer.graph.cast(data, "uint8") if dtype_of(data) == "bool" else data

@@ -9,12 +9,12 @@ import numpy as np
 from cgen._base.errors import Error
 from cgen._frontends.control_flow import branch, capturing_loop, counted_loop
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Items, Layer, NotFixedError, Value, as_tensor, converts
+from cgen._frontends.onnx.layer import Items, NotFixedError, OnnxLayer, Value, as_tensor, converts
 from cgen._frontends.onnx.tensors import DAMAGED
-from cgen._ops.checks import require
-from cgen._ops.shapes import inserted, normalize_axis
-from cgen._relay.expr import Constant, Expr, Tuple, Var
-from cgen._relay.types import TensorType
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.shapes import inserted, normalize_axis
+from cgen._ir.relay.expr import Constant, Expr, Tuple, Var
+from cgen._ir.relay.types import TensorType
 
 _MOST_UNROLLED = 512
 _FIX_SHAPES = "Export the model so that all its shapes are fixed."
@@ -26,7 +26,7 @@ def _tensors(values: Sequence[Value | None]) -> list[Expr]:
     return [as_tensor(value) for value in values]
 
 
-def _truth(layer: Layer, condition: Expr) -> bool | None:
+def _truth(layer: OnnxLayer, condition: Expr) -> bool | None:
     """None if it is decided at run time."""
     require(dtype_of(condition) == "bool", f"the condition is {dtype_of(condition)}, not bool")
     scalar = layer.graph.reshape(condition, ())
@@ -34,7 +34,7 @@ def _truth(layer: Layer, condition: Expr) -> bool | None:
 
 
 @converts("If")
-def _if(layer: Layer) -> Sequence[Value]:
+def _if(layer: OnnxLayer) -> Sequence[Value]:
     branches = [layer.attribute(f"{side}_branch") for side in ("then", "else")]
     truth = _truth(layer, layer.input(0))
     if truth is not None:
@@ -44,7 +44,7 @@ def _if(layer: Layer) -> Sequence[Value]:
 
 
 @converts("Loop")
-def _loop(layer: Layer) -> Sequence[Value]:
+def _loop(layer: OnnxLayer) -> Sequence[Value]:
     try:
         return _rolled(layer)
     except NotFixedError:
@@ -55,7 +55,7 @@ def _loop(layer: Layer) -> Sequence[Value]:
 
 
 def _body(
-    layer: Layer, number: Expr, state: Sequence[Value]
+    layer: OnnxLayer, number: Expr, state: Sequence[Value]
 ) -> tuple[Expr, list[Value], list[Expr]]:
     """The condition to go on, the new state, and the rows of the scan outputs."""
     inputs = [layer.graph.cast(number, "int64"), Constant(np.True_), *state]
@@ -64,11 +64,11 @@ def _body(
     return as_tensor(results[0]), results[1 : 1 + len(state)], _tensors(results[1 + len(state) :])
 
 
-def _limit(layer: Layer) -> Expr:
+def _limit(layer: OnnxLayer) -> Expr:
     return layer.graph.reshape(layer.optional(0) or Constant(np.int64(2**63 - 1)), ())
 
 
-def _rolled(layer: Layer) -> Sequence[Value]:
+def _rolled(layer: OnnxLayer) -> Sequence[Value]:
     graph, call, initial = layer.graph, layer.call, _tensors(layer.values[2:])
     start, limit = layer.optional(1) or Constant(np.True_), _limit(layer)
     number, is_on = Var("step", TensorType((), "int64")), Var("is_on", TensorType((), "bool"))
@@ -98,7 +98,7 @@ def _rolled(layer: Layer) -> Sequence[Value]:
     return final[2:]
 
 
-def _unrolled(layer: Layer) -> Sequence[Value] | None:
+def _unrolled(layer: OnnxLayer) -> Sequence[Value] | None:
     """None unless it is known to end within a few hundred steps."""
     graph, limit = layer.graph, _limit(layer)
     state: list[Value] = [value or layer.input(i) for i, value in enumerate(layer.values[2:], 2)]
@@ -115,7 +115,7 @@ def _unrolled(layer: Layer) -> Sequence[Value] | None:
     return None
 
 
-def _per_tensor(layer: Layer, name: str, count: int) -> Sequence[int]:
+def _per_tensor(layer: OnnxLayer, name: str, count: int) -> Sequence[int]:
     numbers: Sequence[int] = layer.attribute(name) or (0,) * count
     require(len(numbers) == count, f"{name} needs {count} numbers", DAMAGED)
     require("axes" in name or set(numbers) <= {0, 1}, f"{name} must be 0 or 1", DAMAGED)
@@ -123,7 +123,7 @@ def _per_tensor(layer: Layer, name: str, count: int) -> Sequence[int]:
 
 
 @converts("Scan")
-def _scan(layer: Layer) -> Sequence[Value]:
+def _scan(layer: OnnxLayer) -> Sequence[Value]:
     if layer.version < 9:
         raise Error("its form in opset 8 is not supported", remedy="Export with a later opset.")
     graph, inputs, body = layer.graph, layer.inputs(), layer.attribute("body")

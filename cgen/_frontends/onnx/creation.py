@@ -7,16 +7,16 @@ import math
 import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, Value, converts
+from cgen._frontends.onnx.layer import OnnxLayer, Value, converts
 from cgen._frontends.onnx.tensors import DAMAGED, Packed, dtype_named, require_size
-from cgen._ops.checks import require, require_rank
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require, require_rank
+from cgen._ir.relay.expr import Constant, Expr
 
 _LITERALS = {"value_float": "float32", "value_int": "int64"}
 
 
 @converts("Constant")
-def _constant(layer: Layer) -> Value:
+def _constant(layer: OnnxLayer) -> Value:
     require(len(layer.attributes) == 1, "it needs exactly one value", DAMAGED)
     (name,) = layer.attributes
     require(not name.startswith("value_string"), "strings are not supported")
@@ -27,7 +27,7 @@ def _constant(layer: Layer) -> Value:
 
 
 @converts("ConstantOfShape")
-def _constant_of_shape(layer: Layer) -> Expr:
+def _constant_of_shape(layer: OnnxLayer) -> Expr:
     fill, shape = layer.attribute("value", np.float32(0)), layer.ints(0, "shape")
     require(not isinstance(fill, Packed) and fill.size == 1, "its value must be one number")
     require_size(shape, fill.dtype.name)
@@ -35,18 +35,18 @@ def _constant_of_shape(layer: Layer) -> Expr:
 
 
 @converts("Shape")
-def _shape(layer: Layer) -> Expr:
+def _shape(layer: OnnxLayer) -> Expr:
     chosen = slice(layer.attribute("start"), layer.attribute("end"))
     return Constant(np.array(shape_of(layer.input(0))[chosen], np.int64))
 
 
 @converts("Size")
-def _size(layer: Layer) -> Expr:
+def _size(layer: OnnxLayer) -> Expr:
     return Constant(np.int64(math.prod(shape_of(layer.input(0)))))
 
 
 @converts("Range")
-def _range(layer: Layer) -> Expr:
+def _range(layer: OnnxLayer) -> Expr:
     layer.ignore("stash_type")
     start, limit, delta = (layer.number(i, n) for i, n in enumerate(("start", "limit", "delta")))
     require(delta and math.isfinite((limit - start) / delta), "its numbers give no range")
@@ -56,7 +56,7 @@ def _range(layer: Layer) -> Expr:
 
 
 @converts("EyeLike")
-def _eye_like(layer: Layer) -> Expr:
+def _eye_like(layer: OnnxLayer) -> Expr:
     data, code = layer.input(0), layer.attribute("dtype")
     require_rank(data.tensor_type, 2)
     rows, columns = shape_of(data)

@@ -17,9 +17,9 @@ import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
 from cgen._frontends.graph import Graph, dtype_of
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._ops.tensor import Cast
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.ops.tensor import Cast
+from cgen._ir.relay.expr import Constant, Expr
 
 # How much lower the signed twin of each unsigned type lies.
 OFFSETS = {"uint8": 1 << 7, "uint16": 1 << 15}

@@ -6,8 +6,8 @@ As in ONNX Runtime, they compute in float32 and round their results once.
 from __future__ import annotations
 
 from cgen._frontends.graph import dtype_of
-from cgen._frontends.onnx.layer import Layer, Value
-from cgen._relay.expr import Expr
+from cgen._frontends.onnx.layer import OnnxLayer, Value
+from cgen._ir.relay.expr import Expr
 
 _WIDENED = frozenset(
     (
@@ -20,7 +20,7 @@ _WIDENED = frozenset(
 )
 
 
-def converted(layer: Layer) -> list[Value]:
+def converted(layer: OnnxLayer) -> list[Value]:
     """The results of the layer's converter."""
     if layer.kind not in _WIDENED or not _has_dtype(layer.value(0), "float16"):
         return layer.convert()

@@ -40,12 +40,12 @@ from cgen._frontends.onnx.layer import CONVERTERS, as_tensor
 from cgen._frontends.onnx.model import all_nodes, kind_of, parse_model, read_opsets
 from cgen._frontends.onnx.scope import Context, Scope, custom_operator
 from cgen._frontends.onnx.tensors import DAMAGED, dtype_named, require_size, text
-from cgen._ops.checks import require, require_positive
-from cgen._relay.expr import Expr, Function, Tuple, Var
-from cgen._relay.inference import infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.scales import Quantization, Scales
-from cgen._relay.types import TensorType
+from cgen._ir.ops.checks import require, require_positive
+from cgen._ir.relay.expr import Expr, Function, Tuple, Var
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.scales import Quantization, Scales
+from cgen._ir.relay.types import TensorType
 
 InputShapes = Mapping[str, Sequence[int]]
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from cgen._base.dtypes import Array, Shape
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED
-from cgen._ops.checks import require, require_min_rank, require_rank, require_shape
-from cgen._ops.shapes import normalize_axis, replaced
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require, require_min_rank, require_rank, require_shape
+from cgen._ir.ops.shapes import normalize_axis, replaced
+from cgen._ir.relay.expr import Constant, Expr
 
 _REDUCTIONS = {"none": "update", "add": "add", "mul": "mul", "max": "max", "min": "min"}
 
 
-def _indices(layer: Layer, sizes: int | Shape) -> Expr:
+def _indices(layer: OnnxLayer, sizes: int | Shape) -> Expr:
     """Input 1. Known indices are checked, counted from the front, and stored in 32 bits."""
     if not layer.is_known(1):
         return layer.input(1)
@@ -27,7 +27,7 @@ def _indices(layer: Layer, sizes: int | Shape) -> Expr:
 
 
 @converts("Gather")
-def _gather(layer: Layer) -> Expr:
+def _gather(layer: OnnxLayer) -> Expr:
     graph, data, axis = layer.graph, layer.input(0), layer.axis()
     indices = _indices(layer, shape_of(data)[axis])
     if isinstance(indices, Constant) and indices.array.size:
@@ -39,12 +39,12 @@ def _gather(layer: Layer) -> Expr:
 
 
 @converts("GatherElements")
-def _gather_elements(layer: Layer) -> Expr:
+def _gather_elements(layer: OnnxLayer) -> Expr:
     data, axis = layer.input(0), layer.axis()
     return layer.call("gather", data, _indices(layer, shape_of(data)[axis]), axis=axis)
 
 
-def _coordinates(layer: Layer, batch_rank: int = 0) -> Expr:
+def _coordinates(layer: OnnxLayer, batch_rank: int = 0) -> Expr:
     """ONNX has the coordinates along the last axis of the indices, and Relay along the first."""
     require_min_rank(layer.input(1).tensor_type, 1, "the indices")
     *leading, count = shape_of(layer.input(1))
@@ -54,25 +54,25 @@ def _coordinates(layer: Layer, batch_rank: int = 0) -> Expr:
 
 
 @converts("GatherND")
-def _gather_nd(layer: Layer) -> Expr:
+def _gather_nd(layer: OnnxLayer) -> Expr:
     batch_rank = layer.attribute("batch_dims", 0)
     coordinates = _coordinates(layer, batch_rank)
     return layer.call("gather_nd", layer.input(0), coordinates, batch_dims=batch_rank)
 
 
-def _reduction(layer: Layer) -> str:
+def _reduction(layer: OnnxLayer) -> str:
     return _REDUCTIONS[layer.choice("reduction", _REDUCTIONS, "none")]
 
 
 @converts("Scatter", "ScatterElements")
-def _scatter_elements(layer: Layer) -> Expr:
+def _scatter_elements(layer: OnnxLayer) -> Expr:
     data, axis = layer.input(0), layer.axis()
     operands = data, _indices(layer, shape_of(data)[axis]), layer.input(2)
     return layer.call("scatter_elements", *operands, axis=axis, reduction=_reduction(layer))
 
 
 @converts("ScatterND")
-def _scatter_nd(layer: Layer) -> Expr:
+def _scatter_nd(layer: OnnxLayer) -> Expr:
     data, updates, mode = layer.input(0), layer.input(2), _reduction(layer)
     coordinates = _coordinates(layer)
     scattered = layer.call("scatter_nd", data, coordinates, updates, mode=mode)
@@ -102,7 +102,7 @@ def _box(coordinates: Array) -> tuple[list[int], list[int]] | None:
 
 
 @converts("TensorScatter")
-def _tensor_scatter(layer: Layer) -> Expr:
+def _tensor_scatter(layer: OnnxLayer) -> Expr:
     graph, cache, update, axis = layer.graph, layer.input(0), layer.input(1), layer.axis()
     shape = shape_of(update)
     require_rank(update.tensor_type, len(shape_of(cache)), "the update")
@@ -119,7 +119,7 @@ def _tensor_scatter(layer: Layer) -> Expr:
     )
 
 
-def _marked(layer: Layer, index: int, what: str) -> Array:
+def _marked(layer: OnnxLayer, index: int, what: str) -> Array:
     """The coordinates of a known input's elements that are not 0, with a row for each axis."""
     marks = layer.constant(index, what)
     layer.budget.count_table(marks.ndim, int(np.count_nonzero(marks)))
@@ -127,7 +127,7 @@ def _marked(layer: Layer, index: int, what: str) -> Array:
 
 
 @converts("Compress")
-def _compress(layer: Layer) -> Expr:
+def _compress(layer: OnnxLayer) -> Expr:
     require_rank(layer.input(1).tensor_type, 1, "the condition")
     data, axis = layer.input(0), layer.attribute("axis")
     positions = Constant(_marked(layer, 1, "condition").ravel())
@@ -136,12 +136,12 @@ def _compress(layer: Layer) -> Expr:
 
 
 @converts("NonZero")
-def _non_zero(layer: Layer) -> Expr:
+def _non_zero(layer: OnnxLayer) -> Expr:
     return Constant(_marked(layer, 0, "input"))
 
 
 @converts("OneHot")
-def _one_hot(layer: Layer) -> Expr:
+def _one_hot(layer: OnnxLayer) -> Expr:
     graph, call, values = layer.graph, layer.call, layer.input(2)
     indices, depth = graph.cast(layer.input(0), "int64"), layer.number(1, "depth")
     require(1 <= depth < 2**31, f"its depth, {depth}, is out of range")
@@ -153,6 +153,6 @@ def _one_hot(layer: Layer) -> Expr:
 
 
 @converts("ReverseSequence")
-def _reverse_sequence(layer: Layer) -> Expr:
+def _reverse_sequence(layer: OnnxLayer) -> Expr:
     axes = {"seq_axis": layer.axis("time_axis"), "batch_axis": layer.axis("batch_axis")}
     return layer.call("reverse_sequence", *layer.inputs(), **axes)

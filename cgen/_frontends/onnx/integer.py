@@ -27,9 +27,9 @@ from cgen._frontends.onnx.forms import (
     Weights,
 )
 from cgen._frontends.onnx.integer_rules import LAYER_RULES
-from cgen._frontends.onnx.layer import ELEMENTWISE, Layer, Value, as_tensor
+from cgen._frontends.onnx.layer import ELEMENTWISE, OnnxLayer, Value, as_tensor
 from cgen._frontends.onnx.resizing import picks_pixels
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.relay.expr import Constant, Expr
 
 # Operators whose first result only repeats elements of their first input.
 _MOVING = (
@@ -50,7 +50,7 @@ _PICKING: dict[str, tuple[int, ...] | None] = {
 }
 
 
-def record_integer_forms(layer: Layer, results: list[Value]) -> list[Value]:
+def record_integer_forms(layer: OnnxLayer, results: list[Value]) -> list[Value]:
     """Gives the results, of which those that are integers may now be computed another way."""
     forms = layer.forms
     if layer.kind in _MOVING and layer.value(0) in forms.weights and _is_all_known(layer):
@@ -72,11 +72,11 @@ def record_integer_forms(layer: Layer, results: list[Value]) -> list[Value]:
     return _on_stored(layer, picked, results)
 
 
-def _is_all_known(layer: Layer, first: int = 0) -> bool:
+def _is_all_known(layer: OnnxLayer, first: int = 0) -> bool:
     return all(map(layer.is_known, range(first, len(layer.values))))
 
 
-def _moved_weights(layer: Layer) -> list[Value]:
+def _moved_weights(layer: OnnxLayer) -> list[Value]:
     """Weights that are transposed or cut after DequantizeLinear stay integers."""
     forms, weights = layer.forms, layer.forms.weights[layer.input(0)]
     spread = np.broadcast_to(weights.scales, weights.steps.shape)
@@ -92,7 +92,7 @@ def _moved_weights(layer: Layer) -> list[Value]:
     return results
 
 
-def _layer_form(layer: Layer, result: Expr) -> Form | None:
+def _layer_form(layer: OnnxLayer, result: Expr) -> Form | None:
     if layer.graph.is_known(result) or (layer.kind == "Clip" and not _is_all_known(layer, 1)):
         return None
     if layer.kind in ELEMENTWISE and (table := _tabulated(layer, result)):
@@ -103,7 +103,7 @@ def _layer_form(layer: Layer, result: Expr) -> Form | None:
     return rule(layer, result) if rule else None
 
 
-def _in_this_layer(layer: Layer, pending: Pending) -> Pending:
+def _in_this_layer(layer: OnnxLayer, pending: Pending) -> Pending:
     """Its calls are built later, but carry this layer's name."""
     graph, span, with_bias = layer.graph, layer.graph.span, pending.with_bias
 
@@ -115,7 +115,7 @@ def _in_this_layer(layer: Layer, pending: Pending) -> Pending:
     return dataclasses.replace(pending, store=store, with_bias=named)
 
 
-def _tabulated(layer: Layer, result: Expr) -> Table | None:
+def _tabulated(layer: OnnxLayer, result: Expr) -> Table | None:
     """Any function of one int8 tensor and of single numbers, by running it on all 256 values."""
     samples: dict[int, Expr] = {}
     sources = []
@@ -134,21 +134,21 @@ def _tabulated(layer: Layer, result: Expr) -> Table | None:
     return Table(layer.graph.reshape(sources[0], shape_of(result)), values)
 
 
-def _clamped(layer: Layer) -> Pending | None:
+def _clamped(layer: OnnxLayer) -> Pending | None:
     low, high = (0.0, math.inf) if layer.kind == "Relu" else clip_bounds(layer)
     data = layer.input(0)
     return _waiting(layer, [data], lambda grid: layer.forms.store(data, grid.within(low, high)))
 
 
 def _waiting(
-    layer: Layer, operands: Sequence[Expr], store: Callable[[Grid], Expr | None]
+    layer: OnnxLayer, operands: Sequence[Expr], store: Callable[[Grid], Expr | None]
 ) -> Pending | None:
     forms = [layer.forms.of.get(each) for each in operands if not layer.graph.is_known(each)]
     depth = 1 + max((form.depth for form in forms if isinstance(form, Pending)), default=0)
     return Pending(store, depth=depth) if all(forms) and depth <= LONGEST_WAIT else None
 
 
-def _picked_inputs(layer: Layer) -> dict[int, Expr]:
+def _picked_inputs(layer: OnnxLayer) -> dict[int, Expr]:
     """The inputs that a picking operator picks from, by position; none for any other."""
     kind = layer.kind
     if kind not in _PICKING or layer.attribute("reduction", "none") != "none":
@@ -161,12 +161,12 @@ def _picked_inputs(layer: Layer) -> dict[int, Expr]:
     return {index: layer.input(index) for index in _PICKING[kind] or range(len(layer.values))}
 
 
-def _is_data(layer: Layer, position: int) -> bool:
+def _is_data(layer: OnnxLayer, position: int) -> bool:
     """Whether this result holds elements, and not their positions."""
     return layer.kind == "Split" or (position == 0 and layer.kind not in ("ArgMax", "ArgMin"))
 
 
-def _on_twins(layer: Layer, picked: dict[int, Expr], results: list[Value]) -> list[Value]:
+def _on_twins(layer: OnnxLayer, picked: dict[int, Expr], results: list[Value]) -> list[Value]:
     forms, dtype = layer.forms, dtype_of(next(iter(picked.values())))
     signed = layer.with_inputs({i: forms.signed(value) for i, value in picked.items()}).convert()
     return [
@@ -175,7 +175,7 @@ def _on_twins(layer: Layer, picked: dict[int, Expr], results: list[Value]) -> li
     ]
 
 
-def _on_stored(layer: Layer, picked: dict[int, Expr], results: list[Value]) -> list[Value]:
+def _on_stored(layer: OnnxLayer, picked: dict[int, Expr], results: list[Value]) -> list[Value]:
     forms = layer.forms
     source = forms.of.get(next(iter(picked.values())))
     is_moving = layer.kind in _MOVING
@@ -193,7 +193,7 @@ def _on_stored(layer: Layer, picked: dict[int, Expr], results: list[Value]) -> l
     return results
 
 
-def _picked_form(layer: Layer, picked: dict[int, Expr], position: int) -> Form | None:
+def _picked_form(layer: OnnxLayer, picked: dict[int, Expr], position: int) -> Form | None:
     def store(grid: Grid) -> Expr | None:
         stored = {i: each for i, v in picked.items() if (each := layer.forms.store(v, grid))}
         if len(stored) < len(picked):
@@ -207,7 +207,7 @@ def _picked_form(layer: Layer, picked: dict[int, Expr], position: int) -> Form |
     return pending and _in_this_layer(layer, pending)
 
 
-def _shared_grid(layer: Layer, values: Sequence[Expr]) -> Grid | None:
+def _shared_grid(layer: OnnxLayer, values: Sequence[Expr]) -> Grid | None:
     """The grid that all the values lie on exactly, as data and a padding of zeros do."""
     first = layer.forms.steps(values[0])
     if first is None:

@@ -11,12 +11,12 @@ from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import LONGEST_WAIT, Grid, Pending, Steps
 from cgen._frontends.onnx.integer_rules import LAYER_RULES, rule
-from cgen._frontends.onnx.layer import Layer
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._relay.expr import Constant, Expr
+from cgen._frontends.onnx.layer import OnnxLayer
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.relay.expr import Constant, Expr
 
 
-def _add(layer: Layer, result: Expr) -> Pending | None:
+def _add(layer: OnnxLayer, result: Expr) -> Pending | None:
     forms, operands = layer.forms, layer.inputs()
     if len(operands) != 2:
         return None
@@ -29,7 +29,7 @@ def _add(layer: Layer, result: Expr) -> Pending | None:
     return _biased(layer, left, right, result) or _biased(layer, right, left, result)
 
 
-def _biased(layer: Layer, sums: Expr, bias: Expr, result: Expr) -> Pending | None:
+def _biased(layer: OnnxLayer, sums: Expr, bias: Expr, result: Expr) -> Pending | None:
     """The pending layer that gives `sums`, with a known vector added."""
     form = layer.forms.of.get(sums)
     if not isinstance(form, Pending) or not form.with_bias or form.depth >= LONGEST_WAIT:
@@ -44,7 +44,7 @@ def _biased(layer: Layer, sums: Expr, bias: Expr, result: Expr) -> Pending | Non
 LAYER_RULES.update(Add=_add, Sub=_add, Sum=_add)
 
 
-def _sum_of(layer: Layer, first: Steps, second: Steps, grid: Grid, subtract: bool) -> Expr:
+def _sum_of(layer: OnnxLayer, first: Steps, second: Steps, grid: Grid, subtract: bool) -> Expr:
     left_shift = 20 if dtype_of(first.stored) == dtype_of(second.stored) == "int8" else 14
     common = 2 * max(first.scale, second.scale)
     multipliers, shifts = zip(*(split_factor(each.scale / common) for each in (first, second)))
@@ -61,7 +61,7 @@ def _sum_of(layer: Layer, first: Steps, second: Steps, grid: Grid, subtract: boo
     )
 
 
-def product_of(layer: Layer, first: Steps, second: Steps, grid: Grid) -> Expr | None:
+def product_of(layer: OnnxLayer, first: Steps, second: Steps, grid: Grid) -> Expr | None:
     if first.reach * second.reach >= 2**31:
         return None
     fields = grid.rescaling(first.scale * second.scale)
@@ -70,7 +70,7 @@ def product_of(layer: Layer, first: Steps, second: Steps, grid: Grid) -> Expr | 
 
 
 @rule("Mul")
-def _multiply(layer: Layer, data: Steps, _: Expr) -> Pending | None:
+def _multiply(layer: OnnxLayer, data: Steps, _: Expr) -> Pending | None:
     other = layer.forms.steps(layer.input(1))
     return Pending(lambda grid: product_of(layer, data, other, grid)) if other else None
 
@@ -81,7 +81,7 @@ def in_16_bits(numbers: Array) -> Steps:
 
 
 @rule("PRelu")
-def _prelu(layer: Layer, data: Steps, _: Expr) -> Pending | None:
+def _prelu(layer: OnnxLayer, data: Steps, _: Expr) -> Pending | None:
     if not layer.is_known(1) or not np.isfinite(layer.forms.real(layer.input(1))).all():
         return None
     slope = in_16_bits(layer.forms.real(layer.input(1)))

@@ -13,17 +13,19 @@ from cgen._frontends.onnx.activations import softmax_rows
 from cgen._frontends.onnx.forms import Grid, Pending, Steps
 from cgen._frontends.onnx.integer_arithmetic import in_16_bits, product_of
 from cgen._frontends.onnx.integer_rules import rule
-from cgen._frontends.onnx.layer import Layer
+from cgen._frontends.onnx.layer import OnnxLayer
 from cgen._frontends.onnx.pooling import average_divisors, pool_windows, spatial_axes
 from cgen._frontends.onnx.reductions import reduced_axes
 from cgen._frontends.onnx.resizing import integer_sums
 from cgen._frontends.onnx.weighted import Filters
 from cgen._frontends.onnx.windows import on_image
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._relay.expr import Expr
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.relay.expr import Expr
 
 
-def _total(layer: Layer, data: Steps, axes: tuple[int, ...], divisor: int, result: Expr) -> Pending:
+def _total(
+    layer: OnnxLayer, data: Steps, axes: tuple[int, ...], divisor: int, result: Expr
+) -> Pending:
     graph, shape = layer.graph, shape_of(data.stored)
 
     def store(grid: Grid) -> Expr | None:
@@ -44,14 +46,14 @@ def _total(layer: Layer, data: Steps, axes: tuple[int, ...], divisor: int, resul
 
 
 @rule("GlobalAveragePool", "ReduceMean", "ReduceSum")
-def _reduction(layer: Layer, data: Steps, result: Expr) -> Pending | None:
+def _reduction(layer: OnnxLayer, data: Steps, result: Expr) -> Pending | None:
     axes = spatial_axes(layer) if layer.kind == "GlobalAveragePool" else reduced_axes(layer)
     count = math.prod(shape_of(data.stored)[axis] for axis in axes)
     return _total(layer, data, axes, 1 if layer.kind == "ReduceSum" else max(count, 1), result)
 
 
 @rule("AveragePool")
-def _average_pool(layer: Layer, data: Steps, result: Expr) -> Pending | None:
+def _average_pool(layer: OnnxLayer, data: Steps, result: Expr) -> Pending | None:
     graph, (_, window) = layer.graph, pool_windows(layer)
     _, channels, *sizes = shape_of(data.stored)
     taps, is_padded = math.prod(window.kernel), any(window.padding)
@@ -88,7 +90,7 @@ def _average_pool(layer: Layer, data: Steps, result: Expr) -> Pending | None:
 
 
 @rule("Resize", "Upsample")
-def _resize(layer: Layer, data: Steps, _: Expr) -> Pending | None:
+def _resize(layer: OnnxLayer, data: Steps, _: Expr) -> Pending | None:
     sums = integer_sums(layer, data.stored)
     if sums is None:
         return None
@@ -98,7 +100,7 @@ def _resize(layer: Layer, data: Steps, _: Expr) -> Pending | None:
 
 
 @rule("Softmax")
-def _softmax(layer: Layer, data: Steps, result: Expr) -> Pending | None:
+def _softmax(layer: OnnxLayer, data: Steps, result: Expr) -> Pending | None:
     if dtype_of(data.stored) != "int8" or not 2**-26 < data.scale < 31:
         return None
     graph = layer.graph

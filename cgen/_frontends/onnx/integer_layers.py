@@ -12,15 +12,15 @@ from cgen._base.dtypes import Array
 from cgen._frontends.graph import shape_of
 from cgen._frontends.onnx.forms import Grid, Pending, Steps, Weights
 from cgen._frontends.onnx.integer_rules import rule
-from cgen._frontends.onnx.layer import Layer
+from cgen._frontends.onnx.layer import OnnxLayer
 from cgen._frontends.onnx.linear import matrix_product, transposed_window
 from cgen._frontends.onnx.normalization import batch_norm_line
 from cgen._frontends.onnx.weighted import Filters
 from cgen._frontends.onnx.windows import Window, window_of
-from cgen._relay.expr import Expr
+from cgen._ir.relay.expr import Expr
 
 
-def _filters(layer: Layer, weights: Weights | None) -> Filters | None:
+def _filters(layer: OnnxLayer, weights: Weights | None) -> Filters | None:
     """With input 2 as the bias, which must be the same for all rows."""
     if weights is None or not layer.is_known(2):
         return None
@@ -29,7 +29,7 @@ def _filters(layer: Layer, weights: Weights | None) -> Filters | None:
 
 
 @rule("Conv")
-def _conv(layer: Layer, data: Steps, _: Expr) -> Pending | None:
+def _conv(layer: OnnxLayer, data: Steps, _: Expr) -> Pending | None:
     filters = _filters(layer, layer.forms.weights.get(layer.input(1)))
     if filters is None or filters.steps.ndim > 4:
         return None
@@ -38,7 +38,7 @@ def _conv(layer: Layer, data: Steps, _: Expr) -> Pending | None:
 
 
 @rule("ConvTranspose")
-def _conv_transpose(layer: Layer, data: Steps, _: Expr) -> Pending | None:
+def _conv_transpose(layer: OnnxLayer, data: Steps, _: Expr) -> Pending | None:
     weights, groups = layer.forms.weights.get(layer.input(1)), layer.attribute("group")
     if weights is None or weights.steps.ndim > 4:
         return None
@@ -62,7 +62,7 @@ def _conv_transpose(layer: Layer, data: Steps, _: Expr) -> Pending | None:
     )
 
 
-def _dense(layer: Layer, data: Steps, filters: Filters) -> Pending:
+def _dense(layer: OnnxLayer, data: Steps, filters: Filters) -> Pending:
     def with_bias(bias: Array) -> Pending:
         return _dense(layer, data, dataclasses.replace(filters, bias=filters.bias + bias))
 
@@ -70,7 +70,7 @@ def _dense(layer: Layer, data: Steps, filters: Filters) -> Pending:
 
 
 @rule("Gemm")
-def _gemm(layer: Layer, data: Steps, _: Expr) -> Pending | None:
+def _gemm(layer: OnnxLayer, data: Steps, _: Expr) -> Pending | None:
     graph, alpha, beta = layer.graph, layer.attribute("alpha"), layer.attribute("beta")
     if layer.flag("transA"):
         data = dataclasses.replace(data, stored=graph.swap_last_axes(data.stored))
@@ -91,7 +91,7 @@ def _gemm(layer: Layer, data: Steps, _: Expr) -> Pending | None:
 
 
 @rule("MatMul")
-def _matmul(layer: Layer, data: Steps, _: Expr) -> Pending | None:
+def _matmul(layer: OnnxLayer, data: Steps, _: Expr) -> Pending | None:
     weights = layer.forms.weights.get(layer.input(1))
     if weights and weights.steps.ndim == 2 and (filters := Filters.of(weights.transposed())):
         return _dense(layer, data, filters)
@@ -99,7 +99,7 @@ def _matmul(layer: Layer, data: Steps, _: Expr) -> Pending | None:
     return _batched(layer, data, other) if other else None
 
 
-def _batched(layer: Layer, left: Steps, right: Steps) -> Pending | None:
+def _batched(layer: OnnxLayer, left: Steps, right: Steps) -> Pending | None:
     spans = (each.grid.high - each.grid.low for each in (left, right))
     if math.prod(spans) * shape_of(left.stored)[-1] >= 2**31:
         return None
@@ -118,7 +118,7 @@ def _batched(layer: Layer, left: Steps, right: Steps) -> Pending | None:
 
 
 @rule("BatchNormalization")
-def _batch_normalization(layer: Layer, data: Steps, result: Expr) -> Pending | None:
+def _batch_normalization(layer: OnnxLayer, data: Steps, result: Expr) -> Pending | None:
     """A depthwise convolution of one tap."""
     if not all(map(layer.is_known, range(1, 5))):
         return None

@@ -14,8 +14,8 @@ from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import Grid, Pending, Steps, fits
 from cgen._frontends.onnx.integer_rules import rule
-from cgen._frontends.onnx.layer import Layer
-from cgen._relay.expr import Expr
+from cgen._frontends.onnx.layer import OnnxLayer
+from cgen._ir.relay.expr import Expr
 
 # The fractional bits of the deviation, of its inverse, and of a normalized value.
 _ROOT_BITS, _INVERSE_BITS, _NORMAL_BITS = 6, 40, 16
@@ -23,7 +23,7 @@ _ROOT_BITS, _INVERSE_BITS, _NORMAL_BITS = 6, 40, 16
 _LONGEST_ROW = 1 << 16
 
 
-def _normalized(layer: Layer, data: Steps, axes: tuple[int, ...]) -> Expr | None:
+def _normalized(layer: OnnxLayer, data: Steps, axes: tuple[int, ...]) -> Expr | None:
     """In int64, with `_NORMAL_BITS` fractional bits."""
     graph, call = layer.graph, layer.call
     count = math.prod(shape_of(data.stored)[axis] for axis in axes)
@@ -45,7 +45,9 @@ def _normalized(layer: Layer, data: Steps, axes: tuple[int, ...]) -> Expr | None
     return call("right_shift", call("multiply", centered, inverse), _INVERSE_BITS - _NORMAL_BITS)
 
 
-def _scaled(layer: Layer, normal: Expr | None, gain: Array, bias: Array, grid: Grid) -> Expr | None:
+def _scaled(
+    layer: OnnxLayer, normal: Expr | None, gain: Array, bias: Array, grid: Grid
+) -> Expr | None:
     """`normal * gain + bias` on the grid. The gain has as many fractional bits as fit 32."""
     graph, call = layer.graph, layer.call
     bits = min(30 - math.frexp(abs(gain).max() / grid.scale)[1], 24)
@@ -61,7 +63,7 @@ def _scaled(layer: Layer, normal: Expr | None, gain: Array, bias: Array, grid: G
 
 
 @rule("LayerNormalization", "InstanceNormalization")
-def _normalization(layer: Layer, data: Steps, result: Expr) -> Pending | None:
+def _normalization(layer: OnnxLayer, data: Steps, result: Expr) -> Pending | None:
     if not layer.is_known(1) or not layer.is_known(2):
         return None
     rank, gain = len(shape_of(result)), layer.forms.real(layer.input(1))

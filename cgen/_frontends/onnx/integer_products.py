@@ -8,18 +8,18 @@ import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import Grid, Steps
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.linear import require_multipliable
 from cgen._frontends.onnx.model import MS
 from cgen._frontends.onnx.quantization import dynamically_quantized, known_weights
 from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._frontends.onnx.weighted import Filters
 from cgen._frontends.onnx.windows import window_of
-from cgen._ops.checks import require, require_broadcast, require_dtype, require_rank
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require, require_broadcast, require_dtype, require_rank
+from cgen._ir.relay.expr import Constant, Expr
 
 
-def _zero_point(layer: Layer, index: int, data: Expr, trailing: int = 0) -> Expr:
+def _zero_point(layer: OnnxLayer, index: int, data: Expr, trailing: int = 0) -> Expr:
     """Shaped to broadcast. A vector runs along the axis that has `trailing` axes after it."""
     zero_point = layer.optional(index) or Constant(np.zeros((), dtype_of(data)))
     require(dtype_of(zero_point) == dtype_of(data), "a zero point has the wrong type", DAMAGED)
@@ -29,12 +29,12 @@ def _zero_point(layer: Layer, index: int, data: Expr, trailing: int = 0) -> Expr
     return layer.graph.reshape(zero_point, shape)
 
 
-def _centered(layer: Layer, data: Expr, zero_point: Expr) -> Expr:
+def _centered(layer: OnnxLayer, data: Expr, zero_point: Expr) -> Expr:
     return layer.call("subtract", *(layer.graph.cast(x, "int32") for x in (data, zero_point)))
 
 
 def _unit_filters(
-    layer: Layer, weights: Expr, zero_point: Expr, transposed: bool
+    layer: OnnxLayer, weights: Expr, zero_point: Expr, transposed: bool
 ) -> Filters | None:
     if not layer.graph.is_known(weights) or not layer.graph.is_known(zero_point):
         return None
@@ -43,7 +43,7 @@ def _unit_filters(
 
 
 def _less_zero_point(
-    layer: Layer, sums: Expr | None, filters: Filters, zero_point: Expr, trailing: int
+    layer: OnnxLayer, sums: Expr | None, filters: Filters, zero_point: Expr, trailing: int
 ) -> Expr:
     """The zero point is known only at run time, so its share of the sums is taken off after."""
     assert sums is not None, "sums of bytes with a factor of 1 always fit"
@@ -54,7 +54,7 @@ def _less_zero_point(
     )
 
 
-def integer_product(layer: Layer, left: Expr, right: Expr, zeros: tuple[Expr, Expr]) -> Expr:
+def integer_product(layer: OnnxLayer, left: Expr, right: Expr, zeros: tuple[Expr, Expr]) -> Expr:
     """`(left - zeros[0]) @ (right - zeros[1])` in int32."""
     require_multipliable(left, right)
     for operand in (left, right):
@@ -71,14 +71,14 @@ def integer_product(layer: Layer, left: Expr, right: Expr, zeros: tuple[Expr, Ex
 
 
 @converts("MatMulInteger")
-def _matmul_integer(layer: Layer) -> Expr:
+def _matmul_integer(layer: OnnxLayer) -> Expr:
     left, right = layer.input(0), layer.input(1)
     zeros = _zero_point(layer, 2, left, trailing=1), _zero_point(layer, 3, right)
     return integer_product(layer, left, right, zeros)
 
 
 @converts("ConvInteger")
-def _conv_integer(layer: Layer) -> Expr:
+def _conv_integer(layer: OnnxLayer) -> Expr:
     graph, signed, data, weights = layer.graph, layer.forms.signed, layer.input(0), layer.input(1)
     rank = len(shape_of(data))
     data_zero, weight_zero = _zero_point(layer, 2, data), _zero_point(layer, 3, weights, rank - 1)
@@ -98,14 +98,14 @@ def _conv_integer(layer: Layer) -> Expr:
     return _less_zero_point(layer, sums, filters, signed(data_zero), trailing=rank - 2)
 
 
-def scaled_product(layer: Layer, left: list[Expr], right: list[Expr]) -> Expr:
+def scaled_product(layer: OnnxLayer, left: list[Expr], right: list[Expr]) -> Expr:
     """The real product of two matrices, each given as integers, scale and zero point."""
     (a, a_scale, a_zero), (b, b_scale, b_zero) = left, right
     sums = layer.graph.cast(integer_product(layer, a, b, (a_zero, b_zero)), "float32")
     return layer.call("multiply", sums, layer.call("multiply", a_scale, b_scale))
 
 
-def _operand(layer: Layer, data: int, scale: int, zero_point: int) -> list[Expr]:
+def _operand(layer: OnnxLayer, data: int, scale: int, zero_point: int) -> list[Expr]:
     return [
         layer.input(data),
         layer.input(scale),
@@ -113,31 +113,31 @@ def _operand(layer: Layer, data: int, scale: int, zero_point: int) -> list[Expr]
     ]
 
 
-def _plus(layer: Layer, value: Expr, index: int) -> Expr:
+def _plus(layer: OnnxLayer, value: Expr, index: int) -> Expr:
     return layer.call("add", value, layer.input(index)) if layer.has_input(index) else value
 
 
 @converts(MS + "DynamicQuantizeMatMul")
-def _dynamic_quantize_matmul(layer: Layer) -> Expr:
+def _dynamic_quantize_matmul(layer: OnnxLayer) -> Expr:
     left = dynamically_quantized(layer, layer.input(0))
     return _plus(layer, scaled_product(layer, left, _operand(layer, 1, 2, 3)), 4)
 
 
 @converts(MS + "MatMulIntegerToFloat")
-def _matmul_integer_to_float(layer: Layer) -> Expr:
+def _matmul_integer_to_float(layer: OnnxLayer) -> Expr:
     return _plus(
         layer, scaled_product(layer, _operand(layer, 0, 2, 4), _operand(layer, 1, 3, 5)), 6
     )
 
 
-def _float_attribute(layer: Layer, name: str, default: float) -> float:
+def _float_attribute(layer: OnnxLayer, name: str, default: float) -> float:
     value = layer.attribute(name, default)
     require(isinstance(value, float), f"the attribute {name} has the wrong type", DAMAGED)
     return float(value)
 
 
 @converts(MS + "QAttention")
-def _attention(layer: Layer) -> Expr:
+def _attention(layer: OnnxLayer) -> Expr:
     graph, call, heads = layer.graph, layer.call, layer.choice("num_heads", range(1, 1025))
     require(not layer.has_input(8), "a past state is not supported")
     require_rank(layer.input(0).tensor_type, 3)
@@ -164,7 +164,7 @@ def _attention(layer: Layer) -> Expr:
     return graph.reshape(graph.transpose(mixed, (0, 2, 1, 3)), (batch, length, width // 3))
 
 
-def _seen_keys(layer: Layer, batch: int, length: int) -> Expr:
+def _seen_keys(layer: OnnxLayer, batch: int, length: int) -> Expr:
     """From a mask that gives each sequence's length, or a flag for each key."""
     graph, mask = layer.graph, layer.input(5)
     if shape_of(mask) == (batch,):
@@ -174,7 +174,7 @@ def _seen_keys(layer: Layer, batch: int, length: int) -> Expr:
 
 
 @converts(MS + "QEmbedLayerNormalization")
-def _embed_layer_normalization(layer: Layer) -> list[Expr]:
+def _embed_layer_normalization(layer: OnnxLayer) -> list[Expr]:
     call, words = layer.call, layer.input(0)
     require_rank(words.tensor_type, 2, "the words")
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from cgen._frontends.onnx.forms import Pending, Steps
-from cgen._frontends.onnx.layer import Layer
-from cgen._relay.expr import Expr
+from cgen._frontends.onnx.layer import OnnxLayer
+from cgen._ir.relay.expr import Expr
 
-Rule = Callable[[Layer, Expr], Pending | None]
-StepsRule = Callable[[Layer, Steps, Expr], Pending | None]
+Rule = Callable[[OnnxLayer, Expr], Pending | None]
+StepsRule = Callable[[OnnxLayer, Steps, Expr], Pending | None]
 
 LAYER_RULES: dict[str, Rule] = {}
 
@@ -18,7 +18,7 @@ def rule(*kinds: str) -> Callable[[StepsRule], StepsRule]:
     """Register a rule for operators whose first input is quantized. It also gets their result."""
 
     def register(function: StepsRule) -> StepsRule:
-        def apply(layer: Layer, result: Expr) -> Pending | None:
+        def apply(layer: OnnxLayer, result: Expr) -> Pending | None:
             data = layer.forms.steps(layer.input(0))
             return function(layer, data, result) if data else None
 

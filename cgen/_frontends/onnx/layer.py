@@ -16,9 +16,9 @@ from cgen._frontends.budget import require_short_list
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.model import Attributes, Schema, attribute_value, kind_of
 from cgen._frontends.onnx.tensors import DAMAGED, Packed
-from cgen._ops.checks import require
-from cgen._ops.shapes import normalize_axis
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.shapes import normalize_axis
+from cgen._ir.relay.expr import Expr
 
 if TYPE_CHECKING:
     from cgen._frontends.onnx.scope import Scope
@@ -46,7 +46,7 @@ def as_tensor(value: Value | None, what: str = "its input") -> Expr:
     raise Error(f"{what} is {'missing' if value is None else 'a sequence, not a tensor'}")
 
 
-class Layer:
+class OnnxLayer:
     """One node with its inputs. An attribute that no converter reads must have its default."""
 
     def __init__(
@@ -71,7 +71,7 @@ class Layer:
         self.version = schema.version if schema else 1
         self._read: set[str] = set()
 
-    def with_inputs(self, replacements: Mapping[int, Expr]) -> Layer:
+    def with_inputs(self, replacements: Mapping[int, Expr]) -> OnnxLayer:
         other = copy.copy(self)
         count = max(len(self.values), max(replacements, default=0) + 1)
         other.values = [replacements.get(index, self.value(index)) for index in range(count)]
@@ -174,7 +174,7 @@ class Layer:
             require(is_default, f"the attribute {name} is not supported")
 
 
-Convert = Callable[[Layer], Value | Sequence[Value]]
+Convert = Callable[[OnnxLayer], Value | Sequence[Value]]
 Function = TypeVar("Function", bound=Convert)
 
 CONVERTERS: dict[str, Convert] = {}

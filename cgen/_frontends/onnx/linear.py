@@ -8,12 +8,12 @@ from typing import Any
 
 from cgen._base.dtypes import Shape
 from cgen._frontends.graph import Graph, dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._frontends.onnx.windows import Window, declared_window, per_axis, window_of
-from cgen._ops.checks import require, require_broadcast, require_min_rank, require_rank
-from cgen._ops.shapes import broadcast_shapes, shape_text
-from cgen._relay.expr import Expr, Tuple
+from cgen._ir.ops.checks import require, require_broadcast, require_min_rank, require_rank
+from cgen._ir.ops.shapes import broadcast_shapes, shape_text
+from cgen._ir.relay.expr import Expr, Tuple
 
 
 def _sum_dtype(data: Expr) -> str:
@@ -21,7 +21,7 @@ def _sum_dtype(data: Expr) -> str:
     return "float32" if dtype_of(data) == "float16" else ""
 
 
-def _convolved(layer: Layer, name: str, attributes: dict[str, Any]) -> Expr:
+def _convolved(layer: OnnxLayer, name: str, attributes: dict[str, Any]) -> Expr:
     cast, data = layer.graph.cast, layer.input(0)
     sums = layer.call(name, data, layer.input(1), out_dtype=_sum_dtype(data), **attributes)
     if layer.has_input(2):
@@ -30,7 +30,7 @@ def _convolved(layer: Layer, name: str, attributes: dict[str, Any]) -> Expr:
 
 
 @converts("Conv")
-def _conv(layer: Layer) -> Expr:
+def _conv(layer: OnnxLayer) -> Expr:
     weights = layer.input(1)
     window = window_of(layer, shape_of(weights)[2:])
     attributes = {"groups": layer.attribute("group"), **window.attributes}
@@ -38,7 +38,7 @@ def _conv(layer: Layer) -> Expr:
     return _convolved(layer, f"nn.conv{len(window.kernel)}d", attributes)
 
 
-def transposed_window(layer: Layer) -> tuple[Window, Shape]:
+def transposed_window(layer: OnnxLayer) -> tuple[Window, Shape]:
     """The window of a transposed convolution, and what is appended to each axis of its result."""
     window, auto_pad = declared_window(layer, shape_of(layer.input(1))[2:])
     sizes = shape_of(layer.input(0))[2:]
@@ -58,7 +58,7 @@ def transposed_window(layer: Layer) -> tuple[Window, Shape]:
 
 
 @converts("ConvTranspose")
-def _conv_transpose(layer: Layer) -> Expr:
+def _conv_transpose(layer: OnnxLayer) -> Expr:
     window, extra = transposed_window(layer)
     attributes = {"groups": layer.attribute("group"), "output_padding": extra, **window.attributes}
     return _convolved(layer, f"nn.conv{len(window.kernel)}d_transpose", attributes)
@@ -98,12 +98,12 @@ def require_multipliable(left: Expr, right: Expr) -> None:
     require(a[-1] == b[-2:][0], f"cannot multiply {shape_text(a)} by {shape_text(b)}")
 
 
-def _dense(layer: Layer, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
+def _dense(layer: OnnxLayer, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
     return layer.call("nn.dense", data, weights, units=shape_of(weights)[0], out_dtype=out_dtype)
 
 
 @converts("MatMul")
-def _matmul(layer: Layer) -> Expr:
+def _matmul(layer: OnnxLayer) -> Expr:
     graph, (left, right) = layer.graph, layer.inputs()
     require_multipliable(left, right)
     if len(shape_of(right)) == 2:
@@ -115,7 +115,7 @@ def _matmul(layer: Layer) -> Expr:
 
 
 @converts("Gemm")
-def _gemm(layer: Layer) -> Expr:
+def _gemm(layer: OnnxLayer) -> Expr:
     graph, left, right = layer.graph, layer.input(0), layer.input(1)
     require_rank(right.tensor_type, 2, "the second matrix")
     require_min_rank(left.tensor_type, 1)
@@ -137,5 +137,5 @@ def _gemm(layer: Layer) -> Expr:
 
 
 @converts("Einsum")
-def _einsum(layer: Layer) -> Expr:
+def _einsum(layer: OnnxLayer) -> Expr:
     return layer.call("einsum", Tuple(layer.inputs()), equation=layer.attribute("equation"))

@@ -15,7 +15,7 @@ from onnx.defs import OpSchema
 
 from cgen._base.errors import Error
 from cgen._frontends.onnx.tensors import DAMAGED, TensorReader, text
-from cgen._ops.checks import require
+from cgen._ir.ops.checks import require
 
 # Before this opset, operators broadcast by other rules.
 OLDEST_OPSET = 7

@@ -10,24 +10,24 @@ import numpy as np
 
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, Value, converts
+from cgen._frontends.onnx.layer import OnnxLayer, Value, converts
 from cgen._frontends.onnx.tensors import DAMAGED, require_size
-from cgen._ops.checks import require, require_positive, require_rank
-from cgen._ops.shapes import broadcast_shapes, normalize_axes, replaced
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require, require_positive, require_rank
+from cgen._ir.ops.shapes import broadcast_shapes, normalize_axes, replaced
+from cgen._ir.relay.expr import Expr
 
 # ONNX Runtime runs to the end for these, also when it goes backwards.
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 
 
 @converts("Identity")
-def _identity(layer: Layer) -> Value:
+def _identity(layer: OnnxLayer) -> Value:
     value = layer.value(0)
     return layer.input(0) if value is None else value
 
 
 @converts("Reshape")
-def _reshape(layer: Layer) -> Expr:
+def _reshape(layer: OnnxLayer) -> Expr:
     data, shape = layer.input(0), layer.ints(1, "shape")
     if not layer.flag("allowzero"):
         old = (*shape_of(data), *[0] * len(shape))
@@ -37,14 +37,14 @@ def _reshape(layer: Layer) -> Expr:
 
 
 @converts("Flatten")
-def _flatten(layer: Layer) -> Expr:
+def _flatten(layer: OnnxLayer) -> Expr:
     shape = shape_of(layer.input(0))
     axis = len(shape) if layer.attribute("axis") == len(shape) else layer.axis()
     return layer.graph.reshape(layer.input(0), (math.prod(shape[:axis]), math.prod(shape[axis:])))
 
 
 @converts("Squeeze")
-def _squeeze(layer: Layer) -> Expr:
+def _squeeze(layer: OnnxLayer) -> Expr:
     shape, axes = shape_of(layer.input(0)), layer.listed("axes", 1)
     ones = [axis for axis, size in enumerate(shape) if size == 1]
     dropped = normalize_axes(axes or ones, len(shape))
@@ -53,7 +53,7 @@ def _squeeze(layer: Layer) -> Expr:
 
 
 @converts("Unsqueeze")
-def _unsqueeze(layer: Layer) -> Expr:
+def _unsqueeze(layer: OnnxLayer) -> Expr:
     shape, axes = list(shape_of(layer.input(0))), layer.listed("axes", 1) or ()
     for axis in sorted(normalize_axes(axes, len(shape) + len(axes))):
         shape.insert(axis, 1)
@@ -61,28 +61,28 @@ def _unsqueeze(layer: Layer) -> Expr:
 
 
 @converts("Transpose")
-def _transpose(layer: Layer) -> Expr:
+def _transpose(layer: OnnxLayer) -> Expr:
     data = layer.input(0)
     backwards = range(len(shape_of(data)))[::-1]
     return layer.graph.transpose(data, layer.attribute("perm", backwards))
 
 
 @converts("Expand")
-def _expand(layer: Layer) -> Expr:
+def _expand(layer: OnnxLayer) -> Expr:
     data, shape = layer.input(0), layer.ints(1, "shape")
     require_size(shape, dtype_of(data))
     return layer.graph.broadcast(data, broadcast_shapes(shape_of(data), shape))
 
 
 @converts("Tile")
-def _tile(layer: Layer) -> Expr:
+def _tile(layer: OnnxLayer) -> Expr:
     data, repeats = layer.input(0), layer.ints(1, "repeats")
     require(len(repeats) == len(shape_of(data)), "it needs one repeat for each axis", DAMAGED)
     return layer.call("tile", data, reps=repeats) if set(repeats) - {1} else data
 
 
 @converts("Concat")
-def _concat(layer: Layer) -> Expr:
+def _concat(layer: OnnxLayer) -> Expr:
     filled = [part for part in layer.inputs() if 0 not in shape_of(part)]
     return layer.graph.concatenate(filled or layer.inputs(), layer.attribute("axis"))
 
@@ -94,7 +94,7 @@ def chunk_sizes(total: int, chunk: int) -> list[int]:
 
 
 @converts("Split")
-def _split(layer: Layer) -> list[Expr]:
+def _split(layer: OnnxLayer) -> list[Expr]:
     data, axis, count = layer.input(0), layer.axis(), len(layer.node.output)
     require(layer.attribute("num_outputs", count) == count, "num_outputs is wrong", DAMAGED)
     total = shape_of(data)[axis]
@@ -104,7 +104,7 @@ def _split(layer: Layer) -> list[Expr]:
 
 
 @converts("Slice")
-def _slice(layer: Layer) -> Expr:
+def _slice(layer: OnnxLayer) -> Expr:
     data = layer.input(0)
     starts, ends = layer.listed("starts", 1) or (), layer.listed("ends", 2) or ()
     axes = layer.listed("axes", 3) or range(len(starts))
@@ -121,7 +121,7 @@ def _slice(layer: Layer) -> Expr:
 
 
 @converts("Pad")
-def _pad(layer: Layer) -> Expr:
+def _pad(layer: OnnxLayer) -> Expr:
     graph, data = layer.graph, layer.input(0)
     mode = layer.choice("mode", ("constant", "reflect", "edge", "wrap"))
     widths = _pad_widths(layer)
@@ -140,7 +140,7 @@ def _pad(layer: Layer) -> Expr:
     return data
 
 
-def _copy_pad(layer: Layer, data: Expr, axis: int, pair: Sequence[int], mode: Any) -> Expr:
+def _copy_pad(layer: OnnxLayer, data: Expr, axis: int, pair: Sequence[int], mode: Any) -> Expr:
     """Relay's own padding needs no table, but cannot wrap or reflect more than once."""
     shape = shape_of(data)
     if mode == "wrap" or max(pair) >= shape[axis]:
@@ -151,7 +151,7 @@ def _copy_pad(layer: Layer, data: Expr, axis: int, pair: Sequence[int], mode: An
     return layer.call("nn.pad", data, 0, pad_width=widths, pad_mode=mode)
 
 
-def _pad_widths(layer: Layer) -> list[tuple[int, int]]:
+def _pad_widths(layer: OnnxLayer) -> list[tuple[int, int]]:
     rank, pads = len(shape_of(layer.input(0))), layer.listed("pads", 1) or ()
     axes = normalize_axes(layer.ints(3, "axes"), rank) if layer.has_input(3) else range(rank)
     require(len(pads) == 2 * len(axes), f"it needs {2 * len(axes)} pads, not {len(pads)}", DAMAGED)
@@ -160,13 +160,13 @@ def _pad_widths(layer: Layer) -> list[tuple[int, int]]:
 
 
 @converts("DepthToSpace")
-def _depth_to_space(layer: Layer) -> Expr:
+def _depth_to_space(layer: OnnxLayer) -> Expr:
     block, mode = layer.attribute("blocksize"), layer.choice("mode", ("DCR", "CRD"), "DCR")
     return layer.call("nn.depth_to_space", layer.input(0), block_size=block, mode=mode)
 
 
 @converts("SpaceToDepth")
-def _space_to_depth(layer: Layer) -> Expr:
+def _space_to_depth(layer: OnnxLayer) -> Expr:
     graph, data, block = layer.graph, layer.input(0), layer.attribute("blocksize")
     if layer.choice("mode", ("DCR", "CRD"), "DCR") == "DCR":
         return layer.call("nn.space_to_depth", data, block_size=block)
@@ -179,6 +179,6 @@ def _space_to_depth(layer: Layer) -> Expr:
 
 
 @converts("Trilu")
-def _trilu(layer: Layer) -> Expr:
+def _trilu(layer: OnnxLayer) -> Expr:
     diagonal = layer.input(1) if layer.has_input(1) else np.array(0, np.int32)
     return layer.call("trilu", layer.input(0), diagonal, upper=layer.flag("upper"))

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import dtype_named
-from cgen._ops.checks import require, require_broadcast, require_min_rank, require_shape
-from cgen._ops.shapes import normalize_axes
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require, require_broadcast, require_min_rank, require_shape
+from cgen._ir.ops.shapes import normalize_axes
+from cgen._ir.relay.expr import Constant, Expr
 
 
-def _per_channel(layer: Layer, index: int, data: Expr) -> Expr:
+def _per_channel(layer: OnnxLayer, index: int, data: Expr) -> Expr:
     """A vector of the data's type, shaped to broadcast along axis 1."""
     _, channels, *sizes = shape_of(data)
     require_shape(layer.input(index).tensor_type, (channels,), f"input {index}")
@@ -23,7 +23,7 @@ def _per_channel(layer: Layer, index: int, data: Expr) -> Expr:
     return layer.graph.reshape(vector, (channels, *[1] * len(sizes)))
 
 
-def batch_norm_line(layer: Layer) -> tuple[Expr, Expr]:
+def batch_norm_line(layer: OnnxLayer) -> tuple[Expr, Expr]:
     """The factor and the offset of each channel."""
     call, data = layer.call, layer.input(0)
     require_min_rank(data.tensor_type, 2)
@@ -33,7 +33,7 @@ def batch_norm_line(layer: Layer) -> tuple[Expr, Expr]:
 
 
 @converts("BatchNormalization")
-def _batch_normalization(layer: Layer) -> Expr:
+def _batch_normalization(layer: OnnxLayer) -> Expr:
     layer.ignore("momentum")
     is_training = layer.flag("training_mode") or any(layer.node.output[1:])
     require(not is_training, "it is in training mode", "Export the model in evaluation mode.")
@@ -41,17 +41,17 @@ def _batch_normalization(layer: Layer) -> Expr:
     return layer.call("add", layer.call("multiply", layer.input(0), factor), offset)
 
 
-def _mean(layer: Layer, data: Expr, axes: Sequence[int]) -> Expr:
+def _mean(layer: OnnxLayer, data: Expr, axes: Sequence[int]) -> Expr:
     return layer.call("mean", data, axis=tuple(axes), keepdims=True)
 
 
-def _inverse_root(layer: Layer, data: Expr, axes: Sequence[int]) -> Expr:
+def _inverse_root(layer: OnnxLayer, data: Expr, axes: Sequence[int]) -> Expr:
     """One over the root of the mean square."""
     square = _mean(layer, layer.call("multiply", data, data), axes)
     return layer.call("rsqrt", layer.call("add", square, layer.attribute("epsilon")))
 
 
-def _standardized(layer: Layer, data: Expr, axes: Sequence[int]) -> list[Expr]:
+def _standardized(layer: OnnxLayer, data: Expr, axes: Sequence[int]) -> list[Expr]:
     """The data with mean 0 and variance 1, the mean, and one over the deviation."""
     working = _stashed(layer, data)
     mean = _mean(layer, working, axes)
@@ -64,14 +64,14 @@ def _standardized(layer: Layer, data: Expr, axes: Sequence[int]) -> list[Expr]:
     ]
 
 
-def _stashed(layer: Layer, data: Expr) -> Expr:
+def _stashed(layer: OnnxLayer, data: Expr) -> Expr:
     """In the type that the statistics are computed in."""
     code = layer.attribute("stash_type")
     is_kept = code is None or dtype_of(data) == "float64"
     return data if is_kept else layer.graph.cast(data, dtype_named(code))
 
 
-def _scaled(layer: Layer, data: Expr) -> Expr:
+def _scaled(layer: OnnxLayer, data: Expr) -> Expr:
     for index, operator in ((1, "multiply"), (2, "add")):
         if layer.has_input(index):
             require_broadcast(shape_of(layer.input(index)), shape_of(data))
@@ -80,7 +80,7 @@ def _scaled(layer: Layer, data: Expr) -> Expr:
 
 
 @converts("LayerNormalization")
-def _layer_normalization(layer: Layer) -> list[Expr]:
+def _layer_normalization(layer: OnnxLayer) -> list[Expr]:
     data = layer.input(0)
     result, *statistics = _standardized(layer, data, range(layer.axis(), len(shape_of(data))))
     dtype = dtype_named(layer.attribute("stash_type"))
@@ -88,27 +88,27 @@ def _layer_normalization(layer: Layer) -> list[Expr]:
 
 
 @converts("RMSNormalization")
-def _rms_normalization(layer: Layer) -> Expr:
+def _rms_normalization(layer: OnnxLayer) -> Expr:
     data = _stashed(layer, layer.input(0))
     inverse = _inverse_root(layer, data, range(layer.axis(), len(shape_of(data))))
     normalized = layer.call("multiply", data, inverse)
     return _scaled(layer, layer.graph.cast(normalized, dtype_of(layer.input(1))))
 
 
-def _scaled_channels(layer: Layer, data: Expr) -> Expr:
+def _scaled_channels(layer: OnnxLayer, data: Expr) -> Expr:
     scale, bias = (_per_channel(layer, index, data) for index in (1, 2))
     return layer.call("add", layer.call("multiply", data, scale), bias)
 
 
 @converts("InstanceNormalization")
-def _instance_normalization(layer: Layer) -> Expr:
+def _instance_normalization(layer: OnnxLayer) -> Expr:
     data = layer.input(0)
     require_min_rank(data.tensor_type, 3)
     return _scaled_channels(layer, _standardized(layer, data, range(2, len(shape_of(data))))[0])
 
 
 @converts("GroupNormalization")
-def _group_normalization(layer: Layer) -> Expr:
+def _group_normalization(layer: OnnxLayer) -> Expr:
     graph, data, groups = layer.graph, layer.input(0), layer.attribute("num_groups")
     require_min_rank(data.tensor_type, 2)
     batch, channels, *sizes = shape = shape_of(data)
@@ -122,7 +122,7 @@ def _group_normalization(layer: Layer) -> Expr:
 
 
 @converts("MeanVarianceNormalization")
-def _mean_variance_normalization(layer: Layer) -> Expr:
+def _mean_variance_normalization(layer: OnnxLayer) -> Expr:
     call, data = layer.call, layer.input(0)
     rank = len(shape_of(data))
     axes = normalize_axes(layer.attribute("axes") or range(rank), rank)
@@ -131,18 +131,18 @@ def _mean_variance_normalization(layer: Layer) -> Expr:
     return call("divide", centered, call("add", deviation, layer.attribute("epsilon", 1e-9)))
 
 
-def divided_unless_zero(layer: Layer, data: Expr, norm: Expr) -> Expr:
+def divided_unless_zero(layer: OnnxLayer, data: Expr, norm: Expr) -> Expr:
     return layer.call("divide", data, layer.call("where", layer.call("equal", norm, 0), 1, norm))
 
 
 @converts("LpNormalization")
-def _lp_normalization(layer: Layer) -> Expr:
+def _lp_normalization(layer: OnnxLayer) -> Expr:
     data, axes = layer.input(0), Constant(np.array([layer.axis()], np.int64))
     norm = layer.emit(f"ReduceL{layer.choice('p', (1, 2))}", data, axes)
     return divided_unless_zero(layer, data, norm)
 
 
 @converts("LRN")
-def _lrn(layer: Layer) -> Expr:
+def _lrn(layer: OnnxLayer) -> Expr:
     attributes = {name: layer.attribute(name) for name in ("size", "bias", "alpha", "beta")}
     return layer.call("nn.lrn", layer.input(0), axis=1, **attributes)

@@ -10,15 +10,15 @@ import numpy as np
 from cgen._base.dtypes import Array, is_float
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import require_size
 from cgen._frontends.onnx.windows import Window, declared_window, on_image, per_axis, window_of
-from cgen._ops.checks import require, require_min_rank, require_positive, require_rank
-from cgen._ops.shapes import replaced
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require, require_min_rank, require_positive, require_rank
+from cgen._ir.ops.shapes import replaced
+from cgen._ir.relay.expr import Constant, Expr
 
 
-def pool_windows(layer: Layer) -> tuple[Window, Window]:
+def pool_windows(layer: OnnxLayer) -> tuple[Window, Window]:
     """The window as declared, and with the padding that `ceil_mode` adds."""
     window = window_of(layer)
     if not layer.flag("ceil_mode"):
@@ -33,19 +33,19 @@ def pool_windows(layer: Layer) -> tuple[Window, Window]:
     return window, dataclasses.replace(window, after=tuple(grown))
 
 
-def _pool(layer: Layer, name: str, data: Expr, window: Window, **attributes: bool) -> Expr:
+def _pool(layer: OnnxLayer, name: str, data: Expr, window: Window, **attributes: bool) -> Expr:
     operator = f"nn.{name}_pool{len(window.kernel)}d"
     return layer.call(operator, data, pool_size=window.kernel, **window.attributes, **attributes)
 
 
-def _taps(layer: Layer, window: Window, axis: int, outputs: int) -> Array:
+def _taps(layer: OnnxLayer, window: Window, axis: int, outputs: int) -> Array:
     """For each output on an axis, the position of each tap."""
     layer.budget.count_table(outputs, window.kernel[axis])
     starts = np.arange(outputs)[:, None] * window.strides[axis] - window.before[axis]
     return np.asarray(starts + np.arange(window.kernel[axis]) * window.dilation[axis])
 
 
-def average_divisors(layer: Layer, result: Expr) -> Array:
+def average_divisors(layer: OnnxLayer, result: Expr) -> Array:
     """How many taps count at each position of an average pool's result."""
     declared, window = pool_windows(layer)
     with_pads, divisors = layer.flag("count_include_pad"), np.ones((), np.int64)
@@ -60,7 +60,7 @@ def average_divisors(layer: Layer, result: Expr) -> Array:
 
 
 @converts("AveragePool")
-def _average_pool(layer: Layer) -> Expr:
+def _average_pool(layer: OnnxLayer) -> Expr:
     (declared, window), with_pads = pool_windows(layer), layer.flag("count_include_pad")
     result = _pool(layer, "avg", layer.input(0), window, count_include_pad=with_pads)
     if not with_pads or all(a <= b for a, b in zip(window.after, declared.after)):
@@ -70,7 +70,7 @@ def _average_pool(layer: Layer) -> Expr:
 
 
 @converts("MaxPool")
-def _max_pool(layer: Layer) -> list[Expr]:
+def _max_pool(layer: OnnxLayer) -> list[Expr]:
     data, (_, window) = layer.input(0), pool_windows(layer)
     by_columns = layer.flag("storage_order")
     if is_float(dtype_of(data)) or len(window.kernel) == 3:
@@ -84,7 +84,7 @@ def _max_pool(layer: Layer) -> list[Expr]:
     return [result, _maxima_offsets(layer, window, result, by_columns)]
 
 
-def _maxima_offsets(layer: Layer, window: Window, result: Expr, by_columns: bool) -> Expr:
+def _maxima_offsets(layer: OnnxLayer, window: Window, result: Expr, by_columns: bool) -> Expr:
     """Where each maximum first occurs in its window, as an offset into the whole data."""
     graph, call, data = layer.graph, layer.call, layer.input(0)
     batch, channels, *sizes = shape_of(data)
@@ -113,7 +113,7 @@ def _maxima_offsets(layer: Layer, window: Window, result: Expr, by_columns: bool
 
 
 @converts("MaxUnpool")
-def _max_unpool(layer: Layer) -> Expr:
+def _max_unpool(layer: OnnxLayer) -> Expr:
     graph, data, (window, _) = layer.graph, layer.input(0), declared_window(layer)
     slides = zip(shape_of(data)[2:], window.strides, window.kernel, window.before, window.after)
     sizes = [(size - 1) * stride + taps - a - b for size, stride, taps, a, b in slides]
@@ -124,7 +124,7 @@ def _max_unpool(layer: Layer) -> Expr:
     return graph.reshape(layer.call("scatter_elements", empty, offsets, values), shape)
 
 
-def _powers(layer: Layer) -> tuple[Expr, Expr]:
+def _powers(layer: OnnxLayer) -> tuple[Expr, Expr]:
     """`abs(data) ** p`, and `1 / p`."""
     p, dtype = layer.attribute("p"), dtype_of(layer.input(0))
     require_positive(p, "p")
@@ -133,19 +133,19 @@ def _powers(layer: Layer) -> tuple[Expr, Expr]:
 
 
 @converts("LpPool")
-def _lp_pool(layer: Layer) -> Expr:
+def _lp_pool(layer: OnnxLayer) -> Expr:
     (powers, root), (_, window) = _powers(layer), pool_windows(layer)
     means = _pool(layer, "avg", powers, window, count_include_pad=True)
     return layer.emit("Pow", layer.call("multiply", means, math.prod(window.kernel)), root)
 
 
-def spatial_axes(layer: Layer) -> tuple[int, ...]:
+def spatial_axes(layer: OnnxLayer) -> tuple[int, ...]:
     require_min_rank(layer.input(0).tensor_type, 3)
     return tuple(range(2, len(shape_of(layer.input(0)))))
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(layer: Layer) -> Expr:
+def _global_pool(layer: OnnxLayer) -> Expr:
     axes, is_max = spatial_axes(layer), layer.kind == "GlobalMaxPool"
     if len(axes) == 2:
         return layer.call(f"nn.global_{'max' if is_max else 'avg'}_pool2d", layer.input(0))
@@ -153,7 +153,7 @@ def _global_pool(layer: Layer) -> Expr:
 
 
 @converts("GlobalLpPool")
-def _global_lp_pool(layer: Layer) -> Expr:
+def _global_lp_pool(layer: OnnxLayer) -> Expr:
     powers, root = _powers(layer)
     return layer.emit(
         "Pow", layer.call("sum", powers, axis=spatial_axes(layer), keepdims=True), root
@@ -161,14 +161,14 @@ def _global_lp_pool(layer: Layer) -> Expr:
 
 
 @converts("MaxRoiPool")
-def _max_roi_pool(layer: Layer) -> Expr:
+def _max_roi_pool(layer: OnnxLayer) -> Expr:
     size, scale = layer.attribute("pooled_shape"), layer.attribute("spatial_scale")
     require(len(size) == 2, "pooled_shape needs two numbers")
     return layer.call("vision.roi_pool", *layer.inputs(), pooled_size=size, spatial_scale=scale)
 
 
 @converts("Col2Im")
-def _columns_to_image(layer: Layer) -> Expr:
+def _columns_to_image(layer: OnnxLayer) -> Expr:
     """Axis by axis, each pixel sums the taps of the blocks that cover it."""
     graph, columns = layer.graph, layer.input(0)
     require_rank(columns.tensor_type, 3)

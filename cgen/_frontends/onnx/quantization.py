@@ -10,9 +10,9 @@ from cgen._base.dtypes import Array, integer_range, is_float
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import OFFSETS, Grid, Steps, Weights
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED, Packed, dtype_named
-from cgen._ops.checks import (
+from cgen._ir.ops.checks import (
     require,
     require_broadcast,
     require_choice,
@@ -20,8 +20,8 @@ from cgen._ops.checks import (
     require_float,
     require_shape,
 )
-from cgen._ops.shapes import replaced
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.shapes import replaced
+from cgen._ir.relay.expr import Constant, Expr
 
 _STORED = ("int8", "uint8", "int16", "uint16")
 # Adding this to a small float32 rounds it, halves to even, and leaves the result in the low bits.
@@ -29,7 +29,7 @@ _STORED = ("int8", "uint8", "int16", "uint16")
 _ROUNDER = 1.5 * 2**23
 
 
-def _spread(layer: Layer, numbers: Expr) -> Expr:
+def _spread(layer: OnnxLayer, numbers: Expr) -> Expr:
     """Scales or zero points, shaped to broadcast against the data."""
     graph, shape, block = layer.graph, shape_of(layer.input(0)), layer.attribute("block_size", 0)
     layer.ignore("axis")
@@ -47,7 +47,7 @@ def _spread(layer: Layer, numbers: Expr) -> Expr:
     return layer.call("take", numbers, blocks, axis=axis, mode="fast")
 
 
-def _parameters(layer: Layer, dtype: str) -> tuple[Expr, Expr]:
+def _parameters(layer: OnnxLayer, dtype: str) -> tuple[Expr, Expr]:
     """The scales and the zero points of integers of this type."""
     require_float(layer.input(1).tensor_type, "the scale")
     zero_points = layer.optional(2) or Constant(np.zeros((), dtype))
@@ -55,7 +55,7 @@ def _parameters(layer: Layer, dtype: str) -> tuple[Expr, Expr]:
     return _spread(layer, layer.input(1)), _spread(layer, zero_points)
 
 
-def _grid(layer: Layer, scales: Expr, zero_points: Expr) -> Grid | None:
+def _grid(layer: OnnxLayer, scales: Expr, zero_points: Expr) -> Grid | None:
     """The one grid of the whole tensor, if it has one that the integer operators can use."""
     graph, dtype = layer.graph, dtype_of(zero_points)
     if dtype not in _STORED or dtype_of(scales) != "float32":
@@ -69,12 +69,12 @@ def _grid(layer: Layer, scales: Expr, zero_points: Expr) -> Grid | None:
     return Grid.of(dtype.removeprefix("u"), scale.item(), signed_zero)
 
 
-def _declare(layer: Layer, integers: Expr, grid: Grid) -> None:
+def _declare(layer: OnnxLayer, integers: Expr, grid: Grid) -> None:
     layer.forms.declared.append((layer.forms.signed(integers), (grid.scale, grid.zero_point)))
 
 
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
-def _quantize_linear(layer: Layer) -> Expr:
+def _quantize_linear(layer: OnnxLayer) -> Expr:
     layer.ignore("saturate")  # concerns 8-bit floats, which are refused
     graph, call, forms, data = layer.graph, layer.call, layer.forms, layer.input(0)
     if layer.schema is None:
@@ -96,7 +96,7 @@ def _quantize_linear(layer: Layer) -> Expr:
     return result
 
 
-def rounded_steps(layer: Layer, ratio: Expr, zero_points: Expr) -> Expr:
+def rounded_steps(layer: OnnxLayer, ratio: Expr, zero_points: Expr) -> Expr:
     """`round(ratio) + zero_points`, saturated, as the signed twin of the zero points' type."""
     graph, call, signed = layer.graph, layer.call, layer.forms.signed(zero_points)
     dtype, zeros = dtype_of(signed), graph.cast(signed, "float32")
@@ -107,7 +107,7 @@ def rounded_steps(layer: Layer, ratio: Expr, zero_points: Expr) -> Expr:
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
-def _dequantize_linear(layer: Layer) -> Expr:
+def _dequantize_linear(layer: OnnxLayer) -> Expr:
     if layer.schema is None:
         return layer.emit("DequantizeLinear", *layer.values, **layer.unread_attributes())
     widened = {i: Constant(v.array) for i, v in enumerate(layer.values) if isinstance(v, Packed)}
@@ -131,7 +131,7 @@ def _dequantize_linear(layer: Layer) -> Expr:
     return real
 
 
-def known_weights(layer: Layer, data: Expr, zero_points: Expr, scales: Array) -> Weights:
+def known_weights(layer: OnnxLayer, data: Expr, zero_points: Expr, scales: Array) -> Weights:
     require_broadcast(shape_of(zero_points), shape_of(data))
     stored = layer.graph.evaluate(data)
     wide = np.dtype(np.int16 if stored.itemsize == 1 else np.int64)
@@ -140,7 +140,7 @@ def known_weights(layer: Layer, data: Expr, zero_points: Expr, scales: Array) ->
     return Weights(steps, scales.reshape(scales.shape or (1,) * steps.ndim))
 
 
-def dynamically_quantized(layer: Layer, data: Expr) -> list[Expr]:
+def dynamically_quantized(layer: OnnxLayer, data: Expr) -> list[Expr]:
     """The data as uint8, its scale and its zero point."""
     graph, call = layer.graph, layer.call
     require_dtype(data.tensor_type, ("float32",))
@@ -155,5 +155,5 @@ def dynamically_quantized(layer: Layer, data: Expr) -> list[Expr]:
 
 
 @converts("DynamicQuantizeLinear")
-def _dynamic_quantize_linear(layer: Layer) -> list[Expr]:
+def _dynamic_quantize_linear(layer: OnnxLayer) -> list[Expr]:
     return dynamically_quantized(layer, layer.input(0))

@@ -10,13 +10,19 @@ import numpy as np
 from cgen._frontends.control_flow import counted_loop
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.integer_products import scaled_product
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.model import MS, standard_schema
 from cgen._frontends.onnx.quantization import dynamically_quantized
 from cgen._frontends.onnx.tensors import DAMAGED
-from cgen._ops.checks import require, require_choice, require_positive, require_rank, require_shape
-from cgen._ops.shapes import inserted
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import (
+    require,
+    require_choice,
+    require_positive,
+    require_rank,
+    require_shape,
+)
+from cgen._ir.ops.shapes import inserted
+from cgen._ir.relay.expr import Expr
 
 DATA, INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES = range(8)
 
@@ -34,7 +40,7 @@ _ACTIVATIONS: dict[str, dict[str, float]] = {
 }
 
 
-def _activate(layer: Layer, name: str, given: dict[str, float], x: Expr) -> Expr:
+def _activate(layer: OnnxLayer, name: str, given: dict[str, float], x: Expr) -> Expr:
     call = layer.call
     if name == "Affine":
         return call("add", call("multiply", x, given["alpha"]), given["beta"])
@@ -43,7 +49,7 @@ def _activate(layer: Layer, name: str, given: dict[str, float], x: Expr) -> Expr
     return layer.emit(name, x, **given)
 
 
-def _activations(layer: Layer, defaults: tuple[str, ...]) -> list[Activation]:
+def _activations(layer: OnnxLayer, defaults: tuple[str, ...]) -> list[Activation]:
     spellings = {name.lower(): name for name in _ACTIVATIONS}
     names = layer.attribute("activations", defaults)
     require(len(names) >= len(defaults), f"it needs {len(defaults)} activations", DAMAGED)
@@ -63,14 +69,14 @@ class _Cell:
     default_activations: tuple[str, ...] = ("Tanh",)
     state_inputs: tuple[int, ...] = (HIDDEN,)
 
-    def __init__(self, layer: Layer, direction: int, activations: Sequence[Activation]) -> None:
+    def __init__(self, layer: OnnxLayer, direction: int, activations: Sequence[Activation]) -> None:
         self.layer, self.graph, self.call = layer, layer.graph, layer.call
         self.direction = direction
         self.activations = activations
         self.units = self.units_of(layer)
 
     @classmethod
-    def units_of(cls, layer: Layer) -> int:
+    def units_of(cls, layer: OnnxLayer) -> int:
         return shape_of(layer.input(RECURRENT_WEIGHTS))[2]
 
     @classmethod
@@ -165,7 +171,7 @@ class _DynamicLstm(_Lstm):
     """Its weights are transposed bytes. The whole sequence shares one scale, as in ONNX Runtime."""
 
     @classmethod
-    def units_of(cls, layer: Layer) -> int:
+    def units_of(cls, layer: OnnxLayer) -> int:
         return shape_of(layer.input(RECURRENT_WEIGHTS))[1]
 
     @classmethod
@@ -188,7 +194,7 @@ _CELLS = {"RNN": _Cell, "GRU": _Gru, "LSTM": _Lstm, MS + "DynamicQuantizeLSTM": 
 
 
 @converts(*_CELLS)
-def _recurrent(layer: Layer) -> list[Expr]:
+def _recurrent(layer: OnnxLayer) -> list[Expr]:
     graph, kind = layer.graph, _CELLS[layer.kind]
     if layer.schema is None:
         standard_schema("LSTM", 13).check(layer.attributes, inputs=3, outputs=1)
@@ -213,12 +219,12 @@ def _recurrent(layer: Layer) -> list[Expr]:
     return [whole, *(graph.transpose(_stacked(layer, state, 0), swap) for state in states)]
 
 
-def _stacked(layer: Layer, parts: Sequence[Expr], axis: int) -> Expr:
+def _stacked(layer: OnnxLayer, parts: Sequence[Expr], axis: int) -> Expr:
     shape = inserted(shape_of(parts[0]), axis, 1)
     return layer.graph.concatenate([layer.graph.reshape(part, shape) for part in parts], axis)
 
 
-def _check_shapes(layer: Layer, kind: type[_Cell], directions: int) -> None:
+def _check_shapes(layer: OnnxLayer, kind: type[_Cell], directions: int) -> None:
     steps, batch, depth = shape_of(layer.input(DATA))
     units = kind.units_of(layer)
     require_positive((steps, batch, depth, units), "each dimension")

@@ -14,12 +14,12 @@ import numpy as np
 from cgen._base.dtypes import Array, is_float
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.forms import Grid, Steps
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._frontends.onnx.windows import channels_first
-from cgen._ops.checks import require, require_positive, require_rank
-from cgen._ops.shapes import normalize_axes, replaced
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require, require_positive, require_rank
+from cgen._ir.ops.shapes import normalize_axes, replaced
+from cgen._ir.relay.expr import Expr
 
 _CROP = "tf_crop_and_resize"
 _TRANSFORMS = (
@@ -49,25 +49,25 @@ class _Axis:
     end: float
 
 
-def _mode(layer: Layer) -> str:
+def _mode(layer: OnnxLayer) -> str:
     layer.ignore("cubic_coeff_a", "exclude_outside", "antialias", "nearest_mode")
     layer.ignore("extrapolation_value", "keep_aspect_ratio_policy")
     return str(layer.choice("mode", ("nearest", "linear", "cubic")))
 
 
-def _transform(layer: Layer) -> str:
+def _transform(layer: OnnxLayer) -> str:
     return str(layer.choice("coordinate_transformation_mode", _TRANSFORMS, "asymmetric"))
 
 
-def picks_pixels(layer: Layer) -> bool:
+def picks_pixels(layer: OnnxLayer) -> bool:
     return _mode(layer) == "nearest" and _transform(layer) != _CROP
 
 
-def _floats(layer: Layer, index: int, what: str) -> list[float]:
+def _floats(layer: OnnxLayer, index: int, what: str) -> list[float]:
     return list(layer.numbers(index, what)) if layer.has_input(index) else []
 
 
-def _axes(layer: Layer) -> Iterator[_Axis]:
+def _axes(layer: OnnxLayer) -> Iterator[_Axis]:
     """Those that change."""
     shape = shape_of(layer.input(0))
     require_positive(shape, "each dimension")
@@ -84,7 +84,7 @@ def _axes(layer: Layer) -> Iterator[_Axis]:
             yield axis
 
 
-def _scales_and_sizes(layer: Layer, old: list[int]) -> tuple[list[float], list[int]]:
+def _scales_and_sizes(layer: OnnxLayer, old: list[int]) -> tuple[list[float], list[int]]:
     scales = layer.attribute("scales") or _floats(layer, 2 if layer.version >= 11 else 1, "scales")
     sizes = list(layer.ints(3, "sizes")) if layer.has_input(3) else []
     require(
@@ -104,7 +104,7 @@ def _scales_and_sizes(layer: Layer, old: list[int]) -> tuple[list[float], list[i
     return [scale] * len(old), [int(float(np.float32(size * scale)) + 0.5) for size in old]
 
 
-def _sources(layer: Layer, axis: _Axis) -> Array:
+def _sources(layer: OnnxLayer, axis: _Axis) -> Array:
     """Where each output lies on the old axis. Ties fall as in ONNX Runtime, which uses float32."""
     transform, x = _transform(layer), np.arange(axis.new, dtype=np.float32)
     scale, last = np.float32(axis.scale), max(axis.new - 1, 1)
@@ -127,7 +127,7 @@ def _sources(layer: Layer, axis: _Axis) -> Array:
     return (x + 0.5) / scale - 0.5
 
 
-def _taps(layer: Layer, axis: _Axis) -> tuple[Array, Array]:
+def _taps(layer: OnnxLayer, axis: _Axis) -> tuple[Array, Array]:
     """The positions and the weights, [new, taps], that make each output."""
     sources, is_cubic = _sources(layer, axis).astype(np.float64)[:, None], _mode(layer) == "cubic"
     stretch = min(axis.scale, 1) if layer.flag("antialias") else 1
@@ -154,7 +154,7 @@ def _without_idle_taps(positions: Array, weights: Array) -> tuple[Array, Array]:
     )
 
 
-def _blend(layer: Layer, data: Expr, axis: int, positions: Array, weights: Array) -> Expr:
+def _blend(layer: OnnxLayer, data: Expr, axis: int, positions: Array, weights: Array) -> Expr:
     trailing = [1] * (len(shape_of(data)) - 1 - axis)
     taps = layer.graph.cast(layer.call("take", data, positions, axis=axis), weights.dtype.name)
     terms = layer.call("multiply", taps, weights.reshape(*weights.shape, *trailing))
@@ -172,7 +172,7 @@ class IntegerSums:
     error: float
 
 
-def integer_sums(layer: Layer, data: Expr) -> IntegerSums | None:
+def integer_sums(layer: OnnxLayer, data: Expr) -> IntegerSums | None:
     if _mode(layer) == "nearest" or _transform(layer) == _CROP or dtype_of(data) != "int8":
         return None
     taps = {axis.index: _taps(layer, axis) for axis in _axes(layer)}
@@ -188,7 +188,7 @@ def integer_sums(layer: Layer, data: Expr) -> IntegerSums | None:
     return IntegerSums(data, unit ** len(taps), roundings * 255 / (2 * unit))
 
 
-def _nearest(layer: Layer, data: Expr, axis: _Axis) -> Expr:
+def _nearest(layer: OnnxLayer, data: Expr, axis: _Axis) -> Expr:
     older = "floor" if axis.scale >= 1 else "ceil"
     sources = _sources(layer, axis).astype(np.float64)
     rounded = _NEAREST[layer.choice("nearest_mode", _NEAREST, older)](sources)
@@ -200,7 +200,7 @@ def _nearest(layer: Layer, data: Expr, axis: _Axis) -> Expr:
 
 
 @converts("Resize", "Upsample")
-def _resize(layer: Layer) -> Expr:
+def _resize(layer: OnnxLayer) -> Expr:
     graph, forms, data, mode = layer.graph, layer.forms, layer.input(0), _mode(layer)
     dtype, rank = dtype_of(data), len(shape_of(data))
     if not is_float(dtype) and (sums := integer_sums(layer, forms.signed(data))):
@@ -226,7 +226,7 @@ def _resize(layer: Layer) -> Expr:
 
 
 @converts("GridSample")
-def _grid_sample(layer: Layer) -> Expr:
+def _grid_sample(layer: OnnxLayer) -> Expr:
     data, grid = layer.inputs()
     require_rank(grid.tensor_type, (4, 5), "the grid")
     mode = layer.attribute("mode")

@@ -17,7 +17,7 @@ from cgen._frontends.graph import Graph, dtype_of
 from cgen._frontends.onnx.forms import Forms
 from cgen._frontends.onnx.halves import converted
 from cgen._frontends.onnx.integer import record_integer_forms
-from cgen._frontends.onnx.layer import CONVERTERS, Items, Layer, Value, as_tensor
+from cgen._frontends.onnx.layer import CONVERTERS, Items, OnnxLayer, Value, as_tensor
 from cgen._frontends.onnx.model import (
     Attributes,
     Opsets,
@@ -35,10 +35,10 @@ from cgen._frontends.onnx.tensors import (
     onnx_name,
     text,
 )
-from cgen._ops.checks import require
-from cgen._relay.attributes import checked_operator
-from cgen._relay.expr import Constant, Expr
-from cgen._relay.operator import OPERATORS, Operator
+from cgen._ir.ops.checks import require
+from cgen._ir.relay.attributes import checked_operator
+from cgen._ir.relay.expr import Constant, Expr
+from cgen._ir.relay.operator import OPERATORS, Operator
 
 # The opset in which converters write the operators that they are made of.
 _EMITTED = 21
@@ -62,7 +62,7 @@ def custom_operator(node: NodeProto) -> type[Operator] | None:
         return None
     # A built-in operator that happens to have the bare name says nothing about the node.
     bare = OPERATORS.get(name)
-    is_users = bare is not None and not bare.__module__.startswith("cgen._ops.")
+    is_users = bare is not None and not bare.__module__.startswith("cgen._ir.ops.")
     return OPERATORS.get(kind, bare if is_users else None)
 
 
@@ -88,7 +88,7 @@ class Scope:
         inner.values.update(zip(names, inputs))
         return inner._run_nodes(graph.node, [output.name for output in graph.output])
 
-    def inline(self, function: FunctionProto, layer: Layer) -> list[Value]:
+    def inline(self, function: FunctionProto, layer: OnnxLayer) -> list[Value]:
         defaults = {each.name: each for each in function.attribute_proto}
         if layer.schema:
             defaults.update(layer.schema.defaults)
@@ -118,7 +118,9 @@ class Scope:
         except (TypeError, ValueError):
             raise Error("an attribute has the wrong type", remedy=DAMAGED) from None
         schema = schema_of(node, {"": opset})
-        return as_tensor(self._convert(Layer(self, node, inputs, given, schema), check_types)[0])
+        return as_tensor(
+            self._convert(OnnxLayer(self, node, inputs, given, schema), check_types)[0]
+        )
 
     def _inner(
         self, opsets: Opsets, values: ChainMap[str, Value], arguments: Attributes, caller: str
@@ -157,14 +159,14 @@ class Scope:
         function = self.context.functions.get((kind_of(node), node.overload))
         if function is None and kind_of(node) in CONVERTERS:
             return self._convert(
-                Layer(self, node, inputs, attributes, schema_of(node, self.opsets))
+                OnnxLayer(self, node, inputs, attributes, schema_of(node, self.opsets))
             )
-        layer = Layer(self, node, inputs, attributes, None)
+        layer = OnnxLayer(self, node, inputs, attributes, None)
         results = _custom(layer) if function is None else self.inline(function, layer)
         layer.require_attributes_read()
         return results
 
-    def _convert(self, layer: Layer, check_types: bool = True) -> list[Value]:
+    def _convert(self, layer: OnnxLayer, check_types: bool = True) -> list[Value]:
         if layer.schema:
             layer.schema.check(layer.attributes, len(layer.values), len(layer.node.output))
             _check_types(layer.schema, layer.values if check_types else ())
@@ -197,7 +199,7 @@ def _check_types(schema: Schema, inputs: Sequence[Value | None]) -> None:
             require(is_allowed, f"input {index} cannot be {dtype_of(value)}", DAMAGED)
 
 
-def _custom(layer: Layer) -> list[Value]:
+def _custom(layer: OnnxLayer) -> list[Value]:
     definition = custom_operator(layer.node)
     if definition is None:
         raise Error("the operator is not supported")

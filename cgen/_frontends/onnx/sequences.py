@@ -7,17 +7,17 @@ import numpy as np
 from cgen._base.errors import Error
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import shape_of
-from cgen._frontends.onnx.layer import Items, Layer, Value, as_tensor, converts
+from cgen._frontends.onnx.layer import Items, OnnxLayer, Value, as_tensor, converts
 from cgen._frontends.onnx.movement import chunk_sizes
 from cgen._frontends.onnx.tensors import DAMAGED
-from cgen._ops.checks import require
-from cgen._ops.shapes import inserted, replaced
-from cgen._relay.expr import Constant, Expr, Tuple
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.shapes import inserted, replaced
+from cgen._ir.relay.expr import Constant, Expr, Tuple
 
 _LONGEST = 4096
 
 
-def _tensors(layer: Layer) -> tuple[Expr, ...]:
+def _tensors(layer: OnnxLayer) -> tuple[Expr, ...]:
     sequence = layer.value(0)
     if not isinstance(sequence, Items):
         raise Error("its first input is not a sequence", remedy=DAMAGED)
@@ -28,7 +28,7 @@ def _require_short(length: int) -> None:
     require(length <= _LONGEST, f"a sequence holds at most {_LONGEST} tensors")
 
 
-def _position(layer: Layer, index: int, last: int) -> int:
+def _position(layer: OnnxLayer, index: int, last: int) -> int:
     count = len(_tensors(layer))
     position: int = layer.number(index, "position") if layer.has_input(index) else last
     require(-count <= position <= last, f"position {position} is outside a sequence of {count}")
@@ -36,38 +36,38 @@ def _position(layer: Layer, index: int, last: int) -> int:
 
 
 @converts("SequenceEmpty", "SequenceConstruct")
-def _construct(layer: Layer) -> Items:
+def _construct(layer: OnnxLayer) -> Items:
     layer.ignore("dtype")
     return Items(tuple(layer.inputs()))
 
 
 @converts("SequenceLength")
-def _length(layer: Layer) -> Expr:
+def _length(layer: OnnxLayer) -> Expr:
     return Constant(np.int64(len(_tensors(layer))))
 
 
 @converts("SequenceAt")
-def _at(layer: Layer) -> Expr:
+def _at(layer: OnnxLayer) -> Expr:
     require(_tensors(layer), "the sequence is empty")
     return _tensors(layer)[_position(layer, 1, len(_tensors(layer)) - 1)]
 
 
 @converts("SequenceInsert")
-def _insert(layer: Layer) -> Items:
+def _insert(layer: OnnxLayer) -> Items:
     tensors = _tensors(layer)
     _require_short(len(tensors) + 1)
     return Items(inserted(tensors, _position(layer, 2, len(tensors)), layer.input(1)))
 
 
 @converts("SequenceErase")
-def _erase(layer: Layer) -> Items:
+def _erase(layer: OnnxLayer) -> Items:
     tensors = _tensors(layer)
     require(tensors, "the sequence is empty")
     return Items(replaced(tensors, _position(layer, 1, len(tensors) - 1)))
 
 
 @converts("SplitToSequence")
-def _split(layer: Layer) -> Items:
+def _split(layer: OnnxLayer) -> Items:
     graph, data, axis = layer.graph, layer.input(0), layer.axis()
     shape, keepdims = shape_of(data), layer.flag("keepdims") or layer.has_input(1)
     if layer.has_input(1) and shape_of(layer.input(1)):
@@ -80,13 +80,13 @@ def _split(layer: Layer) -> Items:
 
 
 @converts("ConcatFromSequence")
-def _concat(layer: Layer) -> Expr:
+def _concat(layer: OnnxLayer) -> Expr:
     name = "stack" if layer.flag("new_axis") else "concatenate"
     return layer.call(name, Tuple(_tensors(layer)), axis=layer.attribute("axis"))
 
 
 @converts("SequenceMap")
-def _map(layer: Layer) -> list[Value]:
+def _map(layer: OnnxLayer) -> list[Value]:
     count, body = len(_tensors(layer)), layer.attribute("body")
     columns = [v.tensors if isinstance(v, Items) else (as_tensor(v),) * count for v in layer.values]
     require(all(len(column) == count for column in columns), "its sequences differ in length")

@@ -7,21 +7,21 @@ import math
 import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED, dtype_named
-from cgen._ops.checks import require, require_min_rank, require_positive, require_rank
-from cgen._ops.shapes import normalize_axis, replaced
-from cgen._relay.expr import Constant, Expr, Tuple
+from cgen._ir.ops.checks import require, require_min_rank, require_positive, require_rank
+from cgen._ir.ops.shapes import normalize_axis, replaced
+from cgen._ir.relay.expr import Constant, Expr, Tuple
 
 
-def _parts(layer: Layer, signal: Expr) -> list[Expr]:
+def _parts(layer: OnnxLayer, signal: Expr) -> list[Expr]:
     *shape, count = shape_of(signal)
     require(count in (1, 2), "the last axis of a signal must have the size 1 or 2", DAMAGED)
     parts = [layer.graph.reshape(x, shape) for x in layer.graph.split(signal, [1] * count, -1)]
     return [*parts, layer.call("zeros", shape=tuple(shape), dtype=dtype_of(signal))][:2]
 
 
-def _transformed(layer: Layer, parts: list[Expr], inverse: bool, onesided: bool) -> Expr:
+def _transformed(layer: OnnxLayer, parts: list[Expr], inverse: bool, onesided: bool) -> Expr:
     """Along the last axis of the parts."""
     graph = layer.graph
     parts = graph.fields(layer.call("dft", *parts, inverse=inverse))
@@ -32,7 +32,7 @@ def _transformed(layer: Layer, parts: list[Expr], inverse: bool, onesided: bool)
     return layer.call("stack", Tuple(parts), axis=-1)
 
 
-def _resized(layer: Layer, part: Expr, length: int) -> Expr:
+def _resized(layer: OnnxLayer, part: Expr, length: int) -> Expr:
     shape = shape_of(part)
     cut = layer.graph.slice_axis(part, -1, range(min(length, shape[-1])))
     return layer.graph.pad(
@@ -41,7 +41,7 @@ def _resized(layer: Layer, part: Expr, length: int) -> Expr:
 
 
 @converts("DFT")
-def _dft(layer: Layer) -> Expr:
+def _dft(layer: OnnxLayer) -> Expr:
     graph, signal = layer.graph, layer.input(0)
     require_min_rank(signal.tensor_type, 2)
     shape, inverse, onesided = shape_of(signal), layer.flag("inverse"), layer.flag("onesided")
@@ -63,7 +63,7 @@ def _dft(layer: Layer) -> Expr:
 
 
 @converts("STFT")
-def _stft(layer: Layer) -> Expr:
+def _stft(layer: OnnxLayer) -> Expr:
     signal, window = layer.input(0), layer.optional(2)
     if len(shape_of(signal)) == 2:
         signal = layer.graph.reshape(signal, (*shape_of(signal), 1))
@@ -80,7 +80,7 @@ def _stft(layer: Layer) -> Expr:
 
 
 @converts("MelWeightMatrix")
-def _mel_weight_matrix(layer: Layer) -> Expr:
+def _mel_weight_matrix(layer: OnnxLayer) -> Expr:
     names = ("number of bins", "length", "sample rate", "lower edge", "upper edge")
     bins, length, rate, *edges = (layer.number(index, name) for index, name in enumerate(names))
     require_positive((bins, length, rate), "its sizes and its rate")

@@ -9,7 +9,7 @@ from onnx import FunctionProto, NodeProto, TypeProto
 
 from cgen._base.errors import Error
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import Layer, Value, converts
+from cgen._frontends.onnx.layer import OnnxLayer, Value, converts
 from cgen._frontends.onnx.tensors import DAMAGED, type_code
 
 
@@ -19,7 +19,7 @@ from cgen._frontends.onnx.tensors import DAMAGED, type_code
     *("BlackmanWindow", "HammingWindow", "HannWindow"),
     *("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
 )
-def _expand(layer: Layer) -> list[Value]:
+def _expand(layer: OnnxLayer) -> list[Value]:
     assert layer.schema is not None
     # The package's type stubs lack the members for functions.
     definition: Any = layer.schema.definition
@@ -46,7 +46,7 @@ def _expand(layer: Layer) -> list[Value]:
     return layer.scope.inline(function, layer)
 
 
-def _type_of(layer: Layer, index: int) -> TypeProto:
+def _type_of(layer: OnnxLayer, index: int) -> TypeProto:
     value = layer.optional(index)
     if value is None:
         return TypeProto()

@@ -14,9 +14,9 @@ from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array, Shape
 from cgen._base.errors import Error
 from cgen._frontends.budget import Budget
-from cgen._ops.checks import require
-from cgen._ops.shapes import shape_text
-from cgen._relay.sizes import check_bytes
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.shapes import shape_text
+from cgen._ir.relay.sizes import check_bytes
 
 DAMAGED = "The file is damaged, or is no valid ONNX model. Export it again."
 

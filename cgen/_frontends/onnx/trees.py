@@ -20,11 +20,11 @@ from cgen._frontends.onnx.classical import (
     rows_of,
     transformed,
 )
-from cgen._frontends.onnx.layer import Layer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.model import ML
 from cgen._frontends.onnx.tensors import DAMAGED, require_size
-from cgen._ops.checks import require
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require
+from cgen._ir.relay.expr import Constant, Expr
 
 # In the order of their numbers in TreeEnsemble.
 _TESTS = {
@@ -65,14 +65,14 @@ class _Forest:
         return depth
 
 
-def _columns(layer: Layer, *names: str) -> list[Array]:
+def _columns(layer: OnnxLayer, *names: str) -> list[Array]:
     """Lists of one length."""
     columns = [numbers(layer, name, f"{name}_as_tensor") for name in names]
     require(len(set(map(len, columns))) == 1, f"{', '.join(names)} differ in length", DAMAGED)
     return columns
 
 
-def _missing_is_true(layer: Layer, count: int) -> Array:
+def _missing_is_true(layer: OnnxLayer, count: int) -> Array:
     layer.ignore("nodes_hitrates", "nodes_hitrates_as_tensor")
     flags = numbers(layer, "nodes_missing_value_tracks_true", dtype=bool)
     require(len(flags) in (0, count), "it needs a flag for missing values in each node", DAMAGED)
@@ -80,7 +80,7 @@ def _missing_is_true(layer: Layer, count: int) -> Array:
 
 
 def _leaf_tables(
-    layer: Layer, leaves: Array, targets: Array, weights: Array, shape: tuple[int, int]
+    layer: OnnxLayer, leaves: Array, targets: Array, weights: Array, shape: tuple[int, int]
 ) -> list[Array]:
     require_size(shape, "float64")
     layer.budget.count_bytes(32 * math.prod(shape))  # with the copies that the scores need
@@ -92,7 +92,7 @@ def _leaf_tables(
     return [table, is_set]
 
 
-def _listed_forest(layer: Layer, prefix: str, target_count: int) -> _Forest:
+def _listed_forest(layer: OnnxLayer, prefix: str, target_count: int) -> _Forest:
     """From the older operators' lists, in which a node is named by its tree and its number."""
     names = ("treeids", "nodeids", "modes", "featureids", "values", "falsenodeids", "truenodeids")
     trees, ids, modes, features, values, *children = _columns(layer, *(f"nodes_{n}" for n in names))
@@ -125,7 +125,7 @@ def _narrow(table: Array) -> Array:
     return table.astype(np.int16 if abs(table).max(initial=0) < 2**15 else np.int32)
 
 
-def _descend(layer: Layer, forest: _Forest, rows: Expr, nodes: Expr) -> Expr:
+def _descend(layer: OnnxLayer, forest: _Forest, rows: Expr, nodes: Expr) -> Expr:
     """One level down, for nodes [samples, trees]. A leaf stays."""
     graph, call = layer.graph, layer.call
 
@@ -148,7 +148,7 @@ def _descend(layer: Layer, forest: _Forest, rows: Expr, nodes: Expr) -> Expr:
     return call("where", call("less", nodes, 0), nodes, call("where", holds, if_true, if_false))
 
 
-def _scores(layer: Layer, forest: _Forest, aggregate: str) -> Expr:
+def _scores(layer: OnnxLayer, forest: _Forest, aggregate: str) -> Expr:
     graph, call, depth = layer.graph, layer.call, forest.depth()
     rows = rows_of(layer, "float64" if dtype_of(layer.input(0)) == "float64" else "float32")
     samples, width = shape_of(rows)
@@ -168,21 +168,21 @@ def _scores(layer: Layer, forest: _Forest, aggregate: str) -> Expr:
     return call("where", call("isinf", scores), 0, scores) if absent else scores
 
 
-def _based(layer: Layer, scores: Expr) -> Expr:
+def _based(layer: OnnxLayer, scores: Expr) -> Expr:
     base = numbers(layer, "base_values", "base_values_as_tensor", dtype=dtype_of(scores))
     require(len(base) in (0, shape_of(scores)[1]), "it needs a base value for each score", DAMAGED)
     return layer.graph.cast(layer.call("add", scores, base) if base.size else scores, "float32")
 
 
 @converts(ML + "TreeEnsembleRegressor")
-def _regressor(layer: Layer) -> Expr:
+def _regressor(layer: OnnxLayer) -> Expr:
     forest = _listed_forest(layer, "target", layer.attribute("n_targets", 1))
     scores = _scores(layer, forest, layer.choice("aggregate_function", _AGGREGATES))
     return transformed(layer, _based(layer, scores))
 
 
 @converts(ML + "TreeEnsembleClassifier")
-def _classifier(layer: Layer) -> list[Expr]:
+def _classifier(layer: OnnxLayer) -> list[Expr]:
     graph, call, classes = layer.graph, layer.call, len(class_labels(layer))
     forest = _listed_forest(layer, "class", classes)
     scored = np.flatnonzero(forest.has_weight.any(axis=0))
@@ -199,7 +199,7 @@ def _classifier(layer: Layer) -> list[Expr]:
 
 
 @converts(ML + "TreeEnsemble")
-def _ensemble(layer: Layer) -> Expr:
+def _ensemble(layer: OnnxLayer) -> Expr:
     link_names = ("falsenodeids", "truenodeids", "falseleafs", "trueleafs")
     names = (f"nodes_{name}" for name in ("modes", "featureids", "splits", *link_names))
     tests, features, splits, *links = _columns(layer, *names)

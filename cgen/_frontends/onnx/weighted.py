@@ -12,8 +12,8 @@ from cgen._frontends.graph import Graph
 from cgen._frontends.onnx.forms import Grid, Steps, Weights, fits, narrowest
 from cgen._frontends.onnx.linear import by_rows
 from cgen._frontends.onnx.windows import Window, on_image
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._relay.expr import Expr
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.relay.expr import Expr
 
 # A filter that can move its output by less than this part of a step gives its bias alone.
 _FAINT = 2.0**-6

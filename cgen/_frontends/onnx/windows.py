@@ -10,10 +10,10 @@ from typing import Any
 from cgen._base.dtypes import Shape
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import Graph, shape_of
-from cgen._frontends.onnx.layer import Layer
+from cgen._frontends.onnx.layer import OnnxLayer
 from cgen._frontends.onnx.tensors import DAMAGED
-from cgen._ops.checks import require, require_rank
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require, require_rank
+from cgen._ir.relay.expr import Expr
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 _LARGEST = 1 << 24
@@ -56,7 +56,7 @@ class Window:
         return dataclasses.replace(self, before=before, after=after)
 
 
-def per_axis(layer: Layer, name: str, count: int, least: int) -> Shape:
+def per_axis(layer: OnnxLayer, name: str, count: int, least: int) -> Shape:
     """An attribute with `count` numbers. Their default is the least that they can be."""
     numbers: Shape = layer.attribute(name) or (least,) * count
     require(len(numbers) == count, f"{name} needs {count} numbers, not {len(numbers)}", DAMAGED)
@@ -64,7 +64,7 @@ def per_axis(layer: Layer, name: str, count: int, least: int) -> Shape:
     return numbers
 
 
-def declared_window(layer: Layer, kernel: Shape | None = None) -> tuple[Window, str]:
+def declared_window(layer: OnnxLayer, kernel: Shape | None = None) -> tuple[Window, str]:
     """The window as the attributes give it, and `auto_pad`."""
     require_rank(layer.input(0).tensor_type, (3, 4, 5))
     count = len(shape_of(layer.input(0))) - 2
@@ -79,7 +79,7 @@ def declared_window(layer: Layer, kernel: Shape | None = None) -> tuple[Window, 
     return Window(kernel, strides, dilation, pads[:count], pads[count:]), auto_pad
 
 
-def window_of(layer: Layer, kernel: Shape | None = None) -> Window:
+def window_of(layer: OnnxLayer, kernel: Shape | None = None) -> Window:
     window, auto_pad = declared_window(layer, kernel)
     if not auto_pad.startswith("SAME"):
         return window

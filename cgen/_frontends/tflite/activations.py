@@ -19,7 +19,7 @@ from cgen._frontends.tflite.layer import (
     FLOAT_OR_QUANTIZED,
     NUMBERS,
     PLAIN_INTEGERS,
-    Layer,
+    TfliteLayer,
     converts,
 )
 from cgen._frontends.tflite.model import Tensor
@@ -34,17 +34,17 @@ from cgen._frontends.tflite.quantization import (
     stored_as,
     whole_range,
 )
-from cgen._ops.checks import require
-from cgen._ops.integer import arithmetic
-from cgen._ops.integer.arithmetic import round_shift, split_factor
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.integer import arithmetic
+from cgen._ir.ops.integer.arithmetic import round_shift, split_factor
+from cgen._ir.relay.expr import Expr
 
 
-def _is_float(layer: Layer) -> bool:
+def _is_float(layer: TfliteLayer) -> bool:
     return layer.tensor(0).dtype == "float32"
 
 
-def _tabulated(layer: Layer, function: Callable[[Expr], Expr]) -> Expr:
+def _tabulated(layer: TfliteLayer, function: Callable[[Expr], Expr]) -> Expr:
     """`function` of the input. For int8 it is evaluated now, on every value."""
     data = layer.input(0)
     if dtype_of(data) != "int8":
@@ -52,7 +52,7 @@ def _tabulated(layer: Layer, function: Callable[[Expr], Expr]) -> Expr:
     return layer.call("integer.lookup", data, function(every_value("int8")))
 
 
-def _int8_lookup(layer: Layer, table: Array) -> Expr:
+def _int8_lookup(layer: TfliteLayer, table: Array) -> Expr:
     return layer.call("integer.lookup", layer.input(0), table.clip(-128, 127).astype(np.int8))
 
 
@@ -64,22 +64,22 @@ def _steps_of(source: Tensor) -> Array:
 @converts("SIN", "COS", "LOG", "SQRT", "FLOOR", "CEIL", dtypes=FLOAT)
 @converts("SIGN", dtypes=(*FLOAT, *PLAIN_INTEGERS))
 @converts("LOGICAL_NOT", dtypes=("bool",))
-def _same_in_relay(layer: Layer) -> Expr:
+def _same_in_relay(layer: TfliteLayer) -> Expr:
     return layer.call(layer.kind.lower(), layer.input(0))
 
 
 @converts("NEG", dtypes=(*FLOAT, *PLAIN_INTEGERS))
-def _neg(layer: Layer) -> Expr:
+def _neg(layer: TfliteLayer) -> Expr:
     return layer.call("negative", layer.input(0))
 
 
 @converts("SQUARE", dtypes=FLOAT)
-def _square(layer: Layer) -> Expr:
+def _square(layer: TfliteLayer) -> Expr:
     return layer.call("multiply", layer.input(0), layer.input(0))
 
 
 @converts("ROUND", dtypes=FLOAT)
-def _round(layer: Layer) -> Expr:
+def _round(layer: TfliteLayer) -> Expr:
     """Halves go to the even neighbour, where Relay's go away from zero."""
     data, call = layer.input(0), layer.call
     nearest = call("round", data)
@@ -89,13 +89,13 @@ def _round(layer: Layer) -> Expr:
 
 
 @converts("CAST", dtypes=ANY)
-def _cast(layer: Layer) -> Expr:
+def _cast(layer: TfliteLayer) -> Expr:
     layer.ignore("InDataType", "OutDataType")  # the tensors have them
     return layer.graph.cast(layer.input(0), layer.output.dtype)
 
 
 @converts("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", dtypes=FLOAT_OR_QUANTIZED)
-def _relu(layer: Layer) -> Expr:
+def _relu(layer: TfliteLayer) -> Expr:
     data, source, result = layer.input(0), layer.tensor(0), layer.output
     if _is_float(layer):
         return activate(layer, data, layer.kind)
@@ -106,7 +106,7 @@ def _relu(layer: Layer) -> Expr:
     return requantize(layer, data, source.zero_point, real, **stored_as(result, layer.kind))
 
 
-def _by_sign(layer: Layer, data: Expr, real: float, negative: Expr) -> Expr:
+def _by_sign(layer: TfliteLayer, data: Expr, real: float, negative: Expr) -> Expr:
     """The data times `real` where it is not below its zero point, and `negative` elsewhere."""
     zero_point = layer.tensor(0).zero_point
     positive = requantize(layer, data, zero_point, real, **stored_as(layer.output))
@@ -114,7 +114,7 @@ def _by_sign(layer: Layer, data: Expr, real: float, negative: Expr) -> Expr:
 
 
 @converts("LEAKY_RELU", dtypes=FLOAT_OR_QUANTIZED)
-def _leaky_relu(layer: Layer) -> Expr:
+def _leaky_relu(layer: TfliteLayer) -> Expr:
     source, result, alpha = layer.tensor(0), layer.output, float(layer.option("Alpha"))
     if _is_float(layer):
         return layer.call("nn.leaky_relu", layer.input(0), alpha=alpha)
@@ -130,7 +130,7 @@ def _leaky_relu(layer: Layer) -> Expr:
 
 
 @converts("PRELU", dtypes=FLOAT_OR_QUANTIZED)
-def _prelu(layer: Layer) -> Expr:
+def _prelu(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     if _is_float(layer):
         sloped = layer.call("multiply", data, layer.input(1))
@@ -140,7 +140,7 @@ def _prelu(layer: Layer) -> Expr:
 
 
 @converts("ABS", dtypes=NUMBERS)
-def _abs(layer: Layer) -> Expr:
+def _abs(layer: TfliteLayer) -> Expr:
     source = layer.tensor(0)
     if not source.has_scale:
         return layer.call("abs", layer.input(0))
@@ -154,7 +154,7 @@ def _abs(layer: Layer) -> Expr:
 
 
 @converts("RSQRT", dtypes=FLOAT_OR_QUANTIZED)
-def _rsqrt(layer: Layer) -> Expr:
+def _rsqrt(layer: TfliteLayer) -> Expr:
     """Of a quantized value that is not positive, this is the largest one."""
     if _is_float(layer):
         return layer.call("rsqrt", layer.input(0))
@@ -174,7 +174,7 @@ def _rsqrt(layer: Layer) -> Expr:
     return _tabulated(layer, rsqrt)
 
 
-def _through_floats(layer: Layer, function: Callable[[Expr], Expr]) -> Expr:
+def _through_floats(layer: TfliteLayer, function: Callable[[Expr], Expr]) -> Expr:
     """A float function, which for int8 fills a table."""
     if _is_float(layer):
         return function(layer.input(0))
@@ -190,12 +190,12 @@ def _through_floats(layer: Layer, function: Callable[[Expr], Expr]) -> Expr:
 
 
 @converts("EXP", dtypes=FLOAT_OR_INT8)
-def _exp(layer: Layer) -> Expr:
+def _exp(layer: TfliteLayer) -> Expr:
     return _through_floats(layer, lambda data: layer.call("exp", data))
 
 
 @converts("ELU", dtypes=FLOAT_OR_INT8)
-def _elu(layer: Layer) -> Expr:
+def _elu(layer: TfliteLayer) -> Expr:
     def elu(data: Expr) -> Expr:
         curve = layer.call("subtract", layer.call("exp", data), 1)
         return layer.call("where", layer.call("less", data, 0), curve, data)
@@ -204,13 +204,13 @@ def _elu(layer: Layer) -> Expr:
 
 
 @converts("GELU", dtypes=FLOAT_OR_INT8)
-def _gelu(layer: Layer) -> Expr:
+def _gelu(layer: TfliteLayer) -> Expr:
     is_approximate = bool(layer.option("Approximate"))
     return _through_floats(layer, lambda data: gelu(layer.graph, data, is_approximate))
 
 
 @converts("HARD_SWISH", dtypes=FLOAT_OR_INT8)
-def _hard_swish(layer: Layer) -> Expr:
+def _hard_swish(layer: TfliteLayer) -> Expr:
     if not _is_float(layer):
         return _int8_lookup(layer, _hard_swish_table(layer.tensor(0), layer.output))
     data = layer.input(0)
@@ -239,7 +239,7 @@ def _hard_swish_table(source: Tensor, result: Tensor) -> Array:
 
 
 @converts("LOGISTIC", "TANH", dtypes=FLOAT_OR_QUANTIZED)
-def _sigmoid(layer: Layer) -> Expr:
+def _sigmoid(layer: TfliteLayer) -> Expr:
     source, is_tanh = layer.tensor(0), layer.kind == "TANH"
     if _is_float(layer):
         return layer.call("tanh" if is_tanh else "sigmoid", layer.input(0))

@@ -16,7 +16,7 @@ from cgen._frontends.tflite.layer import (
     NUMBERS,
     PLAIN_INTEGERS,
     QUANTIZED,
-    Layer,
+    TfliteLayer,
     converts,
 )
 from cgen._frontends.tflite.quantization import (
@@ -31,39 +31,41 @@ from cgen._frontends.tflite.quantization import (
     stored_as,
     whole_range,
 )
-from cgen._ops.checks import require, same_dtype
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._ops.shapes import normalize_axis
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require, same_dtype
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.ops.shapes import normalize_axis
+from cgen._ir.relay.expr import Expr
 
 # The bits of headroom that sums of 8-bit values are given before they are rescaled.
 SUM_SHIFT = 20
 
 
-def _operands(layer: Layer) -> tuple[Expr, Expr]:
+def _operands(layer: TfliteLayer) -> tuple[Expr, Expr]:
     first, second = layer.input(0), layer.input(1)
     same_dtype(first.tensor_type, second.tensor_type)
     return first, second
 
 
-def _zero_points(layer: Layer) -> tuple[int, int]:
+def _zero_points(layer: TfliteLayer) -> tuple[int, int]:
     return layer.tensor(0).zero_point, layer.tensor(1).zero_point
 
 
-def _is_quantized(layer: Layer) -> bool:
+def _is_quantized(layer: TfliteLayer) -> bool:
     return layer.tensor(0).dtype in QUANTIZED
 
 
-def _plain(layer: Layer, name: str) -> Expr:
+def _plain(layer: TfliteLayer, name: str) -> Expr:
     require(not layer.output.has_scale, f"quantized {layer.output.dtype} is not supported")
     return activate(layer, layer.call(name, *_operands(layer)), fused_activation(layer))
 
 
-def _common_scale(layer: Layer) -> float:
+def _common_scale(layer: TfliteLayer) -> float:
     return 2 * max(layer.tensor(0).scale, layer.tensor(1).scale)
 
 
-def _sum_on_common_scale(layer: Layer, left_shift: int, subtract: bool, **output: object) -> Expr:
+def _sum_on_common_scale(
+    layer: TfliteLayer, left_shift: int, subtract: bool, **output: object
+) -> Expr:
     scales = (layer.tensor(index).scale / _common_scale(layer) for index in (0, 1))
     multipliers, shifts = zip(*map(split_factor, scales))
     return layer.call(
@@ -79,7 +81,7 @@ def _sum_on_common_scale(layer: Layer, left_shift: int, subtract: bool, **output
 
 
 @converts("ADD", "SUB", dtypes=NUMBERS)
-def _add(layer: Layer) -> Expr:
+def _add(layer: TfliteLayer) -> Expr:
     layer.ignore("PotScaleInt16")  # as TFLite Micro does
     subtract = layer.kind == "SUB"
     if not _is_quantized(layer):
@@ -91,13 +93,13 @@ def _add(layer: Layer) -> Expr:
 
 
 @converts("MUL", dtypes=NUMBERS)
-def _mul(layer: Layer) -> Expr:
+def _mul(layer: TfliteLayer) -> Expr:
     if not _is_quantized(layer):
         return _plain(layer, "multiply")
     return quantized_product(layer, fused_activation(layer))
 
 
-def quantized_product(layer: Layer, activation: str = "NONE") -> Expr:
+def quantized_product(layer: TfliteLayer, activation: str = "NONE") -> Expr:
     return layer.call(
         "integer.multiply",
         layer.input(0),
@@ -109,7 +111,7 @@ def quantized_product(layer: Layer, activation: str = "NONE") -> Expr:
 
 
 @converts("DIV", dtypes=(*FLOAT_OR_INT8, "int32"))
-def _div(layer: Layer) -> Expr:
+def _div(layer: TfliteLayer) -> Expr:
     if not _is_quantized(layer):
         return _plain(layer, "divide")
     (first, second), (first_zero, second_zero) = _operands(layer), _zero_points(layer)
@@ -130,7 +132,7 @@ def _div(layer: Layer) -> Expr:
 
 
 @converts("SQUARED_DIFFERENCE", dtypes=NUMBERS)
-def _squared_difference(layer: Layer) -> Expr:
+def _squared_difference(layer: TfliteLayer) -> Expr:
     if not _is_quantized(layer):
         difference = layer.call("subtract", *_operands(layer))
         return layer.call("multiply", difference, difference)
@@ -143,7 +145,7 @@ def _squared_difference(layer: Layer) -> Expr:
 
 
 @converts("ADD_N", dtypes=(*FLOAT_OR_INT8, "int32"))
-def _add_n(layer: Layer) -> Expr:
+def _add_n(layer: TfliteLayer) -> Expr:
     terms = layer.inputs()
     same_dtype(*(term.tensor_type for term in terms))
     add = functools.partial(layer.call, "add")
@@ -156,7 +158,7 @@ def _add_n(layer: Layer) -> Expr:
 
 
 @converts("CUMSUM", dtypes=(*FLOAT_OR_INT8, *PLAIN_INTEGERS))
-def _cumsum(layer: Layer) -> Expr:
+def _cumsum(layer: TfliteLayer) -> Expr:
     data, (axis,) = layer.input(0), layer.ints(1, "axis", 1)
     axis = normalize_axis(axis, data.tensor_type.rank)
 
@@ -169,7 +171,7 @@ def _cumsum(layer: Layer) -> Expr:
     return _store_running_sum(layer, sums) if _is_quantized(layer) else sums
 
 
-def _store_running_sum(layer: Layer, total: Expr) -> Expr:
+def _store_running_sum(layer: TfliteLayer, total: Expr) -> Expr:
     """TFLite Micro starts these sums from a stored 0, which is not a real 0."""
     source = layer.tensor(0)
     scaled = layer.call("multiply", centered(layer, total, source.zero_point), 2 ** (SUM_SHIFT - 1))
@@ -184,12 +186,12 @@ _SAME_IN_RELAY = {"POW": "power", "FLOOR_DIV": "floor_divide"}
 @converts("FLOOR_DIV", dtypes=(*FLOAT, *PLAIN_INTEGERS))
 @converts("POW", dtypes=FLOAT)
 @converts("LOGICAL_AND", "LOGICAL_OR", dtypes=("bool",))
-def _binary(layer: Layer) -> Expr:
+def _binary(layer: TfliteLayer) -> Expr:
     return layer.call(_SAME_IN_RELAY.get(layer.kind, layer.kind.lower()), *_operands(layer))
 
 
 @converts("FLOOR_MOD", dtypes=(*FLOAT, *PLAIN_INTEGERS))
-def _floor_mod(layer: Layer) -> Expr:
+def _floor_mod(layer: TfliteLayer) -> Expr:
     if layer.tensor(0).dtype in FLOAT:
         return exact_floor_mod(layer.graph, *_operands(layer))
     return _binary(layer)
@@ -200,7 +202,7 @@ _COMPARED = (*FLOAT_OR_INT8, *PLAIN_INTEGERS)
 
 @converts("EQUAL", "NOT_EQUAL", dtypes=("bool", *_COMPARED))
 @converts("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", dtypes=_COMPARED)
-def _compare(layer: Layer) -> Expr:
+def _compare(layer: TfliteLayer) -> Expr:
     def comparable(index: int, value: Expr) -> Expr:
         tensor = layer.tensor(index)
         if not tensor.has_scale or tensor.dtype != "int8":
@@ -212,14 +214,14 @@ def _compare(layer: Layer) -> Expr:
 
 
 @converts("SELECT", "SELECT_V2", dtypes=ANY, data=1)
-def _select(layer: Layer) -> Expr:
+def _select(layer: TfliteLayer) -> Expr:
     condition, then = layer.input(0), layer.input(1)
     if layer.kind == "SELECT" and condition.tensor_type.rank == 1:  # it chooses whole rows
         condition = layer.graph.reshape(condition, (-1, *[1] * (then.tensor_type.rank - 1)))
     return layer.call("where", condition, then, layer.input(2))
 
 
-def _reduced_axes(layer: Layer) -> tuple[int, ...]:
+def _reduced_axes(layer: TfliteLayer) -> tuple[int, ...]:
     rank = layer.input(0).tensor_type.rank
     return tuple(sorted({normalize_axis(axis, rank) for axis in layer.ints(1, "axis")}))
 
@@ -227,7 +229,7 @@ def _reduced_axes(layer: Layer) -> tuple[int, ...]:
 @converts("REDUCE_MAX", "REDUCE_MIN", dtypes=NUMBERS)
 @converts("REDUCE_PROD", dtypes=(*FLOAT, *PLAIN_INTEGERS))
 @converts("REDUCE_ALL", "REDUCE_ANY", dtypes=("bool",))
-def _reduce(layer: Layer) -> Expr:
+def _reduce(layer: TfliteLayer) -> Expr:
     require_same_quantization(layer.tensor(0), layer.output)
     name = layer.kind.removeprefix("REDUCE_").lower()
     axes, keepdims = _reduced_axes(layer), bool(layer.option("KeepDims"))
@@ -238,7 +240,7 @@ def _reduce(layer: Layer) -> Expr:
 
 @converts("SUM", dtypes=NUMBERS)
 @converts("MEAN", dtypes=FLOAT_OR_QUANTIZED)
-def _sum(layer: Layer) -> Expr:
+def _sum(layer: TfliteLayer) -> Expr:
     if not _is_quantized(layer):
         return _reduce(layer)
     data, source, axes = layer.input(0), layer.tensor(0), _reduced_axes(layer)
@@ -260,7 +262,7 @@ def _sum(layer: Layer) -> Expr:
 
 
 @converts("ARG_MAX", "ARG_MIN", dtypes=("uint8", *NUMBERS))
-def _arg_max(layer: Layer) -> Expr:
+def _arg_max(layer: TfliteLayer) -> Expr:
     layer.ignore("OutputType")  # the output tensor has it
     require(layer.output.dtype in PLAIN_INTEGERS, "its output is not int32 or int64")
     name = layer.kind.replace("_", "").lower()

@@ -5,15 +5,15 @@ from __future__ import annotations
 from cgen._base.errors import Error
 from cgen._frontends.control_flow import branch, loop
 from cgen._frontends.graph import shape_of
-from cgen._frontends.tflite.layer import Layer, Value, as_tensor, converts
+from cgen._frontends.tflite.layer import TfliteLayer, Value, as_tensor, converts
 from cgen._frontends.tflite.model import DAMAGED
 from cgen._frontends.tflite.scope import Scope, Variable, reset_value
-from cgen._ops.checks import require
-from cgen._relay.expr import Constant, Expr, Var
+from cgen._ir.ops.checks import require
+from cgen._ir.relay.expr import Constant, Expr, Var
 
 
 @converts("IF", dtypes=None)
-def _if(layer: Layer) -> list[Expr]:
+def _if(layer: TfliteLayer) -> list[Expr]:
     outer, condition, arguments = layer.scope, layer.input(0), layer.values()[1:]
     scopes = [outer.child(is_function=False) for _ in range(2)]
     subgraphs = [outer.subgraph(layer.option(f"{side}SubgraphIndex")) for side in ("Then", "Else")]
@@ -33,7 +33,7 @@ def _writes(scope: Scope, variable: Variable) -> bool:
 
 
 @converts("WHILE", dtypes=None)
-def _while(layer: Layer) -> list[Value]:
+def _while(layer: TfliteLayer) -> list[Value]:
     outer, initial = layer.scope, layer.values()
     test, body = (outer.subgraph(layer.option(f"{part}SubgraphIndex")) for part in ("Cond", "Body"))
     require(len(body.inputs) == len(body.outputs) == len(initial), "its body does not fit", DAMAGED)
@@ -65,7 +65,7 @@ def _while(layer: Layer) -> list[Value]:
 
 
 @converts("CALL_ONCE", dtypes=None)
-def _call_once(layer: Layer) -> list[Value]:
+def _call_once(layer: TfliteLayer) -> list[Value]:
     """The subgraph runs now, and what it assigns is the state after a reset."""
     root = layer.scope.root
     once = Scope(root.model, root.graph.evaluating(), parent=None, is_function=False)
@@ -81,24 +81,24 @@ def _call_once(layer: Layer) -> list[Value]:
 
 
 @converts("VAR_HANDLE", dtypes=None)
-def _var_handle(layer: Layer) -> Variable:
+def _var_handle(layer: TfliteLayer) -> Variable:
     container, name = (layer.option(key) or b"" for key in ("Container", "SharedName"))
     return Variable(name.decode(errors="replace") or "variable", (container, name))
 
 
 @converts("READ_VARIABLE", dtypes=None)
-def _read_variable(layer: Layer) -> Expr:
+def _read_variable(layer: TfliteLayer) -> Expr:
     return layer.scope.read(_handle(layer), lambda: reset_value(layer.output))
 
 
 @converts("ASSIGN_VARIABLE", dtypes=None)
-def _assign_variable(layer: Layer) -> list[Value]:
+def _assign_variable(layer: TfliteLayer) -> list[Value]:
     value = layer.input(1)
     layer.scope.write(_handle(layer), value, lambda: reset_value(layer.tensor(1), shape_of(value)))
     return []
 
 
-def _handle(layer: Layer) -> Variable:
+def _handle(layer: TfliteLayer) -> Variable:
     handle = layer.value(0)
     if not isinstance(handle, Variable):
         raise Error("its first input is not a resource variable", remedy=DAMAGED)

@@ -8,13 +8,13 @@ from typing import Any
 from flatbuffers import flexbuffers
 
 from cgen._base.errors import Error
-from cgen._frontends.tflite.layer import Layer
-from cgen._relay.attributes import checked_operator
-from cgen._relay.expr import Expr
-from cgen._relay.operator import OPERATORS
+from cgen._frontends.tflite.layer import TfliteLayer
+from cgen._ir.relay.attributes import checked_operator
+from cgen._ir.relay.expr import Expr
+from cgen._ir.relay.operator import OPERATORS
 
 
-def convert_custom(layer: Layer) -> list[Expr]:
+def convert_custom(layer: TfliteLayer) -> list[Expr]:
     """The keys of the operator's options are the attributes of the registered one."""
     operator = checked_operator(OPERATORS[layer.kind], _attributes(layer.operation.custom_options))
     return layer.graph.apply_custom(operator, layer.inputs())

@@ -9,7 +9,7 @@ import numpy as np
 
 from cgen._frontends.graph import Graph
 from cgen._frontends.tflite.quantization import whole_range
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.relay.expr import Constant, Expr
 
 Number = Expr | int
 

@@ -17,7 +17,7 @@ from cgen._frontends.tflite.layer import (
     FLOAT,
     FLOAT_OR_INT8,
     FLOAT_OR_QUANTIZED,
-    Layer,
+    TfliteLayer,
     converts,
 )
 from cgen._frontends.tflite.quantization import (
@@ -26,10 +26,10 @@ from cgen._frontends.tflite.quantization import (
     fused_activation,
     require_same_quantization,
 )
-from cgen._ops.checks import require_choice, require_positive, require_rank
-from cgen._ops.integer.arithmetic import round_away
-from cgen._relay.expr import Expr
-from cgen._relay.sizes import check_bytes
+from cgen._ir.ops.checks import require_choice, require_positive, require_rank
+from cgen._ir.ops.integer.arithmetic import round_away
+from cgen._ir.relay.expr import Expr
+from cgen._ir.relay.sizes import check_bytes
 
 
 def image_shape(value: Expr) -> Shape:
@@ -38,7 +38,7 @@ def image_shape(value: Expr) -> Shape:
     return shape_of(value)
 
 
-def strides_of(layer: Layer) -> tuple[int, int]:
+def strides_of(layer: TfliteLayer) -> tuple[int, int]:
     strides = layer.option("StrideH"), layer.option("StrideW")
     require_positive(strides, "the stride")
     return strides
@@ -49,7 +49,7 @@ def same_padding(size: int, reach: int, stride: int) -> int:
     return max((ceil_div(size, stride) - 1) * stride + reach - size, 0)
 
 
-def window_padding(layer: Layer, data: Expr, reach: Sequence[int]) -> tuple[int, ...]:
+def window_padding(layer: TfliteLayer, data: Expr, reach: Sequence[int]) -> tuple[int, ...]:
     """(top, left, bottom, right) for a window that spans `reach` rows and columns."""
     mode = layer.choice("Padding", tflite.Padding)
     require_choice(mode, ("SAME", "VALID"), "the padding")
@@ -61,7 +61,7 @@ def window_padding(layer: Layer, data: Expr, reach: Sequence[int]) -> tuple[int,
     return rows // 2, columns // 2, rows - rows // 2, columns - columns // 2
 
 
-def _pool_window(layer: Layer) -> dict[str, Any]:
+def _pool_window(layer: TfliteLayer) -> dict[str, Any]:
     require_same_quantization(layer.tensor(0), layer.output, tolerance=1e-6)
     size = layer.option("FilterHeight"), layer.option("FilterWidth")
     padding = window_padding(layer, layer.input(0), size)
@@ -69,7 +69,7 @@ def _pool_window(layer: Layer) -> dict[str, Any]:
 
 
 @converts("AVERAGE_POOL_2D", dtypes=FLOAT_OR_QUANTIZED)
-def _average_pool(layer: Layer) -> Expr:
+def _average_pool(layer: TfliteLayer) -> Expr:
     data, window, activation = layer.input(0), _pool_window(layer), fused_activation(layer)
     if dtype_of(data) == "float32":
         mean = layer.call("nn.avg_pool2d", data, layout="NHWC", **window)
@@ -79,7 +79,7 @@ def _average_pool(layer: Layer) -> Expr:
 
 
 @converts("MAX_POOL_2D", dtypes=FLOAT_OR_QUANTIZED)
-def _max_pool(layer: Layer) -> Expr:
+def _max_pool(layer: TfliteLayer) -> Expr:
     largest = layer.call("nn.max_pool2d", layer.input(0), layout="NHWC", **_pool_window(layer))
     if dtype_of(largest) == "float32":
         return activate(layer, largest, fused_activation(layer))
@@ -89,13 +89,13 @@ def _max_pool(layer: Layer) -> Expr:
 
 
 @converts("L2_POOL_2D", dtypes=FLOAT)
-def _l2_pool(layer: Layer) -> Expr:
+def _l2_pool(layer: TfliteLayer) -> Expr:
     squares = layer.call("multiply", layer.input(0), layer.input(0))
     mean = layer.call("nn.avg_pool2d", squares, layout="NHWC", **_pool_window(layer))
     return activate(layer, layer.call("sqrt", mean), fused_activation(layer))
 
 
-def _new_size(layer: Layer) -> tuple[int, ...]:
+def _new_size(layer: TfliteLayer) -> tuple[int, ...]:
     size = layer.ints(1, "size", 2)
     require_positive(size, "the size")
     check_bytes(math.prod(size) * 16, "the new size, at 16 bytes for each pixel,")
@@ -103,7 +103,7 @@ def _new_size(layer: Layer) -> tuple[int, ...]:
 
 
 @converts("RESIZE_BILINEAR", dtypes=FLOAT_OR_INT8)
-def _resize_bilinear(layer: Layer) -> Expr:
+def _resize_bilinear(layer: TfliteLayer) -> Expr:
     return layer.call(
         "tflite.resize_bilinear",
         layer.input(0),
@@ -114,7 +114,7 @@ def _resize_bilinear(layer: Layer) -> Expr:
 
 
 @converts("RESIZE_NEAREST_NEIGHBOR", dtypes=ANY)
-def _resize_nearest_neighbor(layer: Layer) -> Expr:
+def _resize_nearest_neighbor(layer: TfliteLayer) -> Expr:
     image = layer.input(0)
     align_corners, half_pixel = layer.option("AlignCorners"), layer.option("HalfPixelCenters")
     for axis, new in enumerate(_new_size(layer), 1):
@@ -133,19 +133,19 @@ def _resize_nearest_neighbor(layer: Layer) -> Expr:
 
 
 @converts("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", dtypes=ANY)
-def _move_blocks(layer: Layer) -> Expr:
+def _move_blocks(layer: TfliteLayer) -> Expr:
     name, block = f"nn.{layer.kind.lower()}", layer.option("BlockSize")
     return layer.call(name, layer.input(0), block_size=block, layout="NHWC")
 
 
-def _blocks_and_margins(layer: Layer) -> tuple[tuple[int, ...], tuple[tuple[int, int], ...]]:
+def _blocks_and_margins(layer: TfliteLayer) -> tuple[tuple[int, ...], tuple[tuple[int, int], ...]]:
     blocks = layer.ints(1, "block shape")
     margins = layer.ints(2, "padding or crop", 2 * len(blocks))
     return blocks, tuple(zip(margins[::2], margins[1::2]))
 
 
 @converts("SPACE_TO_BATCH_ND", dtypes=ANY)
-def _space_to_batch(layer: Layer) -> Expr:
+def _space_to_batch(layer: TfliteLayer) -> Expr:
     blocks, paddings = _blocks_and_margins(layer)
     return layer.call(
         "nn.space_to_batch_nd",
@@ -157,6 +157,6 @@ def _space_to_batch(layer: Layer) -> Expr:
 
 
 @converts("BATCH_TO_SPACE_ND", dtypes=ANY)
-def _batch_to_space(layer: Layer) -> Expr:
+def _batch_to_space(layer: TfliteLayer) -> Expr:
     blocks, crops = _blocks_and_margins(layer)
     return layer.call("nn.batch_to_space_nd", layer.input(0), block_shape=blocks, crops=crops)

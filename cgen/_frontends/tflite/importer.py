@@ -27,13 +27,13 @@ from cgen._frontends.tflite import (  # noqa: F401 (each registers its converter
 from cgen._frontends.tflite.layer import CONVERTERS, as_tensor
 from cgen._frontends.tflite.model import DAMAGED, Operation, Subgraph, Tensor, read_model
 from cgen._frontends.tflite.scope import Scope
-from cgen._ops.checks import require, require_positive
-from cgen._relay.expr import Constant, Function, Tuple, Var
-from cgen._relay.inference import infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.operator import OPERATORS
-from cgen._relay.sizes import check_bytes
-from cgen._relay.types import TensorType
+from cgen._ir.ops.checks import require, require_positive
+from cgen._ir.relay.expr import Constant, Function, Tuple, Var
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.operator import OPERATORS
+from cgen._ir.relay.sizes import check_bytes
+from cgen._ir.relay.types import TensorType
 
 InputShapes = Mapping[str, Sequence[int]]
 

@@ -11,8 +11,8 @@ from cgen._base.errors import Error
 from cgen._frontends.budget import require_short_list
 from cgen._frontends.graph import dtype_of
 from cgen._frontends.tflite.model import DAMAGED, Operation, Tensor, enum_names
-from cgen._ops.checks import require
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require
+from cgen._ir.relay.expr import Constant, Expr
 
 if TYPE_CHECKING:
     from cgen._frontends.tflite.scope import Scope
@@ -36,7 +36,7 @@ class Deferred:
 Value = Expr | Deferred
 
 
-class Layer:
+class TfliteLayer:
     """One operation in its scope. An option that no converter reads must have its default."""
 
     def __init__(self, scope: Scope, operation: Operation) -> None:
@@ -118,7 +118,7 @@ def as_tensor(value: Value) -> Expr:
     return value
 
 
-Convert = Callable[[Layer], Value | Sequence[Value]]
+Convert = Callable[[TfliteLayer], Value | Sequence[Value]]
 Function = TypeVar("Function", bound=Convert)
 
 

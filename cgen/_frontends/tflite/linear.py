@@ -12,7 +12,7 @@ import tflite
 from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.images import image_shape, same_padding, strides_of, window_padding
-from cgen._frontends.tflite.layer import FLOAT_OR_QUANTIZED, QUANTIZED, Layer, converts
+from cgen._frontends.tflite.layer import FLOAT_OR_QUANTIZED, QUANTIZED, TfliteLayer, converts
 from cgen._frontends.tflite.model import Tensor
 from cgen._frontends.tflite.quantization import (
     activate,
@@ -22,10 +22,10 @@ from cgen._frontends.tflite.quantization import (
     fused_activation,
     stored_as,
 )
-from cgen._ops.checks import require, require_dtype, require_min_rank, require_rank
-from cgen._ops.integer.arithmetic import split_factor
-from cgen._ops.shapes import broadcast_shapes, shape_text
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require, require_dtype, require_min_rank, require_rank
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.ops.shapes import broadcast_shapes, shape_text
+from cgen._ir.relay.expr import Constant, Expr
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Weights:
     def filters(self) -> int:
         return shape_of(self.value)[0]
 
-    def real(self, layer: Layer) -> Expr:
+    def real(self, layer: TfliteLayer) -> Expr:
         # TensorFlow 1 declared hybrid weights as uint8, but stored int8 in them.
         require(
             self.tensor.dtype != "uint8",
@@ -48,7 +48,7 @@ class Weights:
         )
         return dequantize(layer, self.tensor, self.value, axis=0)
 
-    def integers(self, layer: Layer) -> Expr:
+    def integers(self, layer: TfliteLayer) -> Expr:
         """With zero point 0."""
         require_dtype(self.value.tensor_type, QUANTIZED, "the weights of an integer layer")
         if not self.tensor.zero_points.any():
@@ -67,7 +67,7 @@ class Weights:
         return np.broadcast_to(np.array(pairs, np.int32).T, (2, self.filters)).copy()
 
 
-def weights_at(layer: Layer, index: int, rank: int, filter_axis: int = 0) -> Weights:
+def weights_at(layer: TfliteLayer, index: int, rank: int, filter_axis: int = 0) -> Weights:
     tensor, value = layer.tensor(index), layer.input(index)
     require_rank(value.tensor_type, rank, "the weights")
     require(
@@ -80,7 +80,7 @@ def weights_at(layer: Layer, index: int, rank: int, filter_axis: int = 0) -> Wei
     return Weights(tensor, layer.graph.transpose(value, axes))
 
 
-def bias_at(layer: Layer, index: int, filters: int, dtype: str) -> Expr:
+def bias_at(layer: TfliteLayer, index: int, filters: int, dtype: str) -> Expr:
     """The bias as a vector of an integer type; zeros if there is none."""
     if not layer.has_input(index):
         return Constant(np.zeros(filters, dtype))
@@ -91,7 +91,7 @@ def bias_at(layer: Layer, index: int, filters: int, dtype: str) -> Expr:
 
 
 def float_layer(
-    layer: Layer, kind: str, data: Expr, weights: Weights, bias: int, **attributes: Any
+    layer: TfliteLayer, kind: str, data: Expr, weights: Weights, bias: int, **attributes: Any
 ) -> Expr:
     """`nn.<kind>` and the bias at that position, if there is one."""
     if kind == "dense":
@@ -107,7 +107,7 @@ def float_layer(
 
 
 def _weighted(
-    layer: Layer, kind: str, data: Expr, weights: Weights, source: int = 0, **attributes: Any
+    layer: TfliteLayer, kind: str, data: Expr, weights: Weights, source: int = 0, **attributes: Any
 ) -> Expr:
     """A layer whose data is input `source`, and whose bias follows the data and the weights."""
     activation, bias_index = fused_activation(layer), max(source, 1) + 1
@@ -128,7 +128,7 @@ def _weighted(
     )
 
 
-def _sums_in_64_bits(layer: Layer, bias: int) -> bool:
+def _sums_in_64_bits(layer: TfliteLayer, bias: int) -> bool:
     """Whether a layer of int16 data does. Only two operators have a 32-bit form."""
     declared = layer.choice("QuantizedBiasType", tflite.TensorType).lower()
     dtype = layer.tensor(bias).dtype if layer.has_input(bias) else declared
@@ -136,7 +136,7 @@ def _sums_in_64_bits(layer: Layer, bias: int) -> bool:
 
 
 @converts("CONV_2D", "DEPTHWISE_CONV_2D", dtypes=FLOAT_OR_QUANTIZED)
-def _conv_2d(layer: Layer) -> Expr:
+def _conv_2d(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     channels = image_shape(data)[3]
     layer.ignore("DepthMultiplier")  # the shapes tell it
@@ -157,7 +157,7 @@ def _conv_2d(layer: Layer) -> Expr:
 
 
 @converts("TRANSPOSE_CONV", dtypes=FLOAT_OR_QUANTIZED, data=2)
-def _transpose_conv(layer: Layer) -> Expr:
+def _transpose_conv(layer: TfliteLayer) -> Expr:
     data, weights = layer.input(2), weights_at(layer, 1, rank=4)
     wanted, strides = layer.ints(0, "output shape", 4)[1:3], strides_of(layer)
     is_same = layer.choice("Padding", tflite.Padding) == "SAME"
@@ -179,7 +179,7 @@ def _transpose_conv(layer: Layer) -> Expr:
 
 
 @converts("FULLY_CONNECTED", dtypes=FLOAT_OR_QUANTIZED)
-def _fully_connected(layer: Layer) -> Expr:
+def _fully_connected(layer: TfliteLayer) -> Expr:
     data, weights = layer.input(0), weights_at(layer, 1, rank=2)
     layer.ignore("AsymmetricQuantizeInputs")  # float activations are never quantized here
     rows = layer.graph.reshape(data, (-1, shape_of(weights.value)[1]))
@@ -190,7 +190,7 @@ def _fully_connected(layer: Layer) -> Expr:
 
 
 @converts("BATCH_MATMUL", dtypes=FLOAT_OR_QUANTIZED)
-def _batch_matmul(layer: Layer) -> Expr:
+def _batch_matmul(layer: TfliteLayer) -> Expr:
     layer.ignore("AsymmetricQuantizeInputs")
     left = _matrices(layer, 0, transposed=layer.option("AdjX"))
     right = _matrices(layer, 1, transposed=not layer.option("AdjY"))
@@ -207,19 +207,19 @@ def _batch_matmul(layer: Layer) -> Expr:
     return layer.graph.reshape(product, (*batch, rows, columns))
 
 
-def _matrices(layer: Layer, index: int, transposed: bool) -> Expr:
+def _matrices(layer: TfliteLayer, index: int, transposed: bool) -> Expr:
     value = layer.input(index)
     require_min_rank(value.tensor_type, 2, "each operand")
     require(layer.tensor(index).scales.size <= 1, "an operand has a scale for each channel")
     return layer.graph.swap_last_axes(value) if transposed else value
 
 
-def _product_with_constant(layer: Layer, left: Expr, matrix: Expr) -> Expr:
+def _product_with_constant(layer: TfliteLayer, left: Expr, matrix: Expr) -> Expr:
     rows = layer.graph.reshape(left, (-1, shape_of(matrix)[1]))
     return _weighted(layer, "dense", rows, Weights(layer.tensor(1), matrix))
 
 
-def _batched_product(layer: Layer, batch: tuple[int, ...], left: Expr, right: Expr) -> Expr:
+def _batched_product(layer: TfliteLayer, batch: tuple[int, ...], left: Expr, right: Expr) -> Expr:
     def stacked(value: Expr) -> Expr:
         size = shape_of(value)[-2:]
         whole = layer.graph.broadcast(value, (*batch, *size))

@@ -12,13 +12,13 @@ import tflite
 from cgen._base.dtypes import Array
 from cgen._frontends.control_flow import loop
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.tflite.layer import FLOAT_OR_QUANTIZED, Layer, converts
+from cgen._frontends.tflite.layer import FLOAT_OR_QUANTIZED, TfliteLayer, converts
 from cgen._frontends.tflite.linear import Weights, weights_at
 from cgen._frontends.tflite.quantization import along_axis, factor, stored_as, whole_range
 from cgen._frontends.tflite.scope import read_state, write_state
-from cgen._ops.checks import require, require_positive, require_rank, require_shape
-from cgen._ops.shapes import replaced
-from cgen._relay.expr import Constant, Expr, Var
+from cgen._ir.ops.checks import require, require_positive, require_rank, require_shape
+from cgen._ir.ops.shapes import replaced
+from cgen._ir.relay.expr import Constant, Expr, Var
 
 # Positions among the inputs. Each range holds the input, forget, cell and output gates.
 INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES = range(1, 5), range(5, 9), range(12, 16)
@@ -31,7 +31,7 @@ GATE_INPUT_SCALE, GATE_SCALE = 2.0**-12, 2.0**-15
 class _Cell(abc.ABC):
     """One time step. A `source` or `result` is the input whose scale applies; None for a gate."""
 
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: TfliteLayer) -> None:
         self.layer = layer
         self.units = weights_at(layer, INPUT_WEIGHTS[0], rank=2).filters
         self.clip = float(layer.option("CellClip"))
@@ -151,7 +151,7 @@ class _IntegerCell(_Cell):
 
 
 @converts("UNIDIRECTIONAL_SEQUENCE_LSTM", dtypes=FLOAT_OR_QUANTIZED)
-def _lstm(layer: Layer) -> Expr:
+def _lstm(layer: TfliteLayer) -> Expr:
     for variant, positions in VARIANTS.items():
         require(
             not any(map(layer.has_input, positions)), f"an LSTM with {variant} is not supported"
@@ -174,7 +174,9 @@ def _lstm(layer: Layer) -> Expr:
     return outputs
 
 
-def _over_time(layer: Layer, cell: _Cell, data: Expr, state: list[Expr], axis: int) -> list[Expr]:
+def _over_time(
+    layer: TfliteLayer, cell: _Cell, data: Expr, state: list[Expr], axis: int
+) -> list[Expr]:
     """The hidden state after each step, then the last hidden and cell states."""
     graph, steps = layer.graph, shape_of(data)[axis]
     shape = replaced(shape_of(data), 2, cell.units)

@@ -22,7 +22,7 @@ from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array, Shape, integer_range, is_integer, item_bytes
 from cgen._base.errors import Error
 from cgen._frontends.budget import Budget, require_operations
-from cgen._ops.checks import require
+from cgen._ir.ops.checks import require
 
 DAMAGED = "Copy or convert the model again."
 ABSENT = -1  # the index of an optional input that is left out

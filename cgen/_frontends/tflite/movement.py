@@ -8,26 +8,26 @@ import numpy as np
 import tflite
 
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.tflite.layer import ANY, PLAIN_INTEGERS, Layer, converts
+from cgen._frontends.tflite.layer import ANY, PLAIN_INTEGERS, TfliteLayer, converts
 from cgen._frontends.tflite.quantization import along_axis, require_same_quantization
-from cgen._ops.checks import require, require_choice, require_result_rank
-from cgen._ops.shapes import broadcast_shapes, inserted, normalize_axis, replaced
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require, require_choice, require_result_rank
+from cgen._ir.ops.shapes import broadcast_shapes, inserted, normalize_axis, replaced
+from cgen._ir.relay.expr import Constant, Expr
 
 
 @converts("SHAPE", dtypes=ANY)
-def _shape(layer: Layer) -> Expr:
+def _shape(layer: TfliteLayer) -> Expr:
     layer.ignore("OutType")  # the output tensor has it
     return _index_constant(layer, shape_of(layer.input(0)))
 
 
 @converts("RANK", dtypes=ANY)
-def _rank(layer: Layer) -> Expr:
+def _rank(layer: TfliteLayer) -> Expr:
     return _index_constant(layer, layer.input(0).tensor_type.rank)
 
 
 @converts("BROADCAST_ARGS", dtypes=PLAIN_INTEGERS)
-def _broadcast_args(layer: Layer) -> Expr:
+def _broadcast_args(layer: TfliteLayer) -> Expr:
     first, second = layer.input(0), layer.input(1)
     if isinstance(first, Constant) and isinstance(second, Constant):
         shape = broadcast_shapes(layer.ints(0, "shape"), layer.ints(1, "shape"))
@@ -38,13 +38,13 @@ def _broadcast_args(layer: Layer) -> Expr:
     return layer.call("where", layer.call("equal", first, 1), second, first)
 
 
-def _index_constant(layer: Layer, value: object) -> Expr:
+def _index_constant(layer: TfliteLayer, value: object) -> Expr:
     require(layer.output.dtype in PLAIN_INTEGERS, "its output is not int32 or int64")
     return Constant(np.array(value).astype(layer.output.dtype))
 
 
 @converts("RANGE", dtypes=PLAIN_INTEGERS)
-def _range(layer: Layer) -> Expr:
+def _range(layer: TfliteLayer) -> Expr:
     start, limit, step = (
         layer.ints(i, what, 1)[0] for i, what in enumerate(("start", "end", "step"))
     )
@@ -54,22 +54,22 @@ def _range(layer: Layer) -> Expr:
 
 
 @converts("FILL", dtypes=ANY, data=1)
-def _fill(layer: Layer) -> Expr:
+def _fill(layer: TfliteLayer) -> Expr:
     return _filled(layer, layer.graph.reshape(layer.input(1), ()), layer.ints(0, "shape"))
 
 
 @converts("ZEROS_LIKE", dtypes=ANY)
-def _zeros_like(layer: Layer) -> Expr:
+def _zeros_like(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     return _filled(layer, Constant(np.zeros((), dtype_of(data))), shape_of(data))
 
 
-def _filled(layer: Layer, scalar: Expr, shape: tuple[int, ...]) -> Expr:
+def _filled(layer: TfliteLayer, scalar: Expr, shape: tuple[int, ...]) -> Expr:
     return layer.call("full", scalar, shape=shape, dtype=dtype_of(scalar))
 
 
 @converts("RESHAPE", dtypes=ANY)
-def _reshape(layer: Layer) -> Expr:
+def _reshape(layer: TfliteLayer) -> Expr:
     data, shape = layer.input(0), layer.option("NewShape")
     if layer.has_input(1) and len(shape_of(layer.input(1))) == 1:
         is_known = isinstance(layer.input(1), Constant)
@@ -83,7 +83,7 @@ def _reshape(layer: Layer) -> Expr:
 
 
 @converts("SQUEEZE", dtypes=ANY)
-def _squeeze(layer: Layer) -> Expr:
+def _squeeze(layer: TfliteLayer) -> Expr:
     shape = shape_of(layer.input(0))
     listed = {normalize_axis(axis, len(shape)) for axis in layer.option("SqueezeDims") or ()}
     dropped = listed or {axis for axis, size in enumerate(shape) if size == 1}
@@ -92,24 +92,24 @@ def _squeeze(layer: Layer) -> Expr:
 
 
 @converts("EXPAND_DIMS", dtypes=ANY)
-def _expand_dims(layer: Layer) -> Expr:
+def _expand_dims(layer: TfliteLayer) -> Expr:
     return _with_axis(layer, layer.input(0), layer.ints(1, "axis", 1)[0])
 
 
-def _with_axis(layer: Layer, value: Expr, axis: int) -> Expr:
+def _with_axis(layer: TfliteLayer, value: Expr, axis: int) -> Expr:
     shape = shape_of(value)
     return layer.graph.reshape(value, inserted(shape, normalize_axis(axis, len(shape) + 1), 1))
 
 
 @converts("PACK", dtypes=ANY)
-def _pack(layer: Layer) -> Expr:
+def _pack(layer: TfliteLayer) -> Expr:
     layer.ignore("ValuesCount")  # the inputs tell it
     axis = layer.option("Axis")
     return layer.graph.concatenate([_with_axis(layer, item, axis) for item in layer.inputs()], axis)
 
 
 @converts("UNPACK", dtypes=ANY)
-def _unpack(layer: Layer) -> list[Expr]:
+def _unpack(layer: TfliteLayer) -> list[Expr]:
     layer.ignore("Num")  # the outputs tell it
     data, axis = layer.input(0), layer.option("Axis")
     parts = layer.graph.split(data, [1] * len(layer.operation.outputs), axis)
@@ -117,7 +117,7 @@ def _unpack(layer: Layer) -> list[Expr]:
 
 
 @converts("SPLIT", dtypes=ANY, data=1)
-def _split(layer: Layer) -> list[Expr]:
+def _split(layer: TfliteLayer) -> list[Expr]:
     layer.ignore("NumSplits")  # the outputs tell it
     data, (axis,), count = layer.input(1), layer.ints(0, "axis", 1), len(layer.operation.outputs)
     size = shape_of(data)[normalize_axis(axis, data.tensor_type.rank)]
@@ -125,7 +125,7 @@ def _split(layer: Layer) -> list[Expr]:
 
 
 @converts("SPLIT_V", dtypes=ANY)
-def _split_v(layer: Layer) -> list[Expr]:
+def _split_v(layer: TfliteLayer) -> list[Expr]:
     layer.ignore("NumSplits")
     data, (axis,) = layer.input(0), layer.ints(2, "axis", 1)
     sizes = layer.ints(1, "sizes", len(layer.operation.outputs))
@@ -135,13 +135,13 @@ def _split_v(layer: Layer) -> list[Expr]:
 
 
 @converts("TRANSPOSE", dtypes=ANY)
-def _transpose(layer: Layer) -> Expr:
+def _transpose(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     return layer.graph.transpose(data, layer.ints(1, "permutation", data.tensor_type.rank))
 
 
 @converts("REVERSE_V2", dtypes=ANY)
-def _reverse(layer: Layer) -> Expr:
+def _reverse(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     for axis in sorted({normalize_axis(a, data.tensor_type.rank) for a in layer.ints(1, "axis")}):
         data = layer.call("reverse", data, axis=axis)
@@ -149,24 +149,24 @@ def _reverse(layer: Layer) -> Expr:
 
 
 @converts("TILE", dtypes=ANY)
-def _tile(layer: Layer) -> Expr:
+def _tile(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     return layer.call("tile", data, reps=layer.ints(1, "multiples", data.tensor_type.rank))
 
 
 @converts("BROADCAST_TO", dtypes=ANY)
-def _broadcast_to(layer: Layer) -> Expr:
+def _broadcast_to(layer: TfliteLayer) -> Expr:
     return layer.graph.broadcast(layer.input(0), layer.ints(1, "shape"))
 
 
-def _pad_widths(layer: Layer) -> tuple[tuple[int, int], ...]:
+def _pad_widths(layer: TfliteLayer) -> tuple[tuple[int, int], ...]:
     widths = layer.ints(1, "padding", 2 * layer.input(0).tensor_type.rank)
     require(min(widths, default=0) >= 0, "its padding is negative")
     return tuple(zip(widths[::2], widths[1::2]))
 
 
 @converts("PAD", "PADV2", dtypes=ANY)
-def _pad(layer: Layer) -> Expr:
+def _pad(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     if layer.has_input(2):
         require_same_quantization(layer.tensor(2), layer.output)
@@ -176,14 +176,14 @@ def _pad(layer: Layer) -> Expr:
 
 
 @converts("MIRROR_PAD", dtypes=ANY)
-def _mirror_pad(layer: Layer) -> Expr:
+def _mirror_pad(layer: TfliteLayer) -> Expr:
     mode = layer.choice("Mode", tflite.MirrorPadMode)
     require_choice(mode, ("REFLECT", "SYMMETRIC"), "the mode")
     return layer.call("nn.mirror_pad", layer.input(0), pad_width=_pad_widths(layer), mode=mode)
 
 
 @converts("GATHER", dtypes=ANY)
-def _gather(layer: Layer) -> Expr:
+def _gather(layer: TfliteLayer) -> Expr:
     """An index out of range, which TFLite Micro does not check, takes the nearest element."""
     data, indices, batch_dims = layer.input(0), layer.input(1), layer.option("BatchDims")
     if batch_dims < 0:
@@ -192,7 +192,7 @@ def _gather(layer: Layer) -> Expr:
 
 
 @converts("GATHER_ND", dtypes=ANY)
-def _gather_nd(layer: Layer) -> Expr:
+def _gather_nd(layer: TfliteLayer) -> Expr:
     indices = layer.input(1)
     rank = indices.tensor_type.rank
     coordinates_first = layer.graph.transpose(indices, (rank - 1, *range(rank - 1)))
@@ -200,7 +200,7 @@ def _gather_nd(layer: Layer) -> Expr:
 
 
 @converts("EMBEDDING_LOOKUP", dtypes=ANY, data=1)
-def _embedding_lookup(layer: Layer) -> Expr:
+def _embedding_lookup(layer: TfliteLayer) -> Expr:
     table, indices = layer.tensor(1), layer.input(0)
     rows = layer.call("take", layer.input(1), indices, axis=0)
     if table.dtype != "int8" or layer.output.dtype != "float32":

@@ -9,7 +9,7 @@ import numpy as np
 from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of
 from cgen._frontends.tflite.fixed_point import FixedPoint
-from cgen._frontends.tflite.layer import FLOAT_OR_INT8, FLOAT_OR_QUANTIZED, Layer, converts
+from cgen._frontends.tflite.layer import FLOAT_OR_INT8, FLOAT_OR_QUANTIZED, TfliteLayer, converts
 from cgen._frontends.tflite.quantization import (
     centered,
     requantize,
@@ -17,24 +17,24 @@ from cgen._frontends.tflite.quantization import (
     saturate,
     whole_range,
 )
-from cgen._ops.checks import require
-from cgen._ops.integer import arithmetic
-from cgen._ops.integer.arithmetic import round_away, split_factor
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.integer import arithmetic
+from cgen._ir.ops.integer.arithmetic import round_away, split_factor
+from cgen._ir.relay.expr import Expr
 
 
-def _along_row(layer: Layer, reduction: str, value: Expr) -> Expr:
+def _along_row(layer: TfliteLayer, reduction: str, value: Expr) -> Expr:
     return layer.call(reduction, value, axis=(-1,), keepdims=True)
 
 
-def _below_maximum(layer: Layer) -> Expr:
+def _below_maximum(layer: TfliteLayer) -> Expr:
     """How far each element lies below the largest of its row, as int32."""
     data, cast = layer.input(0), layer.graph.cast
     largest = cast(_along_row(layer, "max", data), "int32")
     return layer.call("subtract", largest, cast(data, "int32"))
 
 
-def _exponent_factor(layer: Layer, beta: float) -> tuple[int, int]:
+def _exponent_factor(layer: TfliteLayer, beta: float) -> tuple[int, int]:
     """What takes int8 differences to Q5."""
     real = min(beta * layer.tensor(0).scale * 2**26, 2**31 - 1)
     require(real > 1, "its beta times its input's scale is too small")
@@ -42,7 +42,7 @@ def _exponent_factor(layer: Layer, beta: float) -> tuple[int, int]:
 
 
 @converts("SOFTMAX", dtypes=FLOAT_OR_QUANTIZED)
-def _softmax(layer: Layer) -> Expr:
+def _softmax(layer: TfliteLayer) -> Expr:
     data, beta = layer.input(0), float(layer.option("Beta"))
     if dtype_of(data) == "float32":
         scaled = data if beta == 1 else layer.call("multiply", data, beta)
@@ -57,7 +57,7 @@ def _softmax(layer: Layer) -> Expr:
     return layer.call("integer.softmax", data, multiplier=multiplier, shift=shift, out_dtype=dtype)
 
 
-def _softmax_int16(layer: Layer, beta: float) -> Expr:
+def _softmax_int16(layer: TfliteLayer, beta: float) -> Expr:
     fixed, cast = FixedPoint(layer.graph), layer.graph.cast
     # One table spans the exponents from -10 to 0, the other 1 / (1 + x) for x from 0 to 1.
     real = layer.tensor(0).scale * beta / (10 / 65535)
@@ -94,7 +94,7 @@ def _table(function: Callable[[Array], Array], span: float, zero_point: int) -> 
     return table.clip(-32768, 32767).astype(np.int16)
 
 
-def _interpolate(layer: Layer, table: Array, position: Expr) -> Expr:
+def _interpolate(layer: TfliteLayer, table: Array, position: Expr) -> Expr:
     fixed, cast = FixedPoint(layer.graph), layer.graph.cast
     wide = cast(position, "int32")
     index = fixed.add(fixed.call("right_shift", wide, 7), 256)
@@ -106,7 +106,7 @@ def _interpolate(layer: Layer, table: Array, position: Expr) -> Expr:
 
 
 @converts("LOG_SOFTMAX", dtypes=FLOAT_OR_INT8)
-def _log_softmax(layer: Layer) -> Expr:
+def _log_softmax(layer: TfliteLayer) -> Expr:
     if dtype_of(layer.input(0)) == "float32":
         return layer.call("nn.log_softmax", layer.input(0), axis=-1)
     require_output_quantization(layer, 16, 127)
@@ -129,7 +129,7 @@ def _log_softmax(layer: Layer) -> Expr:
 
 
 @converts("L2_NORMALIZATION", dtypes=FLOAT_OR_INT8)
-def _l2_normalization(layer: Layer) -> Expr:
+def _l2_normalization(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     if dtype_of(data) == "float32":
         norm = layer.call("sqrt", _along_row(layer, "sum", layer.call("multiply", data, data)))

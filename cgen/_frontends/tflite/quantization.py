@@ -14,12 +14,12 @@ import tflite
 
 from cgen._base.dtypes import Array, integer_range, is_float, is_integer
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.tflite.layer import FLOAT, QUANTIZED, Layer, converts
+from cgen._frontends.tflite.layer import FLOAT, QUANTIZED, TfliteLayer, converts
 from cgen._frontends.tflite.model import Tensor
-from cgen._ops.checks import require
-from cgen._ops.integer.arithmetic import round_away, split_factor
-from cgen._ops.tensor import Cast
-from cgen._relay.expr import Constant, Expr
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.integer.arithmetic import round_away, split_factor
+from cgen._ir.ops.tensor import Cast
+from cgen._ir.relay.expr import Constant, Expr
 
 ACTIVATION_BOUNDS = {
     "NONE": (-math.inf, math.inf),
@@ -30,7 +30,7 @@ ACTIVATION_BOUNDS = {
 }
 
 
-def fused_activation(layer: Layer) -> str:
+def fused_activation(layer: TfliteLayer) -> str:
     activation = layer.choice("FusedActivationFunction", tflite.ActivationFunctionType)
     require(activation in ACTIVATION_BOUNDS, f"the fused activation {activation} is not supported")
     return activation
@@ -48,7 +48,7 @@ def require_same_quantization(*tensors: Tensor, tolerance: float = 0.0) -> None:
         )
 
 
-def require_output_quantization(layer: Layer, steps: int, zero_point: int) -> None:
+def require_output_quantization(layer: TfliteLayer, steps: int, zero_point: int) -> None:
     """For an operator whose arithmetic gives this many steps for 1, whatever the file says."""
     result = layer.output
     require(
@@ -58,7 +58,7 @@ def require_output_quantization(layer: Layer, steps: int, zero_point: int) -> No
     )
 
 
-def activate(layer: Layer, value: Expr, activation: str) -> Expr:
+def activate(layer: TfliteLayer, value: Expr, activation: str) -> Expr:
     """An activation on values that are not quantized."""
     low, high = ACTIVATION_BOUNDS[activation]
     if activation == "NONE":
@@ -99,18 +99,20 @@ def factor(real: float) -> dict[str, Any]:
     return {"multiplier": multiplier, "shift": shift}
 
 
-def requantize(layer: Layer, value: Expr, zero_point: int, real: float, **output: Any) -> Expr:
+def requantize(
+    layer: TfliteLayer, value: Expr, zero_point: int, real: float, **output: Any
+) -> Expr:
     return layer.call(
         "integer.requantize", value, input_zero_point=zero_point, **factor(real), **output
     )
 
 
-def saturate(layer: Layer, steps: Expr, **output: Any) -> Expr:
+def saturate(layer: TfliteLayer, steps: Expr, **output: Any) -> Expr:
     """Add the zero point and clamp. The "double" rounding would wrap values from 2^30 on."""
     return layer.call("integer.requantize", steps, rounding="upward", **output)
 
 
-def centered(layer: Layer, value: Expr, zero_point: int) -> Expr:
+def centered(layer: TfliteLayer, value: Expr, zero_point: int) -> Expr:
     """`value - zero_point` as int32."""
     wide = layer.graph.cast(value, "int32")
     return layer.call("subtract", wide, zero_point) if zero_point else wide
@@ -134,7 +136,7 @@ def along_axis(tensor: Tensor, numbers: Array, value: Expr, axis: int) -> Array:
     return numbers.reshape(-1, *[1] * (len(shape) - 1 - axis))
 
 
-def dequantize(layer: Layer, tensor: Tensor, value: Expr, axis: int | None = None) -> Expr:
+def dequantize(layer: TfliteLayer, tensor: Tensor, value: Expr, axis: int | None = None) -> Expr:
     """As float32. Constant integers are converted at run time, so that they stay small in flash."""
     if is_float(dtype_of(value)):
         return layer.graph.cast(value, "float32")
@@ -148,12 +150,12 @@ def dequantize(layer: Layer, tensor: Tensor, value: Expr, axis: int | None = Non
 
 
 @converts("DEQUANTIZE", dtypes=("float16", "uint8", *QUANTIZED))
-def _dequantize(layer: Layer) -> Expr:
+def _dequantize(layer: TfliteLayer) -> Expr:
     return dequantize(layer, layer.tensor(0), layer.input(0))
 
 
 @converts("QUANTIZE", dtypes=(*FLOAT, "uint8", *QUANTIZED, "int32"))
-def _quantize(layer: Layer) -> Expr:
+def _quantize(layer: TfliteLayer) -> Expr:
     source, result = layer.tensor(0), layer.output
     if source.dtype != "float32":
         real = source.scale / result.scale
@@ -163,7 +165,7 @@ def _quantize(layer: Layer) -> Expr:
     return store_steps(layer, steps, result)
 
 
-def store_steps(layer: Layer, steps: Expr, result: Tensor) -> Expr:
+def store_steps(layer: TfliteLayer, steps: Expr, result: Tensor) -> Expr:
     """Whole numbers of steps, held as floats, as the values of a quantized tensor."""
     stored = layer.call("add", steps, result.zero_point) if result.zero_point else steps
     return layer.graph.cast(layer.graph.clip(stored, *integer_range(result.dtype)), result.dtype)

@@ -16,13 +16,13 @@ from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._frontends.graph import Graph, dtype_of, shape_of
 from cgen._frontends.tflite.custom import convert_custom
-from cgen._frontends.tflite.layer import CONVERTERS, Deferred, Layer, Value, as_tensor
+from cgen._frontends.tflite.layer import CONVERTERS, Deferred, TfliteLayer, Value, as_tensor
 from cgen._frontends.tflite.model import DAMAGED, Operation, Subgraph, Tensor
-from cgen._ops.checks import require
-from cgen._ops.shapes import shape_text
-from cgen._relay.expr import Constant, Expr, Var
-from cgen._relay.sizes import check_size
-from cgen._relay.types import TensorType
+from cgen._ir.ops.checks import require
+from cgen._ir.ops.shapes import shape_text
+from cgen._ir.relay.expr import Constant, Expr, Var
+from cgen._ir.relay.sizes import check_size
+from cgen._ir.relay.types import TensorType
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Scope:
 
     def _convert(self, operation: Operation) -> None:
         self.graph.budget.count_operation()
-        layer = Layer(self, operation)
+        layer = TfliteLayer(self, operation)
         convert = convert_custom if operation.is_custom else CONVERTERS[operation.kind].convert
         result = convert(layer)
         layer.require_options_read()
@@ -136,13 +136,13 @@ class Scope:
         return Var(variable.name, TensorType(initial.shape, initial.dtype.name))
 
 
-def read_state(layer: Layer, index: int, shape: Sequence[int]) -> Expr:
+def read_state(layer: TfliteLayer, index: int, shape: Sequence[int]) -> Expr:
     """The variable tensor that is a layer's input. Its shape follows the layer's batch."""
     tensor = layer.tensor(index)
     return layer.scope.read(_variable_of(tensor), lambda: reset_value(tensor, shape))
 
 
-def write_state(layer: Layer, index: int, value: Expr) -> None:
+def write_state(layer: TfliteLayer, index: int, value: Expr) -> None:
     layer.scope.write_tensor(layer.tensor(index), value)
 
 

@@ -15,11 +15,11 @@ import numpy as np
 from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._frontends.graph import shape_of
-from cgen._frontends.tflite.layer import ANY, Deferred, Layer, Value, as_tensor, converts
+from cgen._frontends.tflite.layer import ANY, Deferred, TfliteLayer, Value, as_tensor, converts
 from cgen._frontends.tflite.quantization import require_same_quantization
-from cgen._ops.checks import require, require_integer
-from cgen._ops.shapes import normalize_axis, replaced
-from cgen._relay.expr import Call, Constant, Expr, Tuple
+from cgen._ir.ops.checks import require, require_integer
+from cgen._ir.ops.shapes import normalize_axis, replaced
+from cgen._ir.relay.expr import Call, Constant, Expr, Tuple
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _indices(vector: Expr, depth: int = 0) -> list[Index] | None:
     return opaque
 
 
-def _index_vector(layer: Layer, position: int, what: str) -> Sequence[Index]:
+def _index_vector(layer: TfliteLayer, position: int, what: str) -> Sequence[Index]:
     vector = layer.input(position)
     require_integer(vector.tensor_type, f"its {what}")
     require(vector.tensor_type.nbytes <= 8 * limits.RANK, f"its {what} is too long")
@@ -68,7 +68,7 @@ def _index_vector(layer: Layer, position: int, what: str) -> Sequence[Index]:
 
 
 @converts("SLICE", dtypes=ANY)
-def _slice(layer: Layer) -> Value:
+def _slice(layer: TfliteLayer) -> Value:
     data, shape = layer.input(0), shape_of(layer.input(0))
     begin, size = _index_vector(layer, 1, "begin"), _index_vector(layer, 2, "size")
     require(len(begin) == len(size) == len(shape), "its begin or size does not match the rank")
@@ -89,12 +89,12 @@ def _slice(layer: Layer) -> Value:
 
 
 @converts("DYNAMIC_UPDATE_SLICE", dtypes=ANY)
-def _dynamic_update_slice(layer: Layer) -> Expr:
+def _dynamic_update_slice(layer: TfliteLayer) -> Expr:
     return layer.call("tflite.dynamic_update_slice", *map(layer.input, range(3)))
 
 
 @converts("CONCATENATION", dtypes=ANY)
-def _concatenation(layer: Layer) -> Expr:
+def _concatenation(layer: TfliteLayer) -> Expr:
     parts, axis = layer.values(), layer.option("Axis")
     if layer.output.dtype != "int16":  # whose scales TFLite Micro does not compare
         require_same_quantization(*map(layer.tensor, range(len(parts))), layer.output)
@@ -103,7 +103,9 @@ def _concatenation(layer: Layer) -> Expr:
     return layer.graph.concatenate(layer.inputs(), axis)
 
 
-def _replace_middle(layer: Layer, head: OpenSlice, item: Expr, tail: OpenSlice, axis: int) -> Expr:
+def _replace_middle(
+    layer: TfliteLayer, head: OpenSlice, item: Expr, tail: OpenSlice, axis: int
+) -> Expr:
     shape = shape_of(head.data)
     axis = normalize_axis(axis, len(shape))
     zeros, to_end = (Index(None, 0),) * len(shape), (Index(None, -1),) * len(shape)
@@ -123,7 +125,7 @@ def _replace_middle(layer: Layer, head: OpenSlice, item: Expr, tail: OpenSlice, 
 
 
 @converts("STRIDED_SLICE", dtypes=ANY)
-def _strided_slice(layer: Layer) -> Expr:
+def _strided_slice(layer: TfliteLayer) -> Expr:
     data = layer.input(0)
     subscripts = _subscripts(layer, data.tensor_type.rank)
     is_relative = layer.option("Offset")
@@ -155,14 +157,14 @@ def _positions(size: int, subscript: slice, is_relative: bool) -> range:
     return range(size)[subscript.start : positions.start + subscript.stop : subscript.step]
 
 
-def _take_one(layer: Layer, data: Expr, base: Expr, offset: int, axis: int) -> Expr:
+def _take_one(layer: TfliteLayer, data: Expr, base: Expr, offset: int, axis: int) -> Expr:
     position = layer.graph.reshape(base, (1,))
     if offset:
         position = layer.call("add", position, np.array(offset).astype(base.tensor_type.dtype))
     return layer.call("take", data, position, axis=axis, mode="wrap")
 
 
-def _subscripts(layer: Layer, rank: int) -> list[Any]:
+def _subscripts(layer: TfliteLayer, rank: int) -> list[Any]:
     """As numpy would spell the slice: for each axis a `slice` or an `Index`; None for a new one."""
     begin, end = _index_vector(layer, 1, "begin"), _index_vector(layer, 2, "end")
     strides = layer.ints(3, "strides", len(begin))

@@ -5,19 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.tflite.layer import FLOAT_OR_INT8, QUANTIZED, Layer, converts
+from cgen._frontends.tflite.layer import FLOAT_OR_INT8, QUANTIZED, TfliteLayer, converts
 from cgen._frontends.tflite.linear import Weights, bias_at, float_layer, weights_at
 from cgen._frontends.tflite.quantization import activate, fused_activation, stored_as, whole_range
 from cgen._frontends.tflite.scope import read_state, write_state
-from cgen._ops.checks import require, require_positive, require_rank
-from cgen._relay.expr import Expr
+from cgen._ir.ops.checks import require, require_positive, require_rank
+from cgen._ir.relay.expr import Expr
 
 # Positions among the inputs.
 FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, MEMORY = range(1, 5)
 
 
 @converts("SVDF", dtypes=FLOAT_OR_INT8)
-def _svdf(layer: Layer) -> Expr:
+def _svdf(layer: TfliteLayer) -> Expr:
     """A dense layer feeds each filter's memory. Weighting that over time is a grouped layer."""
     layer.ignore("AsymmetricQuantizeInputs")
     data, graph, rank = layer.input(0), layer.graph, layer.option("Rank")
@@ -37,7 +37,7 @@ def _svdf(layer: Layer) -> Expr:
     return graph.reshape(result, (batch, grouped.filters))
 
 
-def _features(layer: Layer, weights: Weights) -> Expr:
+def _features(layer: TfliteLayer, weights: Weights) -> Expr:
     data, source, state = layer.input(0), layer.tensor(0), layer.tensor(MEMORY)
     if source.dtype == "float32":
         return layer.call("nn.dense", data, weights.real(layer), units=weights.filters)
@@ -55,7 +55,7 @@ def _features(layer: Layer, weights: Weights) -> Expr:
     return layer.call("add", features, state.zero_point) if state.zero_point else features
 
 
-def _outputs(layer: Layer, memory: Expr, weights: Weights) -> Expr:
+def _outputs(layer: TfliteLayer, memory: Expr, weights: Weights) -> Expr:
     units, state = weights.filters, layer.tensor(MEMORY)
     if dtype_of(memory) == "float32":
         sums = float_layer(layer, "conv2d", memory, weights, BIAS, groups=units)

@@ -1,7 +1,7 @@
 """The interpreter and its values."""
 
-from cgen._interpreter.executor import Executor, Interpreter
-from cgen._interpreter.values import (
+from cgen._ir.interpreter.executor import Executor, Interpreter
+from cgen._ir.interpreter.values import (
     Closure,
     ConstructorValue,
     RefValue,

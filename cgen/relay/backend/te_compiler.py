@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from cgen._kernels.generic import tensor_expressions
-from cgen._loops import te
-from cgen._loops.schedule import Schedule
-from cgen._relay.expr import Constant, Function
-from cgen._relay.module import IRModule
-from cgen._relay.passes import InferType
-from cgen._relay.traversal import post_order
+from cgen._backend.kernels.generic import tensor_expressions
+from cgen._ir.loops import te
+from cgen._ir.loops.schedule import Schedule
+from cgen._ir.relay.expr import Constant, Function
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.passes import InferType
+from cgen._ir.relay.traversal import post_order
 
 __all__ = ["CachedFunc", "TECompiler", "get"]
 

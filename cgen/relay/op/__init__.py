@@ -1,6 +1,6 @@
 """Functions that build calls of operators, under the names of TVM 0.19."""
 
-from cgen._relay.expr import Op as _Op
+from cgen._ir.relay.expr import Op as _Op
 from cgen.relay.op import algorithm, annotation, image, nn, reduce, tensor, transform, vision
 from cgen.relay.op.algorithm import *  # noqa: F403
 from cgen.relay.op.reduce import *  # noqa: F403

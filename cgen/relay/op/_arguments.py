@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from cgen._ops.nn.window import split_padding
-from cgen._relay.expr import Call
-from cgen._relay.operator import Operator
+from cgen._ir.ops.nn.window import split_padding
+from cgen._ir.relay.expr import Call
+from cgen._ir.relay.operator import Operator
 from cgen.relay.op._building import call
 
 # One number for every spatial axis, or a number for each.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from cgen._base.errors import Error
-from cgen._loops import tir
-from cgen._relay.attributes import attribute_kinds, checked_operator, options
-from cgen._relay.expr import Call, Constant, Expr, Op, Tuple, const
-from cgen._relay.operator import Ints, Operator
+from cgen._ir.loops import tir
+from cgen._ir.relay.attributes import attribute_kinds, checked_operator, options
+from cgen._ir.relay.expr import Call, Constant, Expr, Op, Tuple, const
+from cgen._ir.relay.operator import Ints, Operator
 
 # What a builder takes for an attribute that is a list of integers.
 Integers = int | Sequence[int] | Constant

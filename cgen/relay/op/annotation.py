@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cgen._ops import tensor as ops
-from cgen._relay.expr import Call, Expr
+from cgen._ir.ops import tensor as ops
+from cgen._ir.relay.expr import Call, Expr
 from cgen.relay.op._building import call
 
 __all__ = ["stop_fusion"]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cgen._ops import image
-from cgen._relay.expr import Call, Expr
+from cgen._ir.ops import image
+from cgen._ir.relay.expr import Call, Expr
 from cgen.relay.op._arguments import Sizes, called, per_axis
 
 __all__ = [

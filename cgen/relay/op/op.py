@@ -1,7 +1,7 @@
 """Looking up operators."""
 
-from cgen._relay.expr import Op
-from cgen._relay.operator import Pattern as OpPattern
+from cgen._ir.relay.expr import Op
+from cgen._ir.relay.operator import Pattern as OpPattern
 
 __all__ = ["OpPattern", "get"]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from cgen._ops import tensor as ops
-from cgen._relay.expr import Call, Expr, Tuple, TupleWrapper
-from cgen._relay.operator import Operator
+from cgen._ir.ops import tensor as ops
+from cgen._ir.relay.expr import Call, Expr, Tuple, TupleWrapper
+from cgen._ir.relay.operator import Operator
 from cgen.relay.op._building import Integers, call, named
 from cgen.relay.op.tensor import add, exp, log, sqrt, subtract
 from cgen.relay.op.transform import reshape_like, squeeze

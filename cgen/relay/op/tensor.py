@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from cgen._ops import tensor as ops
-from cgen._relay.expr import Call, Expr
-from cgen._relay.operator import Operator
+from cgen._ir.ops import tensor as ops
+from cgen._ir.relay.expr import Call, Expr
+from cgen._ir.relay.operator import Operator
 from cgen.relay.op._building import Integers, as_tuple, call, named
 
 __all__ = [

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Sized
 
-from cgen._ops import tensor as ops
-from cgen._ops.checks import require_choice
-from cgen._relay.expr import Call, Constant, Expr, Tuple, TupleWrapper, const
+from cgen._ir.ops import tensor as ops
+from cgen._ir.ops.checks import require_choice
+from cgen._ir.relay.expr import Call, Constant, Expr, Tuple, TupleWrapper, const
 from cgen.relay.op._building import Integers, as_expr, as_tuple, call
 
 __all__ = [

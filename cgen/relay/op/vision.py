@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cgen._ops.vision import grids, regions, suppression
-from cgen._relay.expr import Call, Expr, TupleWrapper
+from cgen._ir.ops.vision import grids, regions, suppression
+from cgen._ir.relay.expr import Call, Expr, TupleWrapper
 from cgen.relay.op._building import Integers, as_expr, call
 
 __all__ = [

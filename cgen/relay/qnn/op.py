@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from cgen._ops import qnn
-from cgen._relay.expr import Call, Expr, TupleWrapper
-from cgen._relay.operator import Operator
+from cgen._ir.ops import qnn
+from cgen._ir.relay.expr import Call, Expr, TupleWrapper
+from cgen._ir.relay.operator import Operator
 from cgen.relay.op._arguments import Sizes, called, per_axis, windowed
 from cgen.relay.op._building import as_tuple, call, named
 

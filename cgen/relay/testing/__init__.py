@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cgen._relay.expr import Call, Expr, Function, Op
-from cgen._relay.module import IRModule
-from cgen._relay.ndarray import NDArray
-from cgen._relay.traversal import post_order
+from cgen._ir.relay.expr import Call, Expr, Function, Op
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.ndarray import NDArray
+from cgen._ir.relay.traversal import post_order
 from cgen.relay import transform
 from cgen.relay.testing import (
     dcgan,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from cgen import relay
-from cgen._relay.module import IRModule
-from cgen._relay.ndarray import NDArray
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.ndarray import NDArray
 from cgen.relay import Expr, Function
 from cgen.relay.testing import layers
 

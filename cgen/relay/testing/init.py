@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from cgen._base.dtypes import Array
-from cgen._relay.expr import Expr
-from cgen._relay.module import IRModule
-from cgen._relay.ndarray import NDArray
+from cgen._ir.relay.expr import Expr
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.ndarray import NDArray
 from cgen.relay import transform
 
 __all__ = ["Constant", "Initializer", "Xavier", "create_workload"]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cgen._backend.kernels.assembly import Assembly
+from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
-from cgen._kernels.assembly import Assembly
-from cgen._target import Target
 
 from ..thumb import REGISTERS, listed
 
@@ -17,7 +17,7 @@ _SAVED_LOW, _SAVED_HIGH = REGISTERS[4:8], REGISTERS[8:12]
 
 
 class Armv6(Assembly):
-    def __init__(self, core: Target) -> None:
+    def __init__(self, core: Core) -> None:
         super().__init__(core, "thumb")
 
     @contextmanager

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from cgen._kernels.scalar.machine import Access, Machine, Operation, Tuning
-from cgen._kernels.scalar.values import Memory, Place, Pointer, Register, Value
+from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachine, Tuning
+from cgen._backend.kernels.scalar.values import Location, Place, Pointer, Register, Value
 
 from ..thumb import address, listed
 from .assembly import LOW_REGISTERS, Armv6
@@ -34,7 +34,7 @@ _CONDITIONAL_REACH = 244
 _BRANCH_REACH = 2030
 
 
-class Armv6Machine(Machine):
+class Armv6Machine(ScalarMachine):
     tuning = Tuning(
         convolution_filters=dict.fromkeys(range(2, 7), 1),
         packed_dense_groups=2,
@@ -139,7 +139,7 @@ class Armv6Machine(Machine):
 
     def multiply_high(self, register: Register, multiplier: Place) -> None:
         """From the four products of halves."""
-        assert isinstance(multiplier, Memory)
+        assert isinstance(multiplier, Location)
         if multiplier.offset not in _HALFWORD_PAIR_OFFSETS:
             self.point_at(multiplier)
         base, offset = multiplier.pointer.register, multiplier.offset

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from cgen._kernels.scalar import scalar_kernels
+from cgen._backend.kernels.scalar import scalar_kernels
 
 from .machine import Armv7Machine
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from cgen._kernels.scalar.machine import Access, Machine, Operation, Tuning
-from cgen._kernels.scalar.values import Memory, Place, Pointer, Register, Shifted, Value
+from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachine, Tuning
+from cgen._backend.kernels.scalar.values import Location, Place, Pointer, Register, Shifted, Value
 
 from ..thumb import CALLEE_SAVED, MAX_OFFSET, REGISTERS, Thumb, address, listed
 
@@ -31,7 +31,7 @@ def _operand(value: Value) -> str:
     return f"#{value}" if isinstance(value, int) else str(value)
 
 
-class Armv7Machine(Machine):
+class Armv7Machine(ScalarMachine):
     tuning = Tuning(
         convolution_filters={2: 4, 3: 2},
         packed_dense_groups=2,
@@ -73,7 +73,7 @@ class Armv7Machine(Machine):
     def write_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         self.code.store_words(registers, self.step(pointer, 4 * len(registers)))
 
-    def spill(self, registers: Sequence[Register], local: Memory) -> None:
+    def spill(self, registers: Sequence[Register], local: Location) -> None:
         with self.scope():
             base = self.pointer_to(local).register if local.offset else "sp"
             self.code(f"stm {base}, {listed(registers)}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cgen._kernels.kernel import Generator
+from cgen._backend.kernels.kernel import Generator
 
 from .convolution import convolutions
 from .depthwise import depthwise_convolutions

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import item_bytes
-from cgen._kernels.packing import records, tiled, words
-from cgen._kernels.requantization import folded_bias
-from cgen._layers.forms import Image, IntegerConv
+from cgen._lowering.layers.forms import Image, IntegerConv
 
 from ..thumb import REGISTERS, STORE, Thumb, address
 from .epilogue import Epilogue, Scaling

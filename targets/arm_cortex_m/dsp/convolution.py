@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.kernel import MAX_POINTERS, Cost, Kernel, Reach, window_rows
+from cgen._backend.kernels.patches import is_worth_peeling, row_safe_offset
+from cgen._backend.kernels.requantization import accumulator_bounds, saturated_bounds
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
-from cgen._kernels.assembly import Built
-from cgen._kernels.kernel import MAX_POINTERS, Cost, Kernel, Reach, window_rows
-from cgen._kernels.patches import is_worth_peeling, row_lead
-from cgen._kernels.requantization import accumulator_bounds, saturated_bounds
-from cgen._layers.forms import Form, IntegerConv, Window
-from cgen._target import Target
+from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
 from ..thumb import MAX_OFFSET
 from .epilogue import RESULT_TYPES, Scaling, best_scaling, scalings, shared_scaling
@@ -45,12 +45,12 @@ def has_narrow_types(conv: IntegerConv) -> bool:
     return images_fit and -(1 << 15) <= conv.weights.min() <= conv.weights.max() < 1 << 15
 
 
-def convolutions(form: Form, core: Target) -> Iterator[Kernel]:
+def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(form, IntegerConv) or form.depthwise or not has_narrow_types(form):
         return
     if form.window.size[0] >= MAX_POINTERS or not is_worth_peeling(form, unrolled=True):
         return
-    layer = _Layer(form, core)
+    layer = _Convolution(form, core)
     tiles = [_Tile(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form, core)
     for tile in tiles:
         if kernel := layer.kernel(tile):
@@ -59,7 +59,7 @@ def convolutions(form: Form, core: Target) -> Iterator[Kernel]:
         yield kernel
 
 
-def _tiles(conv: IntegerConv, core: Target) -> list[_Tile]:
+def _tiles(conv: IntegerConv, core: Core) -> list[_Tile]:
     fast = core.flash.code_cache_bytes - _SPARE_CODE_BYTES
     source, result, window = conv.source, conv.result, conv.window
     if result.width > 1:
@@ -82,10 +82,10 @@ def _tiles(conv: IntegerConv, core: Target) -> list[_Tile]:
     return [*tiles, _Tile(1, _COMPACT_CODE_BYTES)]
 
 
-class _Layer:
+class _Convolution:
     """Holds the proofs that a layer's kernels share."""
 
-    def __init__(self, conv: IntegerConv, core: Target) -> None:
+    def __init__(self, conv: IntegerConv, core: Core) -> None:
         self._conv, self._core = conv, core
         bounds = accumulator_bounds(conv)
         self.long_sums = not bounds.fit(32).all()
@@ -146,7 +146,7 @@ class _Layer:
         tiles = PatchTiles(loop, conv.input_zero_point, len(constants) // conv.groups, pointed)
         method = f"{tile.pixels}x{2 * pairs}" + ("_direct" if tile.direct else "")
         if tile.direct:
-            return replace(_kernel(self._core, conv, tiles, method, constants, 0), lead=None)
+            return replace(_kernel(self._core, conv, tiles, method, constants, 0), safe_offset=None)
         if tile.vertical:
             return _vertical_kernel(self._core, conv, tiles, method, constants)
         return _kernel(self._core, conv, tiles, method, constants, products.input_bytes)
@@ -181,18 +181,18 @@ def _as_one_row(conv: IntegerConv) -> IntegerConv:
     )
 
 
-def _routine(core: Target, conv: IntegerConv, tiles: Tiles, method: str) -> Built:
+def _routine(core: Core, conv: IntegerConv, tiles: Tiles, method: str) -> Built:
     size = "x".join(map(str, conv.window.size))
     summary = f"{size} convolution from {conv.source.channels} to {conv.result.channels} channels."
     return row_routine(core, tiles, f"conv{size}_{method}", summary)
 
 
 def _kernel(
-    core: Target, conv: IntegerConv, tiles: Tiles, method: str, constants: bytes, scratch_bytes: int
+    core: Core, conv: IntegerConv, tiles: Tiles, method: str, constants: bytes, scratch_bytes: int
 ) -> Kernel:
     entry, cost = _routine(core, conv, tiles, method)
     pixels = tiles.runs[0].tile_pixels
-    lead = row_lead(conv.source, conv.result, conv.window, pixels, buffered=True)
+    safe_offset = row_safe_offset(conv.source, conv.result, conv.window, pixels, buffered=True)
     return Kernel(
         f"dsp {entry.name}",
         (window_rows(conv.source, conv.window, 1),),
@@ -202,12 +202,12 @@ def _kernel(
         constants,
         constant_passes=conv.result.height * sum(run.tiles for run in tiles.runs),
         scratch_bytes=scratch_bytes,
-        lead=lead if conv.groups == 1 else None,
+        safe_offset=safe_offset if conv.groups == 1 else None,
     )
 
 
 def _vertical_kernel(
-    core: Target, conv: IntegerConv, tiles: PatchTiles, method: str, constants: bytes
+    core: Core, conv: IntegerConv, tiles: PatchTiles, method: str, constants: bytes
 ) -> Kernel:
     """One tile in each call, with a row for each of its pixels."""
     products, height = tiles.loop.products, conv.result.height

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from cgen._base.dtypes import item_bytes
-from cgen._kernels.assembly import Built
-from cgen._kernels.kernel import (
+from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.kernel import (
     MAX_POINTERS,
     Kernel,
     Reach,
     window_rows,
 )
-from cgen._kernels.patches import is_worth_peeling, row_lead
-from cgen._kernels.requantization import accumulator_bounds
-from cgen._layers.forms import Form, IntegerConv
-from cgen._target import Target
+from cgen._backend.kernels.patches import is_worth_peeling, row_safe_offset
+from cgen._backend.kernels.requantization import accumulator_bounds
+from cgen._base.cores.core import Core
+from cgen._base.dtypes import item_bytes
+from cgen._lowering.layers.forms import Form, IntegerConv
 
 from ..thumb import Thumb
 from .column import Column
@@ -28,7 +28,7 @@ from .records import weight_storage
 from .sliding import MAX_ROWS, Sliding
 
 
-def depthwise_convolutions(form: Form, core: Target) -> Iterator[Kernel]:
+def depthwise_convolutions(form: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(form, IntegerConv) or not form.depthwise or not has_narrow_types(form):
         return
     bounds = accumulator_bounds(form)
@@ -57,14 +57,14 @@ def _suits_columns(conv: IntegerConv) -> bool:
     )
 
 
-def _column(core: Target, conv: IntegerConv, scaling: Scaling) -> Kernel:
+def _column(core: Core, conv: IntegerConv, scaling: Scaling) -> Kernel:
     source, result = replace(conv.source, height=1), replace(conv.result, height=1)
     plan = Column(source, result, conv.window.size[0], scaling.epilogue)
-    lead = result.row_bytes - result.width * source.pixel_bytes
-    return _kernel(core, conv, plan, plan.constants(conv, scaling), result.width, lead)
+    safe_offset = result.row_bytes - result.width * source.pixel_bytes
+    return _kernel(core, conv, plan, plan.constants(conv, scaling), result.width, safe_offset)
 
 
-def _sliding(core: Target, conv: IntegerConv, scaling: Scaling, *, compact: bool) -> Kernel:
+def _sliding(core: Core, conv: IntegerConv, scaling: Scaling, *, compact: bool) -> Kernel:
     source, result = replace(conv.source, height=1), replace(conv.result, height=1)
     byte_weights = compact and weight_storage(conv) is not Weights.HALFWORDS
     cache_bytes = core.flash.code_cache_bytes
@@ -72,12 +72,19 @@ def _sliding(core: Target, conv: IntegerConv, scaling: Scaling, *, compact: bool
         source, result, conv.window, scaling.epilogue, compact, byte_weights, cache_bytes
     )
     tiles = sum(run.tiles for run in plan.runs)
-    lead = row_lead(source, result, conv.window, plan.runs[0].tile_pixels, buffered=False)
-    return _kernel(core, conv, plan, plan.constants(conv, scaling), tiles, lead)
+    safe_offset = row_safe_offset(
+        source, result, conv.window, plan.runs[0].tile_pixels, buffered=False
+    )
+    return _kernel(core, conv, plan, plan.constants(conv, scaling), tiles, safe_offset)
 
 
 def _kernel(
-    core: Target, conv: IntegerConv, plan: Column | Sliding, constants: bytes, tiles: int, lead: int
+    core: Core,
+    conv: IntegerConv,
+    plan: Column | Sliding,
+    constants: bytes,
+    tiles: int,
+    safe_offset: int,
 ) -> Kernel:
     rows, columns = conv.window.size
     tile = "1x4" if isinstance(plan, Column) else f"{plan.runs[0].tile_pixels}x1"
@@ -92,12 +99,12 @@ def _kernel(
         cost * conv.result.height,
         constants,
         constant_passes=conv.result.height * tiles,
-        lead=lead,
+        safe_offset=safe_offset,
     )
 
 
 @lru_cache(maxsize=256)
-def _routine(core: Target, plan: Column | Sliding, name: str, summary: str) -> Built:
+def _routine(core: Core, plan: Column | Sliding, name: str, summary: str) -> Built:
     asm = Thumb(core, "dsp")
     plan.emit(asm)
     return asm.built(name, summary)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cgen._backend.kernels.kernel import Kernel, consecutive_rows
+from cgen._backend.kernels.packing import aligned, words
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
-from cgen._kernels.kernel import Kernel, consecutive_rows
-from cgen._kernels.packing import aligned, words
-from cgen._layers.forms import Add, Binary, Form, Image, Lookup, Multiply
-from cgen._target import Target
+from cgen._lowering.layers.forms import Add, Binary, Form, Image, Lookup, Multiply
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb
 from .epilogue import RESULT_TYPES
@@ -21,7 +21,7 @@ _PIXEL_COUNT = 0
 _UNROLLED = (16, 2)
 
 
-def elementwise_layers(form: Form, core: Target) -> Iterator[Kernel]:
+def elementwise_layers(form: Form, core: Core) -> Iterator[Kernel]:
     if isinstance(form, Lookup) and item_bytes(form.result.dtype) <= 4:
         entry = Entry(item_bytes(form.result.dtype), integer_range(form.source.dtype)[0])
         table = aligned(form.table.astype(form.result.dtype).tobytes())
@@ -41,7 +41,7 @@ def _has_narrow_types(form: Binary) -> bool:
 
 
 def _kernels(
-    core: Target,
+    core: Core,
     name: str,
     formula: Formula,
     constants: bytes,
@@ -62,7 +62,7 @@ def _kernels(
             routine,
             cost * result.height,
             constants,
-            lead=max(0, result.row_bytes - operands[0].row_bytes) if alike else None,
+            safe_offset=max(0, result.row_bytes - operands[0].row_bytes) if alike else None,
         )
 
 

@@ -12,9 +12,14 @@ from enum import Enum
 
 import numpy as np
 
+from cgen._backend.kernels.requantization import (
+    Bounds,
+    exact_scaling,
+    linear_scaling,
+    signed_scaling,
+)
 from cgen._base.dtypes import Array, integer_range
-from cgen._kernels.requantization import Bounds, exact_scaling, linear_scaling, signed_scaling
-from cgen._layers.forms import Requantization, Rescale
+from cgen._lowering.layers.forms import Requantization, Rescale
 
 from ..thumb import Thumb
 

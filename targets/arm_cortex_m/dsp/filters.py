@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cgen._backend.kernels.patches import Run, source_column, tile_runs
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
-from cgen._kernels.patches import Run, source_column, tile_runs
-from cgen._layers.forms import Image
+from cgen._lowering.layers.forms import Image
 
 from ..thumb import REGISTERS, STORE, Thumb, address, listed
 from . import frame

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
+from cgen._backend.kernels.elementwise import AddTables, add_tables, is_identity, linear_add
+from cgen._backend.kernels.requantization import product_bounds, scaled_bound, uniform_bounds
 from cgen._base.dtypes import Array, integer_range
-from cgen._kernels.elementwise import AddTables, add_tables, is_identity, linear_add
-from cgen._kernels.requantization import product_bounds, scaled_bound, uniform_bounds
-from cgen._layers.forms import Add, Multiply, Requantization
+from cgen._lowering.layers.forms import Add, Multiply, Requantization
 
 from ..thumb import LOAD, Thumb
 from .epilogue import Clamp, Epilogue, best_scaling

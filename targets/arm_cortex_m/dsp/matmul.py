@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cgen._backend.kernels.kernel import Kernel, consecutive_rows
+from cgen._backend.kernels.packing import words
+from cgen._backend.kernels.requantization import product_bounds
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
-from cgen._kernels.kernel import Kernel, consecutive_rows
-from cgen._kernels.packing import words
-from cgen._kernels.requantization import product_bounds
-from cgen._layers.forms import Form, MatMul
-from cgen._target import Target
+from cgen._lowering.layers.forms import Form, MatMul
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address, listed
 from .epilogue import Epilogue, best_scaling
@@ -29,7 +29,7 @@ _OUT, _CONSTANTS, _RIGHT_START, _ROW_COUNT, _COLUMN_COUNT, _DEPTH_COUNT, _FRAME_
 _UNROLLED_WORDS = 8
 
 
-def matrix_products(form: Form, core: Target) -> Iterator[Kernel]:
+def matrix_products(form: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(form, MatMul) or (form.source.dtype, form.other.dtype) != ("int8", "int8"):
         return
     bounds = product_bounds(form, form.source.channels)

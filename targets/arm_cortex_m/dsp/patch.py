@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from cgen._base.dtypes import Array, item_bytes
-from cgen._layers.forms import Image, Window
+from cgen._lowering.layers.forms import Image, Window
 
 
 class Pairing(Enum):

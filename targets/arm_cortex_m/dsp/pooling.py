@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel, Reach, window_rows
+from cgen._backend.kernels.patches import reads_padding_rows, tile_runs
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
-from cgen._kernels.kernel import MAX_POINTERS, Kernel, Reach, window_rows
-from cgen._kernels.patches import reads_padding_rows, tile_runs
-from cgen._layers.forms import AveragePool, Form, Image, MaxPool
-from cgen._target import Target
+from cgen._lowering.layers.forms import AveragePool, Form, Image, MaxPool
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, address
 from .epilogue import RESULT_TYPES, Clamp
@@ -92,7 +92,7 @@ def is_integer_pool(pool: MaxPool | AveragePool) -> bool:
     return same_type and pool.source.dtype in RESULT_TYPES and pool.low <= pool.high
 
 
-def pools(form: Form, core: Target) -> Iterator[Kernel]:
+def pools(form: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(form, MaxPool | AveragePool) or not is_integer_pool(form):
         return
     source, result, window = form.source, form.result, form.window
@@ -119,7 +119,7 @@ def pools(form: Form, core: Target) -> Iterator[Kernel]:
         Reach(result.height, 1, (0,)),
         routine,
         cost * result.height,
-        lead=window.padding[1] * source.pixel_bytes,
+        safe_offset=window.padding[1] * source.pixel_bytes,
     )
 
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import Array, item_bytes
-from cgen._kernels.packing import records, tiled, words
-from cgen._kernels.requantization import folded_bias
-from cgen._layers.forms import IntegerConv
+from cgen._lowering.layers.forms import IntegerConv
 
 from .epilogue import RAISE, Scaling
 from .products import Products, Weights

@@ -11,18 +11,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cgen._base.dtypes import Array, integer_range, item_bytes
-from cgen._base.numbers import ceil_div, round_up
-from cgen._kernels.kernel import WHOLE, Reach, Reduction
-from cgen._kernels.packing import words
-from cgen._kernels.patches import covers_image
-from cgen._kernels.requantization import (
+from cgen._backend.kernels.kernel import WHOLE, Reach, Reduction
+from cgen._backend.kernels.packing import words
+from cgen._backend.kernels.patches import covers_image
+from cgen._backend.kernels.requantization import (
     accumulator_bounds,
     folded_bias,
     global_sum_bounds,
 )
-from cgen._layers.forms import AveragePool, Form, GlobalSum, Image, IntegerConv, Window
-from cgen._target import Target
+from cgen._base.cores.core import Core
+from cgen._base.dtypes import Array, integer_range, item_bytes
+from cgen._base.numbers import ceil_div, round_up
+from cgen._lowering.layers.forms import AveragePool, Form, GlobalSum, Image, IntegerConv, Window
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, listed
 from . import frame
@@ -43,7 +43,7 @@ class _Finish:
     constants: Array  # [channels or 1, bias and words]
 
 
-def reductions(form: Form, core: Target) -> Iterator[Reduction]:
+def reductions(form: Form, core: Core) -> Iterator[Reduction]:
     if isinstance(form, GlobalSum):
         finish = _sum_finish(form)
     elif isinstance(form, AveragePool) and is_integer_pool(form) and covers_image(form):
@@ -72,7 +72,7 @@ def _sum_finish(form: GlobalSum) -> _Finish | None:
     return _Finish(scaling.epilogue.emit, np.c_[bias + scaling.adjustment, scaling.words])
 
 
-def _add_pixels(core: Target, source: Image) -> Thumb:
+def _add_pixels(core: Core, source: Image) -> Thumb:
     asm, unit = Thumb(core, "dsp"), Unit(source)
     sums, values = REGISTERS[4:8][: unit.channels], REGISTERS[8:][:_UNROLLED_PIXELS]
 
@@ -99,7 +99,7 @@ def _add_pixels(core: Target, source: Image) -> Thumb:
     return asm
 
 
-def _dense(core: Target, conv: IntegerConv) -> Iterator[Reduction]:
+def _dense(core: Core, conv: IntegerConv) -> Iterator[Reduction]:
     """Each row's sums are taken apart at once, so only they need to fit packed weights."""
     source, filters = conv.source, conv.result.channels
     suits = item_bytes(source.dtype) == 1 and source.row_bytes % 4 == 0 and conv.groups == 1
@@ -127,7 +127,7 @@ def _dense(core: Target, conv: IntegerConv) -> Iterator[Reduction]:
     yield replace(reduction, constants=reduction.constants + weights)
 
 
-def _add_products(core: Target, products: Products, filters: int, first_weight: int) -> Thumb:
+def _add_products(core: Core, products: Products, filters: int, first_weight: int) -> Thumb:
     """The word after the sums counts the bytes of weights that earlier rows have used."""
     asm, tile = Thumb(core, "dsp"), 2 * products.pairs
     tiles, sums = ceil_div(filters, tile), REGISTERS[4:][:tile]
@@ -173,7 +173,7 @@ def _reduction(
     )
 
 
-def _clear(core: Target, count: int) -> Thumb:
+def _clear(core: Core, count: int) -> Thumb:
     asm = Thumb(core, "dsp")
     asm("movs r0, #0")
     with asm.loop(count, "r1"):
@@ -182,7 +182,7 @@ def _clear(core: Target, count: int) -> Thumb:
     return asm
 
 
-def _store(core: Target, result: Image, finish: _Finish) -> Thumb:
+def _store(core: Core, result: Image, finish: _Finish) -> Thumb:
     asm = Thumb(core, "dsp")
     loaded = REGISTERS[4:][: finish.constants.shape[1]]
     shared = len(finish.constants) == 1

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Protocol
 
+from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.patches import Run, source_column
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
-from cgen._kernels.assembly import Built
-from cgen._kernels.patches import Run, source_column
-from cgen._layers.forms import Image
-from cgen._target import Target
+from cgen._lowering.layers.forms import Image
 
 from ..thumb import Thumb
 from . import frame
@@ -51,7 +51,7 @@ class Tiles(Hashable, Protocol):
 
 
 @lru_cache(maxsize=256)
-def row_routine(core: Target, tiles: Tiles, name: str, summary: str) -> Built:
+def row_routine(core: Core, tiles: Tiles, name: str, summary: str) -> Built:
     asm = Thumb(core, "dsp")
     runs = tiles.runs
     widths = [run.tile_pixels for run in runs]

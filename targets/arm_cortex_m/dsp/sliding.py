@@ -14,11 +14,11 @@ from functools import cached_property
 
 import numpy as np
 
+from cgen._backend.kernels.packing import padded, records, words
+from cgen._backend.kernels.patches import Run, tile_runs
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
-from cgen._kernels.packing import padded, records, words
-from cgen._kernels.patches import Run, tile_runs
-from cgen._layers.forms import Image, IntegerConv, Window
+from cgen._lowering.layers.forms import Image, IntegerConv, Window
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address
 from .epilogue import Epilogue, Scaling

@@ -17,12 +17,12 @@ from functools import cached_property
 
 import numpy as np
 
+from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.patches import Run, source_column, tile_runs
+from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
-from cgen._kernels.packing import records, tiled, words
-from cgen._kernels.patches import Run, source_column, tile_runs
-from cgen._kernels.requantization import folded_bias
-from cgen._layers.forms import Image, IntegerConv, Window
+from cgen._lowering.layers.forms import Image, IntegerConv, Window
 
 from ..thumb import MAX_OFFSET, REGISTERS, STORE, Thumb, address, listed
 from . import frame

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import ClassVar
 
+from cgen._backend.kernels.floating.machine import Clamp, FloatMachine, Level
+from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
-from cgen._kernels.floating.machine import Clamp, Level, Machine
-from cgen._target import Target
 
 from ..thumb import Thumb, address
 
@@ -26,14 +26,14 @@ _FIRST_CALLEE_SAVED = 16
 _COLUMN = len(Level) - len(_COUNTERS)
 
 
-class ThumbMachine(Machine):
+class ThumbMachine(FloatMachine):
     result, stream = "r1", "r2"
     # The single-precision registers that come before the first of `registers`.
     reserved: ClassVar[int] = 0
 
     asm: Thumb
 
-    def __init__(self, core: Target, bounds: Clamp) -> None:
+    def __init__(self, core: Core, bounds: Clamp) -> None:
         super().__init__(core, bounds)
         self.asm = Thumb(core, self.name)
         self._saved_words = 0

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cgen._kernels.floating.machine import Address, Product
+from cgen._backend.kernels.floating.machine import Address, Product
 
 from ..thumb import address
 from .frame import TEMPORARY, ThumbMachine

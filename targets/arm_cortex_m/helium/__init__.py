@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from cgen._kernels.kernel import Generator
-from cgen._kernels.vector import vector_generators
-from cgen._kernels.vector.convolution import long_convolutions
+from cgen._backend.kernels.kernel import Generator
+from cgen._backend.kernels.vector import vector_generators
+from cgen._backend.kernels.vector.convolution import long_convolutions
 
 from .long_products import LongDotProducts
 from .machine import Helium

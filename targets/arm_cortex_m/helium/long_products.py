@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cgen._backend.kernels.packing import padded, records, tiled
+from cgen._backend.kernels.vector.convolution import Products, Unrolling
+from cgen._backend.kernels.vector.machine import Pointer, VectorMachine
+from cgen._backend.kernels.vector.scaling import Operation
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import round_up
-from cgen._kernels.packing import padded, records, tiled
-from cgen._kernels.vector.convolution import Products, Unrolling
-from cgen._kernels.vector.machine import Pointer, VectorMachine
-from cgen._kernels.vector.scaling import Operation
 
 from .machine import Helium
 

@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from cgen._backend.kernels.packing import tiled, words
+from cgen._backend.kernels.vector.machine import Combination, Place, Pointer, VectorMachine
+from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
 from cgen._base.numbers import ceil_div, round_up
-from cgen._kernels.packing import tiled, words
-from cgen._kernels.vector.machine import Combination, Place, Pointer, VectorMachine
-from cgen._kernels.vector.scaling import Epilogue, Operation, Step
-from cgen._target import Target
 
 from ..thumb import CALLEE_SAVED, LOAD, REGISTERS, Thumb, address
 
@@ -49,7 +49,7 @@ class Helium(Thumb, VectorMachine):
     look_back = 112
     widest_copy = 16
 
-    def __init__(self, core: Target) -> None:
+    def __init__(self, core: Core) -> None:
         VectorMachine.__init__(self, core)
         self._lanes, self._bits = 4, 32
         # Whether loads and stores of the operands must be predicated one by one.

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.vector.convolution import Products, Unrolling
+from cgen._backend.kernels.vector.machine import Place, Pointer, VectorMachine
+from cgen._backend.kernels.vector.scaling import Operation
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import round_up
-from cgen._kernels.packing import records, tiled, words
-from cgen._kernels.vector.convolution import Products, Unrolling
-from cgen._kernels.vector.machine import Place, Pointer, VectorMachine
-from cgen._kernels.vector.scaling import Operation
 
 from ..thumb import listed
 from .machine import Helium

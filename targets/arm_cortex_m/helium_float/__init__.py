@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from cgen._kernels.floating import float_kernels
+from cgen._backend.kernels.floating import float_kernels
 
 from .machine import HeliumFloat
 

@@ -9,9 +9,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from cgen._kernels.floating.machine import FLOAT_BYTES, Address, Clamp, Level, Machine, Product
-from cgen._kernels.kernel import Routine
-from cgen._target import Target
+from cgen._backend.kernels.floating.machine import (
+    FLOAT_BYTES,
+    Address,
+    Clamp,
+    FloatMachine,
+    Level,
+    Product,
+)
+from cgen._backend.kernels.kernel import Routine
+from cgen._base.cores.core import Core
 
 from ..assembly import RiscV
 
@@ -21,7 +28,7 @@ _BOUNDS = ("ft0", "ft1")
 _CALLEE_SAVED = tuple(f"fs{number}" for number in range(12))
 
 
-class Fpu(Machine):
+class Fpu(FloatMachine):
     name = "fpu"
     registers = (
         *(f"ft{number}" for number in range(len(_BOUNDS), 12)),
@@ -36,7 +43,7 @@ class Fpu(Machine):
 
     asm: RiscV
 
-    def __init__(self, core: Target, bounds: Clamp) -> None:
+    def __init__(self, core: Core, bounds: Clamp) -> None:
         super().__init__(core, bounds)
         self.asm = RiscV(core, self.name)
         self._ahead = 0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from cgen._kernels.scalar.machine import Access, Machine, Operation, Tuning
-from cgen._kernels.scalar.values import Place, Register, Value
+from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachine, Tuning
+from cgen._backend.kernels.scalar.values import Place, Register, Value
 
 from ..assembly import CALLEE_SAVED, REGISTERS, RiscV, is_immediate
 
@@ -22,7 +22,7 @@ _MNEMONICS = {
 }
 
 
-class Rv32Machine(Machine):
+class Rv32Machine(ScalarMachine):
     tuning = Tuning(
         convolution_filters={2: 8, 3: 6, 4: 4, 5: 3, 6: 3},
         packed_dense_groups=4,

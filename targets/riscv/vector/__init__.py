@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cgen._kernels.vector import vector_generators
+from cgen._backend.kernels.vector import vector_generators
 
 from .machine import Vectors
 from .products import OuterProducts

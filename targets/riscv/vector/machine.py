@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 
+from cgen._backend.kernels.packing import tiled, words
+from cgen._backend.kernels.vector.machine import Combination, Place, Pointer, VectorMachine
+from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
 from cgen._base.numbers import ceil_div, round_up
-from cgen._kernels.packing import tiled, words
-from cgen._kernels.vector.machine import Combination, Place, Pointer, VectorMachine
-from cgen._kernels.vector.scaling import Epilogue, Operation, Step
-from cgen._target import Target
 
 from ..assembly import ARGUMENTS, RiscV
 
@@ -50,7 +50,7 @@ class Vectors(RiscV, VectorMachine):
     look_back = 0
     widest_copy = _LARGEST_GROUP * _LEAST_VLEN // 8
 
-    def __init__(self, core: Target) -> None:
+    def __init__(self, core: Core) -> None:
         VectorMachine.__init__(self, core)
         self._lanes, self._bits = 0, 0
         # What the vector unit is known to be set to: an element width, and a length for copies.

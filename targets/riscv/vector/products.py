@@ -12,12 +12,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from cgen._backend.kernels.packing import records, tiled
+from cgen._backend.kernels.vector.convolution import Products, Unrolling
+from cgen._backend.kernels.vector.machine import Pointer, VectorMachine
+from cgen._backend.kernels.vector.scaling import Operation
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div, round_up
-from cgen._kernels.packing import records, tiled
-from cgen._kernels.vector.convolution import Products, Unrolling
-from cgen._kernels.vector.machine import Pointer, VectorMachine
-from cgen._kernels.vector.scaling import Operation
 
 from .machine import SCALAR_LOADS, Vectors, group_size
 

@@ -13,11 +13,11 @@ from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._frontends.loading import load_model
 from cgen._frontends.onnx import import_onnx
-from cgen._interpreter import run_model
-from cgen._ops.tensor.elementwise import Unary
-from cgen._relay.operator import OPERATORS, Pattern, operator
-from cgen._relay.signature import signature_of
-from cgen._relay.traversal import post_order
+from cgen._ir.interpreter import run_model
+from cgen._ir.ops.tensor.elementwise import Unary
+from cgen._ir.relay.operator import OPERATORS, Pattern, operator
+from cgen._ir.relay.signature import signature_of
+from cgen._ir.relay.traversal import post_order
 from tests.frontends.onnx.floats import MODELS
 from tests.support.onnx_builder import (
     Builder,

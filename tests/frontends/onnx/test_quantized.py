@@ -6,9 +6,9 @@ from onnx import TensorProto, helper
 
 from cgen._base.dtypes import is_float
 from cgen._frontends.onnx import import_onnx
-from cgen._relay.signature import signature_of
-from cgen._relay.traversal import post_order
-from cgen._relay.types import TensorType
+from cgen._ir.relay.signature import signature_of
+from cgen._ir.relay.traversal import post_order
+from cgen._ir.relay.types import TensorType
 from tests.frontends.onnx import quantized
 from tests.frontends.onnx.quantized import DYNAMIC, LAYERS, NETWORKS, QDQ_LAYERS, SCHEMES
 from tests.support.onnx_builder import Builder, assert_matches_oracle, built

@@ -10,7 +10,7 @@ from onnx.backend.test.case.node import collect_testcases
 from cgen._base.errors import Error
 from cgen._frontends.onnx import import_onnx
 from cgen._frontends.onnx.layer import NotFixedError
-from cgen._interpreter import run_model
+from cgen._ir.interpreter import run_model
 from tests.support.onnx_builder import oracle
 
 # It counts the taps that `ceil_mode` adds beyond the padding. ONNX Runtime and PyTorch do not.

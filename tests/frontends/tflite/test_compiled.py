@@ -5,7 +5,7 @@ import pytest
 
 import cgen
 from cgen._frontends.tflite import import_tflite
-from cgen._interpreter import run_model
+from cgen._ir.interpreter import run_model
 from tests.frontends.tflite.generated import GENERATORS, generated
 
 # Operators that the importer composes from many steps. The others run with --soak.

@@ -5,10 +5,10 @@ import pytest
 
 from cgen._base.errors import Error
 from cgen._frontends.tflite import import_tflite
-from cgen._interpreter import run_model
-from cgen._relay.inference import infer_types
-from cgen._relay.signature import signature_of
-from cgen._relay.text import parse_module, print_module
+from cgen._ir.interpreter import run_model
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.signature import signature_of
+from cgen._ir.relay.text import parse_module, print_module
 from tests.support import corpus
 
 pytestmark = corpus.needs_corpus

@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cgen._base.errors import Error
 from cgen._frontends.tflite import import_tflite, read_c_array
-from cgen._interpreter import run_model
-from cgen._relay.expr import Call, Constant
-from cgen._relay.operator import OPERATORS, Operator, Pattern, operator
-from cgen._relay.signature import Port, signature_of
-from cgen._relay.text import parse_module, print_module
-from cgen._relay.traversal import post_order
+from cgen._ir.interpreter import run_model
+from cgen._ir.relay.expr import Call, Constant
+from cgen._ir.relay.operator import OPERATORS, Operator, Pattern, operator
+from cgen._ir.relay.signature import Port, signature_of
+from cgen._ir.relay.text import parse_module, print_module
+from cgen._ir.relay.traversal import post_order
 from cgen.relay.frontend import from_tflite
 from tests.frontends.tflite import stateful
 from tests.support.tflite_builder import Model, Subgraph, Tensor, constant, options, single

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cgen._frontends.tflite import import_tflite
-from cgen._interpreter import run_model
+from cgen._ir.interpreter import run_model
 from tests.frontends.tflite.generated import GENERATORS, generated
 from tests.support.oracles import run_tflite_micro
 

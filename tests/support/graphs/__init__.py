@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from cgen import Error
-from cgen._relay.expr import Call, Constant, Function, If, Let, Var
-from cgen._relay.inference import infer_types
-from cgen._relay.module import IRModule
-from cgen._relay.traversal import post_order
-from cgen._relay.types import TensorType
+from cgen._ir.relay.expr import Call, Constant, Function, If, Let, Var
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.traversal import post_order
+from cgen._ir.relay.types import TensorType
 from tests.support.graphs import images, quantized, rare, rare_images, tensors  # noqa: F401
 from tests.support.graphs.graph import (
     MOST_ELEMENTS,

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._relay.expr import Constant, Tuple, TupleGetItem, Var, apply
-from cgen._relay.operator import OPERATORS
-from cgen._relay.traversal import post_order
-from cgen._relay.types import TensorType, TupleType
-from cgen._tolerance import allowance
+from cgen._ir.relay.expr import Constant, Tuple, TupleGetItem, Var, apply
+from cgen._ir.relay.operator import OPERATORS
+from cgen._ir.relay.traversal import post_order
+from cgen._ir.relay.types import TensorType, TupleType
+from cgen._lowering.tolerance import allowance
 
 SAMPLES = 3
 MOST_ELEMENTS = 2500

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cgen._relay.expr import Constant
+from cgen._ir.relay.expr import Constant
 from tests.support import float_layers
 from tests.support.graphs.graph import call, constant, dtype_of, field_of, need, shape_of, step
 

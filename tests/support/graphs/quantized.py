@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from cgen._base.dtypes import integer_range
-from cgen._ops.integer.arithmetic import ROUNDINGS, split_factor
-from cgen._relay.expr import Constant, apply
+from cgen._ir.ops.integer.arithmetic import ROUNDINGS, split_factor
+from cgen._ir.relay.expr import Constant, apply
 from tests.support import layers
 from tests.support.graphs import images
 from tests.support.graphs.graph import call, constant, dtype_of, shape_of, step, tuple_of

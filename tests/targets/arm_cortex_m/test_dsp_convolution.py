@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cgen._runner import RunOptions
+from cgen._tools.runner import RunOptions
 from cgen.targets.arm_cortex_m.dsp import GENERATORS
 from tests.support.kernels import check_kernels, offered
 from tests.support.layers import conv2d, dense, depthwise, pick

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from cgen._ops import nn, tensor
-from cgen._relay.expr import apply
-from cgen._runner import RunOptions
+from cgen._ir.ops import nn, tensor
+from cgen._ir.relay.expr import apply
+from cgen._tools.runner import RunOptions
 from cgen.targets.arm_cortex_m.dsp import GENERATORS
 from tests.support import layers
 from tests.support.kernels import check_kernels, offered

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cgen._ops import nn
-from cgen._relay.expr import Call, Expr
+from cgen._ir.ops import nn
+from cgen._ir.relay.expr import Call, Expr
 from cgen.relay.op._arguments import Widths, called
 from cgen.relay.op._building import as_expr, call
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cgen._ops import nn
-from cgen._relay.expr import Call, Expr
+from cgen._ir.ops import nn
+from cgen._ir.relay.expr import Call, Expr
 from cgen.relay.op._arguments import Sizes, called, per_axis, windowed
 
 

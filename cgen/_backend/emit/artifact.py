@@ -1,0 +1,75 @@
+"""Generated C together with all that a caller needs to know about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cgen._backend.planner.plan import Plan
+from cgen._base.cores.core import Core, RunError
+from cgen._ir.relay.signature import Signature
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    """One layer as compiled. Its position is the number that the layer hooks receive."""
+
+    name: str
+    operators: tuple[str, ...]
+    output_shape: tuple[int, ...]
+    kernel: str
+    macs: int
+    estimated_instructions: int
+    constant_bytes: int
+    # Why no tuned kernel took a heavy layer; empty otherwise.
+    fallback_reason: str = ""
+    # Then `macs` and the estimate are those of one round.
+    in_loop: bool = False
+
+    def per_mac(self, instructions: int) -> float | None:
+        """For the instructions of a whole run. How many rounds a loop makes is not known."""
+        return round(instructions / self.macs, 3) if self.macs and not self.in_loop else None
+
+
+@dataclass(frozen=True)
+class BufferSummary:
+    """A block of a pool, in use from its first layer to its last."""
+
+    name: str
+    pool: str
+    offset: int
+    size: int
+    first_layer: int
+    last_layer: int
+    # Scratch and the rows between fused layers, as opposed to a tensor.
+    is_workspace: bool
+
+
+@dataclass(frozen=True)
+class Artifact:
+    name: str
+    target: Core
+    # File name -> text. All files lie in one folder, and `<name>.h` is the interface.
+    files: Mapping[str, str]
+    signature: Signature
+    # Context field -> bytes. The first is "arena"; `state` is not a pool.
+    pools: Mapping[str, int]
+    state_bytes: int
+    alignment: int
+    constant_bytes: int
+    estimated_code_bytes: int
+    layers: tuple[LayerSummary, ...]
+    buffers: tuple[BufferSummary, ...]
+    external_io: bool = False
+    # The target's groups of instructions that the assembly uses.
+    features: frozenset[str] = frozenset()
+    # What a run may return instead of starting.
+    errors: tuple[RunError, ...] = ()
+    # The header's bound. None for C that the planner did not make.
+    stack_bound: int | None = None
+    has_self_test: bool = False
+    # The files from which the C of custom operators was read.
+    custom_sources: tuple[Path, ...] = ()
+    # None for C that the planner did not make.
+    plan: Plan | None = None

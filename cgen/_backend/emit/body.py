@@ -1,0 +1,116 @@
+"""The C of a plan's statements: the layers' functions, and the bodies of `run` and `reset`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cgen._backend.emit.layers import LayerFunction
+from cgen._backend.emit.pointers import Pointers
+from cgen._backend.emit.symbols import Symbols
+from cgen._backend.emit.text import block, indented, table
+from cgen._backend.planner.plan import Plan, Step
+from cgen._base.names import c_comment
+from cgen._lowering.layers.program import Assign, Block, Branch, Break, Layer, Loop, Tensor
+
+
+class Body:
+    def __init__(self, plan: Plan, symbols: Symbols, macro_prefix: str) -> None:
+        self.functions: list[list[str]] = []
+        self._plan = plan
+        self._symbols = symbols
+        self._macro_prefix = macro_prefix
+        self._pointers = Pointers(plan, symbols)
+        self._layers = 0
+        self._regions: dict[str | Tensor, None] = {}
+        run = list(self._block(plan.program.body))
+        used = {self._pointers.origin(region) for region in self._regions}
+        self.unused_by_run = [name for name in ("context", "inputs", "outputs") if name not in used]
+        self.run = self._with_variables(run)
+        self.reset = self._with_variables(list(self._initial_state()))
+
+    def _with_variables(self, lines: list[str]) -> list[str]:
+        regions, self._regions = self._regions, {}
+        definitions = [self._pointers.definition(region) for region in regions]
+        definitions = list(filter(None, definitions))
+        return [*definitions, "", *lines] if definitions else lines
+
+    def _pointer(self, tensor: Tensor) -> str:
+        address = self._plan.address(tensor)
+        self._regions.update(dict.fromkeys(self._pointers.needed([address])))
+        return self._pointers.at(address)
+
+    def _initial_state(self) -> Iterator[str]:
+        program = self._plan.program
+        for tensor, value in zip(program.state, program.signature.initial_state):
+            if any(value.tobytes()):
+                comment = f"{c_comment(tensor.name)}: its initial value"
+                # `reset` cannot fail, so it must not read constants that may be stale.
+                data = value.tobytes()
+                initial = self._symbols.constant(data, "initial_state", comment, with_code=True)
+                yield f"memcpy({self._pointer(tensor)}, {initial}, {tensor.nbytes});"
+            else:
+                yield f"memset({self._pointer(tensor)}, 0, {tensor.nbytes});"
+
+    def _block(self, statements: Block) -> Iterator[str]:
+        for statement in statements:
+            if isinstance(statement, Layer):
+                if statement in self._plan.steps:
+                    yield self._step(self._plan.steps[statement])
+            elif isinstance(statement, Assign):
+                yield self._copy(statement)
+            elif isinstance(statement, Branch):
+                head = f"if (*({self._pointer(statement.condition)}))"
+                then = list(self._block(statement.then))
+                yield from block(head, then, list(self._block(statement.otherwise)))
+            elif isinstance(statement, Loop):
+                yield from block("for (;;)", self._block(statement.body))
+            elif isinstance(statement, Break):
+                yield "break;"
+            else:
+                yield "return 1; /* No clause of a match fits. */"
+
+    def _copy(self, copy: Assign) -> str:
+        (target,), (source,) = copy.destinations, copy.sources
+        if (byte := self._plan.fill_byte(copy)) is not None:
+            return f"memset({self._pointer(target)}, {byte}, {target.nbytes});"
+        return f"memcpy({self._pointer(target)}, {self._pointer(source)}, {target.nbytes});"
+
+    def _step(self, step: Step) -> str:
+        """Define the step's functions, and give the statement that runs it."""
+        layers = [
+            LayerFunction(self._layers + at, step, at, self._plan, self._symbols, self._pointers)
+            for at in range(len(step.members))
+        ]
+        self.functions += [layer.definition(self._macro_prefix) for layer in layers]
+        regions = dict.fromkeys(region for layer in layers for region in layer.regions)
+        self._regions.update(regions)
+        first, self._layers = self._layers, self._layers + len(layers)
+        if len(layers) == 1:
+            return layers[0].invocation()
+        name = f"layers{first}_to_{self._layers - 1}"
+        parameters = ", ".join(map(self._pointers.parameter, regions))
+        self.functions.append(
+            [
+                "/* These layers take turns, so only a few rows between them exist at a time. */",
+                f"static CGEN_OPAQUE void {name}({parameters})",
+                *block("", _turns(step, layers)),
+            ]
+        )
+        return f"{name}({', '.join(map(self._pointers.variable, regions))});"
+
+
+def _turns(step: Step, layers: list[LayerFunction]) -> list[str]:
+    counts = [member.kernel.calls for member in step.members]
+    cases = []
+    for position, (layer, count) in enumerate(zip(layers, counts)):
+        call = f"{count - 1} - made" if step.upwards else "made"
+        cases.append(f"case {position}: {layer.invocation(call)} break;")
+    counter = "uint8_t" if max(counts) < 1 << 8 else "uint32_t"
+    turn = ["const int made = (int)calls[turns[turn]]++;", "switch (turns[turn]) {"]
+    return [
+        *table("static const uint8_t turns[]", (call.member for call in step.calls)),
+        f"{counter} calls[{len(layers)}] = {{0}};",
+        *block(
+            "for (size_t turn = 0; turn < sizeof turns; turn++)", [*turn, *indented(cases), "}"]
+        ),
+    ]

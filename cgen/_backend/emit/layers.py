@@ -1,0 +1,176 @@
+"""The C function of one layer: it points at rows, and calls the layer's kernel on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from cgen._backend.emit.pointers import Pointers, describe
+from cgen._backend.emit.symbols import Symbols
+from cgen._backend.emit.text import block, call, grouped, table, times
+from cgen._backend.kernels.generic import LoopsKernel
+from cgen._backend.kernels.kernel import Reach, Reduction, Routine
+from cgen._backend.planner.plan import Address, Plan, Step, leaves_image, offset_bytes
+from cgen._base.names import c_comment
+from cgen._lowering.layers.program import Tensor
+
+
+class LayerFunction:
+    """A layer of a chain takes the number of one call; a layer on its own makes all its calls."""
+
+    def __init__(
+        self, number: int, step: Step, position: int, plan: Plan, symbols: Symbols, at: Pointers
+    ) -> None:
+        self.name = f"layer{number}"
+        self._number = number
+        self._step = step
+        self._binding = step.members[position]
+        self._kernel = self._binding.kernel
+        self._scratch = step.scratch[position]
+        self._plan = plan
+        self._symbols = symbols
+        self._pointers = at
+        self._chained = len(step.members) > 1
+        addresses = list(map(self._base, self._binding.operands + self._binding.layer.outputs))
+        self.regions = at.needed(addresses + [self._scratch] * bool(self._kernel.scratch_bytes))
+
+    def invocation(self, number: str = "") -> str:
+        arguments = [*map(self._pointers.variable, self.regions), *filter(None, [number])]
+        return f"{self.name}({', '.join(arguments)});"
+
+    def definition(self, macro_prefix: str) -> list[str]:
+        binding, calls = self._binding, self._kernel.calls
+        body = self._loops_call() if isinstance(self._kernel, LoopsKernel) else self._kernel_call()
+        if calls > 1 and not self._chained:
+            steps = f"0; call < {calls}; call++"
+            steps = f"{calls - 1}; call >= 0; call--" if self._step.upwards else steps
+            body = block(f"for (int call = {steps})", body)
+        if binding.batch > 1:
+            body = block(f"for (int item = 0; item < {binding.batch}; item++)", body)
+        begin, end = (f"{macro_prefix}_LAYER_{hook}({self._number});" for hook in ("BEGIN", "END"))
+        parameters = [*map(self._pointers.parameter, self.regions), *["int call"] * self._chained]
+        sources = ", ".join(map(describe, binding.layer.inputs))
+        results = ", ".join(map(describe, binding.layer.outputs))
+        return [
+            *self._row_table(),
+            f"/* {c_comment(binding.layer.name)}",
+            f" * {sources or 'constants'} -> {results} */",
+            f"static CGEN_OPAQUE void {self.name}({', '.join(parameters)})",
+            *block("", [begin, *body, end]),
+        ]
+
+    def _row_table(self) -> list[str]:
+        root = self._plan.aliases.root(self._binding.output)
+        if root not in self._step.rows:
+            return []
+        offsets = self._step.rows[root]
+        declaration = f"static const uint{8 * offset_bytes(offsets)}_t {self._table_name(root)}[]"
+        comment = f"/* Where each row of {self.name}'s result lies while it is needed. */"
+        return [comment, *table(declaration, offsets), ""]
+
+    def _table_name(self, root: Tensor) -> str:
+        results = [self._plan.aliases.root(member.output) for member in self._step.members]
+        first_number = self._number - self._step.members.index(self._binding)
+        return f"layer{first_number + results.index(root)}_rows"
+
+    def _loops_call(self) -> list[str]:
+        """Generic loops take one row of each tensor, as plain arguments."""
+        binding = self._binding
+        outputs = [(tensor, self._kernel.output) for tensor in binding.layer.outputs]
+        arguments = [
+            f"({qualifier}void *){grouped(self._row(tensor, reach, self._first_row(reach)))}"
+            for qualifier, operands in (("const ", binding.inputs), ("", outputs))
+            for tensor, reach in operands
+        ]
+        arguments += [self._pointers.at(self._scratch)] * bool(self._kernel.scratch_bytes)
+        name = self._symbols.routine(self._kernel.entry)
+        return call(name, arguments)
+
+    def _kernel_call(self) -> list[str]:
+        binding, kernel = self._binding, self._kernel
+        inputs = list(binding.inputs)
+        lines = [
+            f"const void *in[{sum(len(reach.offsets) for _, reach in inputs)}];",
+            f"void *out[{len(kernel.output.offsets)}];",
+            *self._fill("in", inputs),
+            *self._fill("out", [(binding.output, kernel.output)]),
+        ]
+        last_call = f"call == {kernel.calls - 1}"
+        work = [self._entry(kernel.entry if kernel.calls > 1 else kernel.last or kernel.entry)]
+        if kernel.last and kernel.calls > 1:
+            work = block(f"if ({last_call})", [self._entry(kernel.last)], otherwise=work)
+        if isinstance(kernel, Reduction):
+            begin, finish = [self._entry(kernel.begin)], [self._entry(kernel.finish)]
+            if kernel.calls > 1:
+                begin, finish = block("if (call == 0)", begin), block(f"if ({last_call})", finish)
+            work = [*begin, *work, *finish]
+        return lines + work
+
+    def _entry(self, routine: Routine) -> str:
+        constants = scratch = "NULL"
+        if self._kernel.constants:
+            comment = f"{c_comment(self._binding.layer.name)}: packed for its kernel"
+            stem = f"{self.name}_constants"
+            constants = self._symbols.constant(self._kernel.constants, stem, comment)
+        if self._kernel.scratch_bytes:
+            scratch = self._pointers.at(self._scratch)
+        return f"{self._symbols.routine(routine)}(in, out, {constants}, {scratch});"
+
+    def _fill(self, array: str, operands: Sequence[tuple[Tensor, Reach]]) -> Iterator[str]:
+        start = 0
+        for tensor, reach in operands:
+            outside = leaves_image(reach, self._kernel.calls)
+            for offset, spacing, count in _progressions(reach.offsets):
+                if count == 1 and not outside:
+                    row = self._first_row(reach, offset)
+                    yield f"{array}[{start}] = {self._row(tensor, reach, row)};"
+                else:
+                    row = self._first_row(reach, offset, times("i", spacing))
+                    pointer = self._row(tensor, reach, "row")
+                    if outside:
+                        beyond = self._padding_row() if array == "in" else "NULL"
+                        pointer = f"(unsigned)row < {reach.rows} ? {pointer} : {beyond}"
+                    slot = f"{start} + i" if start else "i"
+                    body = [f"const int row = {row};", f"{array}[{slot}] = {pointer};"]
+                    yield from block(f"for (int i = 0; i < {count}; i++)", body)
+                start += count
+
+    def _first_row(self, reach: Reach, offset: int = 0, plus: str = "") -> str:
+        advance = times("call", reach.advance) if self._kernel.calls > 1 else ""
+        row = " + ".join(filter(None, [advance, plus]))
+        if row and offset:
+            return f"{row} {'-' if offset < 0 else '+'} {abs(offset)}"
+        return row or str(offset)
+
+    def _base(self, tensor: Tensor) -> Address:
+        by_rows = self._plan.aliases.root(tensor) in self._step.rows
+        return self._step.workspace if by_rows else self._plan.address(tensor)
+
+    def _row(self, tensor: Tensor, reach: Reach, row: str) -> str:
+        root, base = self._plan.aliases.root(tensor), self._base(tensor)
+        if root in self._step.rows:
+            return self._pointers.at(base, f"{self._table_name(root)}[{row}]")
+        size = self._binding.row_bytes(tensor, reach)
+        item = times("item", size * reach.rows) if self._binding.batch > 1 else ""
+        if row.isdigit():
+            return self._pointers.at(base.plus(int(row) * size), item)
+        return self._pointers.at(base, item, times(row, size))
+
+    def _padding_row(self) -> str:
+        element = self._binding.padding
+        if not element:
+            return "NULL"
+        row = element * (self._plan.padding_rows[element] // len(element))
+        name = self._symbols.constant(row, "padding", "The rows above and below an image")
+        return f"(const char *){name}"
+
+
+def _progressions(offsets: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Cut a list into evenly spaced runs: the first item, the spacing and the count of each."""
+    start = 0
+    while start < len(offsets):
+        stop = start + 1
+        spacing = offsets[stop] - offsets[start] if stop < len(offsets) else 1
+        while stop < len(offsets) and offsets[stop] - offsets[stop - 1] == spacing:
+            stop += 1
+        yield offsets[start], spacing, stop - start
+        start = stop

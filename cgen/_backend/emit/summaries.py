@@ -1,0 +1,83 @@
+"""What reports and benchmarks tell about a plan."""
+
+from __future__ import annotations
+
+import bisect
+import math
+
+from cgen._backend.emit.artifact import BufferSummary, LayerSummary
+from cgen._backend.kernels.generic import LoopsKernel
+from cgen._backend.planner.binding import Binding
+from cgen._backend.planner.plan import Plan
+from cgen._backend.planner.timeline import Timeline
+from cgen._base.cores.core import Core
+from cgen._ir.relay.expr import Call
+from cgen._ir.relay.operator import Operator
+from cgen._lowering.layers.framings import framings
+from cgen._lowering.layers.program import Layer, Loop, statements
+from cgen._lowering.passes.dataflow import operator_calls
+
+# Below this many multiply-accumulates, generic loops cost too little to mention.
+_HEAVY_MACS = 2048
+
+
+def layer_summaries(plan: Plan, target: Core) -> tuple[LayerSummary, ...]:
+    loops = (each for each in statements(plan.program.body) if isinstance(each, Loop))
+    repeated = {statement for loop in loops for statement in statements(loop.body)}
+    return tuple(_layer_summary(each, target, each.layer in repeated) for each in plan.bindings)
+
+
+def _layer_summary(binding: Binding, target: Core, in_loop: bool) -> LayerSummary:
+    layer = binding.layer
+    calls = list(operator_calls(layer.function.body))
+    macs = sum(_macs(call, operator) for call, operator in calls)
+    fell_back = isinstance(binding.kernel, LoopsKernel) and macs >= _HEAVY_MACS
+    return LayerSummary(
+        name=layer.name,
+        operators=tuple(operator.op_name for _, operator in calls),
+        output_shape=binding.output.shape,
+        kernel=binding.kernel.name,
+        macs=macs,
+        estimated_instructions=round(binding.instructions),
+        constant_bytes=binding.constant_bytes,
+        fallback_reason=_why_generic(layer, target) if fell_back else "",
+        in_loop=in_loop,
+    )
+
+
+def _macs(call: Call, operator: Operator) -> int:
+    kind = operator.op_name.rpartition(".")[2]
+    if not kind.startswith("conv") and kind not in ("dense", "matmul", "batch_matmul"):
+        return 0
+    data, weight = (arg.tensor_type.concrete_shape for arg in call.args[:2])
+    result = call.tensor_type.concrete_shape
+    if not kind.startswith("conv"):
+        depth = data[-2] if getattr(operator, "transpose_a", False) else data[-1]
+        return math.prod(result) * depth
+    # Every weight is used once for each pixel: of the input if transposed, else of the result.
+    image = data if kind.endswith("transpose") else result
+    channels = image[getattr(operator, "data_layout", "NHWC").index("C")]
+    return math.prod(image) // max(channels, 1) * math.prod(weight)
+
+
+def _why_generic(layer: Layer, target: Core) -> str:
+    way = next(framings(layer), None)
+    if way is None:
+        return (
+            "tuned kernels need an integer or float32 layer, channels last, with constant weights, "
+            "of a size within docs/limits.md"
+        )
+    return f"no tuned kernel for {target.name} takes this shape with {way.form.source.dtype} input"
+
+
+def buffer_summaries(plan: Plan) -> tuple[BufferSummary, ...]:
+    timeline = Timeline(plan.program, plan.aliases)
+    times = [timeline.time[binding.layer] for binding in plan.bindings]
+    summaries = []
+    for block, (pool, offset) in plan.blocks.items():
+        first = min(bisect.bisect_left(times, block.first), max(len(times) - 1, 0))
+        last = max(first, bisect.bisect_right(times, block.last) - 1)
+        if block.size:
+            place = str(pool), offset, block.size, first, last
+            summaries.append(BufferSummary(block.name, *place, block.is_workspace))
+    return tuple(summaries)

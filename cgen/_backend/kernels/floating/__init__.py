@@ -1,0 +1,47 @@
+"""float32 convolutions in assembly, written once in the operations of a `FloatMachine`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cgen._backend.kernels.floating.machine import FloatMachine
+from cgen._backend.kernels.floating.rows import row_routine
+from cgen._backend.kernels.floating.tiling import COMPACT, FAST, Shape, choose_tiling, constants
+from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel, consecutive_rows, window_rows
+from cgen._backend.kernels.patches import row_safe_offset, tile_runs
+from cgen._backend.kernels.portable.sums import drifts
+from cgen._base.cores.core import Core
+from cgen._base.numbers import ceil_div
+from cgen._lowering.layers.forms import FloatConv, Form
+
+# Each way in which a tile meets the borders has code for each span of its taps. With more pieces
+# than this, as under a very wide window, the portable kernels take the layer.
+_MAX_PIECES = 80
+
+
+def float_kernels(isa: type[FloatMachine], conv: Form, core: Core) -> Iterator[Kernel]:
+    """A generator of kernels, once it is given an instruction set."""
+    if not isinstance(conv, FloatConv) or conv.window.size[0] >= MAX_POINTERS or drifts(conv):
+        return
+    source, result, window, shape = conv.source, conv.result, conv.window, Shape.of(conv)
+    routines = []
+    for budget in (FAST, COMPACT):
+        tiling = choose_tiling(isa, shape, budget)
+        runs = tile_runs(source, result, window, tiling.pixels)
+        spans = min(window.size[1], tiling.pixels) if shape.taps_adjoin else window.size[1]
+        if len(runs) * spans > _MAX_PIECES:
+            continue
+        routine, cost = row_routine(isa, core, shape, tiling)
+        if routine in routines:
+            continue
+        routines.append(routine)
+        yield Kernel(
+            f"{isa.name} {routine.name}",
+            (window_rows(source, window, 1),),
+            consecutive_rows(result, 1),
+            isa.entry(routine),
+            cost * result.height,
+            constants(conv, shape, tiling.vectors, isa.lanes),
+            constant_passes=result.height * ceil_div(result.width, tiling.pixels),
+            safe_offset=row_safe_offset(source, result, window, tiling.pixels, buffered=False),
+        )

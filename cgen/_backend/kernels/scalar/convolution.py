@@ -1,0 +1,231 @@
+"""Convolutions and dense layers: gather a tile of pixels, then multiply it by every filter.
+
+A tile is some neighbouring pixels of a row, which in a narrow image may go on in the next.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby, pairwise, product
+from math import gcd
+
+from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.kernel import MAX_POINTERS, Cost, Kernel, consecutive_rows, window_rows
+from cgen._backend.kernels.patches import inside_taps, row_pointers, row_safe_offset, tile_runs
+from cgen._backend.kernels.scalar.dense import GROUP_FILTERS, Dense, dense_records, dense_routine
+from cgen._backend.kernels.scalar.driver import OUT, SCRATCH, Address, Driver, Index, row_kernel
+from cgen._backend.kernels.scalar.epilogue import Scaling
+from cgen._backend.kernels.scalar.gather import Pixel
+from cgen._backend.kernels.scalar.lanes import (
+    FOUR_IN_THREE,
+    Group,
+    densest_group,
+    groups_for,
+    word_count,
+)
+from cgen._backend.kernels.scalar.layer import Constants, ScalarConv
+from cgen._backend.kernels.scalar.machine import ScalarMachine
+from cgen._backend.kernels.scalar.products import Products, product_records, product_routine
+from cgen._base.cores.core import Core
+from cgen._base.numbers import ceil_div
+from cgen._lowering.layers.forms import IntegerConv
+
+# A partial tile of filters needs a routine of its own, and so must save this factor in tiles.
+_PARTIAL_TILE_BURDEN = 1.3
+# The most steps in a product loop: in that of a whole tile, and in one that seldom runs.
+_LONG_LOOP, _SHORT_LOOP = 16, 4
+_COMPACT_FILTERS = 4
+# In a row of this many pixels, a last group that is not whole costs little.
+_NARROW = 10
+
+
+def convolution_kernels(
+    isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: Scaling
+) -> list[Kernel]:
+    """Wide tiles, narrow tiles with less scratch, and single pixels with the least scratch."""
+    layer, width = ScalarConv(isa, core, conv, scaling), conv.result.width
+    kernels = _across_rows(layer) if width < _NARROW else []
+    if width == 1:
+        kernels.append(_by_pixels(layer, compact=False))
+    else:
+        tiles = _tiles(layer, width)
+        filters = min(tiles[-1].filters, _COMPACT_FILTERS)
+        tiles.append(replace(tiles[-1], filters=filters, compact=True))
+        kernels += [_by_row_tiles(layer, tile) for tile in tiles]
+    return [*kernels, _by_pixels(layer, compact=True)]
+
+
+@dataclass(frozen=True)
+class _Tile:
+    group: Group
+    pixels: int
+    filters: int
+    compact: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"conv_{self.pixels}x{self.filters}" + ("_compact" if self.compact else "")
+
+    def operand_bytes(self, layer: ScalarConv) -> int:
+        return 4 * layer.steps * word_count(groups_for(self.pixels, self.group))
+
+    def routines(self, layer: ScalarConv, pixels: int, constants: Constants) -> list[Built]:
+        """The product loop of each pass, for this many of the tile's pixels."""
+        groups, routines = groups_for(pixels, self.group), []
+        for each in constants.passes:
+            whole = (pixels, each.filters) == (self.pixels, self.filters)
+            room = layer.isa.tuning.loop_products(layer.core) // (word_count(groups) * each.filters)
+            unroll = 1 if self.compact else min(room, _LONG_LOOP if whole else _SHORT_LOOP)
+            shape = (each.filters, each.tiles, layer.steps, layer.conv.result.pixel_bytes)
+            products = Products(groups, *shape, layer.epilogue, unroll)
+            routines.append(product_routine(layer.isa, layer.core, products))
+        return routines
+
+
+def _tiles(layer: ScalarConv, length: int) -> list[_Tile]:
+    """The two narrowest tiles of whole groups, the wider first, but of at most `length` pixels."""
+    group = densest_group(layer.weights)
+    filters_for = layer.isa.tuning.convolution_filters
+    word_counts = [count for count in sorted(filters_for) if count % group.words == 0]
+    tiles = []
+    for count in reversed(word_counts[:2]):
+        pixels = min(count // group.words * group.sums, length)
+        most = filters_for[max(word_count(groups_for(pixels, group)), min(filters_for))]
+        tiles.append(_Tile(group, pixels, _tile_filters(layer.filters, most)))
+    return list(dict.fromkeys(tiles))
+
+
+def _tile_filters(filters: int, most: int) -> int:
+    """Every tile of filters loads the operands anew, so fewer tiles are better."""
+
+    def burden(size: int) -> float:
+        return ceil_div(filters, size) * (_PARTIAL_TILE_BURDEN if filters % size else 1)
+
+    return min(range(min(most, filters), 0, -1), key=burden)
+
+
+def _by_row_tiles(layer: ScalarConv, tile: _Tile) -> Kernel:
+    conv, driver = layer.conv, Driver()
+    constants = layer.constants([tile.filters], product_records)
+    for run in tile_runs(conv.source, conv.result, conv.window, tile.pixels):
+        groups = groups_for(run.tile_pixels, tile.group)
+        gather = layer.gather(layer.neighbours(run.inside), groups, tile.compact)
+        routines = tile.routines(layer, run.tile_pixels, constants)
+        with driver.loop("tile", run.tiles) as index, driver.loop("group", conv.groups) as group:
+            x = index * tile.pixels + run.start
+            driver.call(gather, "in", layer.source_offset(x, group), SCRATCH)
+            constants.multiply(driver, routines, SCRATCH, OUT + x * conv.result.pixel_bytes, group)
+    kernel = row_kernel(conv, driver, tile.name, layer.summary, constants.data, tile.pixels)
+    safe_offset = row_safe_offset(
+        conv.source, conv.result, conv.window, tile.pixels, buffered=conv.groups == 1
+    )
+    return replace(kernel, scratch_bytes=tile.operand_bytes(layer), safe_offset=safe_offset)
+
+
+def _across_rows(layer: ScalarConv) -> list[Kernel]:
+    """For a narrow image whose rows do not end with a whole group: as many rows as do.
+
+    Nothing is offered where the row pointers are too many, or not evenly spaced.
+    """
+    conv, (height, width) = layer.conv, (layer.conv.result.height, layer.conv.result.width)
+    sums = densest_group(layer.weights).sums
+    step = min(sums // gcd(width, sums), height)
+    tile = _tiles(layer, step * width)[0]
+    reach = window_rows(conv.source, conv.window, step)
+    pointers = row_pointers(conv.source, conv.window, step)
+    tap_rows = {below - above for taps in pointers for above, below in pairwise(taps)} or {1}
+    if step == 1 or len(tap_rows) > 1 or len(reach.offsets) + step > MAX_POINTERS:
+        return []
+    constants = layer.constants([tile.filters], product_records)
+    stride = conv.window.strides[1] * conv.source.pixel_bytes
+
+    def driver_for(rows: int) -> Driver:
+        driver, places = Driver(), list(product(range(rows), range(width)))
+        for start in range(0, len(places), tile.pixels):
+            members = places[start : start + tile.pixels]
+            pixels = tuple(
+                Pixel(pointers[y][0], x * stride, inside_taps(conv.source, conv.window, x))
+                for y, x in members
+            )
+            gather = layer.gather(pixels, groups_for(len(pixels), tile.group), False, min(tap_rows))
+            _call_across_rows(layer, tile, driver, gather, constants, members)
+        return driver
+
+    calls, rest = divmod(height, step)
+    whole, last = driver_for(step), driver_for(rest) if rest else None
+    name = f"{tile.name}_rows"
+    kernel = Kernel(
+        name,
+        (reach,),
+        consecutive_rows(conv.result, step),
+        whole.routine(name, layer.summary),
+        whole.cost * calls + (last.cost if last else Cost()),
+        constants.data,
+        constant_passes=ceil_div(height, step) * ceil_div(step * width, tile.pixels),
+        scratch_bytes=tile.operand_bytes(layer) + tile.pixels * conv.result.pixel_bytes,
+        last=last.routine(f"{name}_last", layer.summary) if last else None,
+    )
+    return [kernel]
+
+
+def _call_across_rows(
+    layer: ScalarConv,
+    tile: _Tile,
+    driver: Driver,
+    gather: Built,
+    constants: Constants,
+    places: list[tuple[int, int]],
+) -> None:
+    """One tile. Rows may lie anywhere, so one that spans several is written by way of scratch."""
+    pixel_bytes = layer.conv.result.pixel_bytes
+    parts = []
+    for y, in_row in groupby(places, key=lambda place: place[0]):
+        columns = [x for _, x in in_row]
+        parts.append((Address(f"out[{y}]") + columns[0] * pixel_bytes, len(columns) * pixel_bytes))
+    results = SCRATCH + tile.operand_bytes(layer) if len(parts) > 1 else parts[0][0]
+    routines = tile.routines(layer, len(places), constants)
+    with driver.loop("group", layer.conv.groups) as group:
+        driver.call(gather, "in", layer.source_offset(Index(), group), SCRATCH)
+        constants.multiply(driver, routines, SCRATCH, results, group)
+    if len(parts) > 1:
+        for target, size in parts:
+            driver.copy(target, results, size)
+            results += size
+
+
+def _dense_passes(layer: ScalarConv, compact: bool) -> tuple[Constants, list[Built]]:
+    packed, tuning = FOUR_IN_THREE.fits(layer.weights), layer.isa.tuning
+    groups = tuning.packed_dense_groups if packed else tuning.dense_groups
+    size = GROUP_FILTERS * (min(groups, 2) if compact else groups)
+    rest = layer.filters % size // GROUP_FILTERS * GROUP_FILTERS
+    constants = layer.constants([size, rest], partial(dense_records, packed=packed))
+    unroll = 1 if compact else min(_LONG_LOOP // 2, tuning.loop_products(layer.core) // size)
+    shapes = [
+        Dense(packed, each.filters, each.tiles, layer.steps, layer.epilogue, unroll)
+        for each in constants.passes
+    ]
+    return constants, [dense_routine(layer.isa, layer.core, shape) for shape in shapes]
+
+
+def _by_pixels(layer: ScalarConv, compact: bool) -> Kernel:
+    """One pixel at a time. A window that is one run of bytes is read where it lies."""
+    conv, driver = layer.conv, Driver()
+    constants, routines = _dense_passes(layer, compact)
+    height, width = conv.window.size
+    contiguous = height == 1 and (width == 1 or conv.window.dilation[1] == conv.groups == 1)
+    scratch_bytes = 0
+    for run in tile_runs(conv.source, conv.result, conv.window):
+        with driver.loop("x", run.tiles) as index, driver.loop("group", conv.groups) as group:
+            x = index + run.start
+            if contiguous and run.is_interior(conv.window):
+                source = Address("in[0]", read_only=True) + layer.source_offset(x, group)
+            else:
+                gather = layer.gather(layer.neighbours(run.inside), None, compact)
+                driver.call(gather, "in", layer.source_offset(x, group), SCRATCH)
+                source, scratch_bytes = SCRATCH, layer.steps
+            constants.multiply(driver, routines, source, OUT + x * conv.result.pixel_bytes, group)
+    name = "dense_compact" if compact else "dense"
+    kernel = row_kernel(conv, driver, name, layer.summary, constants.data, 1)
+    safe_offset = row_safe_offset(conv.source, conv.result, conv.window, 1, buffered=False)
+    return replace(kernel, scratch_bytes=scratch_bytes, safe_offset=safe_offset)

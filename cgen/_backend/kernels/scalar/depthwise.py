@@ -1,0 +1,198 @@
+"""Depthwise convolutions: a tile of neighbouring pixels, through all channels, from the rows as
+they lie. Each input of a tile is loaded once for every tap that reads it.
+
+Taps outside the image are left out. In their place a filter has one bias for each way in which a
+window of the layer meets the borders. The constants hold a record for each tile of channels: the
+biases, the weights as `[row][channel][tap]` bytes padded to a word, and the epilogue words.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.kernel import Kernel
+from cgen._backend.kernels.packing import padded, records, tiled, words
+from cgen._backend.kernels.patches import row_safe_offset, source_column, tile_runs
+from cgen._backend.kernels.scalar.driver import OUT, Driver, row_kernel
+from cgen._backend.kernels.scalar.epilogue import Epilogue, Scaling
+from cgen._backend.kernels.scalar.machine import ScalarMachine
+from cgen._backend.kernels.scalar.values import Place, Pointer, Register
+from cgen._base.cores.core import Core
+from cgen._base.numbers import ceil_div
+from cgen._lowering.layers.forms import IntegerConv, Window
+
+_PARAMETERS = ("const void *const *rows", "int offset", "const void *constants", "void *out")
+# Every border pixel of a window this wide has code of its own, and a wider one would need too much.
+_MAX_WIDTH = 64
+_COMPACT_PIXELS = 2
+
+
+@dataclass(frozen=True)
+class _Shape:
+    window: Window
+    channels: int
+    multiplier: int
+    tile_channels: int
+    # The inside taps that each of a filter's biases is for.
+    borders: tuple[range, ...]
+    epilogue: Epilogue
+    unrolled: bool
+
+
+def depthwise_kernels(
+    isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: Scaling
+) -> Iterator[Kernel]:
+    if conv.window.size[1] > _MAX_WIDTH:
+        return
+    most, width = isa.tuning.depthwise_accumulators, conv.result.width
+    pixels = ceil_div(width, ceil_div(width, most))
+    single = conv.result.channels == conv.source.channels
+    counts = range(most // pixels if single else 1, 0, -1)
+    channels = next(count for count in counts if conv.source.channels % count == 0)
+    unrolled = conv.window.taps * pixels * channels <= isa.tuning.loop_products(core)
+    yield _kernel(isa, core, conv, scaling, (pixels, channels), unrolled)
+    if unrolled or pixels * channels > _COMPACT_PIXELS:
+        yield _kernel(isa, core, conv, scaling, (min(width, _COMPACT_PIXELS), 1), unrolled=False)
+
+
+def _kernel(
+    isa: type[ScalarMachine],
+    core: Core,
+    conv: IntegerConv,
+    scaling: Scaling,
+    tile: tuple[int, int],
+    unrolled: bool,
+) -> Kernel:
+    source, result, window, (pixels, channels) = conv.source, conv.result, conv.window, tile
+    runs = tile_runs(source, result, window, pixels)
+    borders = tuple(dict.fromkeys(inside for run in runs for inside in run.inside))
+    multiplier = result.channels // source.channels
+    shape = _Shape(
+        window, source.channels, multiplier, channels, borders, scaling.epilogue, unrolled
+    )
+    driver = Driver()
+    for run in runs:
+        with driver.loop("tile", run.tiles) as index:
+            x = index * pixels + run.start
+            offset = (x * window.strides[1] + source_column(window, 0)) * source.pixel_bytes
+            routine = _routine(isa, core, shape, run.inside)
+            driver.call(routine, "in", offset, "constants", OUT + x * result.pixel_bytes)
+    name = f"depthwise_{pixels}x{channels}" + ("" if unrolled else "_rolled")
+    summary = f"A {window.size[0]}x{window.size[1]} depthwise convolution."
+    kernel = row_kernel(conv, driver, name, summary, _constants(conv, scaling, shape), pixels)
+    return replace(
+        kernel, safe_offset=row_safe_offset(source, result, window, pixels, buffered=False)
+    )
+
+
+def _constants(conv: IntegerConv, scaling: Scaling, shape: _Shape) -> bytes:
+    weights, size = conv.weights[..., 0], shape.tile_channels
+    sums = [weights[:, :, taps].sum(axis=(1, 2), dtype=np.int64) for taps in shape.borders]
+    biases = (conv.bias + scaling.adjustment)[:, None] - conv.input_zero_point * np.stack(sums, 1)
+    by_row = tiled(weights.astype(np.int8), size).transpose(0, 2, 1, 3)
+    flat = padded(by_row.reshape(len(by_row), -1), 4, axis=1)
+    return records(tiled(words(biases), size), flat, tiled(scaling.words, size))
+
+
+@lru_cache(maxsize=512)
+def _routine(
+    isa: type[ScalarMachine], core: Core, shape: _Shape, inside: tuple[range, ...]
+) -> Built:
+    tile = _Tile(isa(core), shape, inside)
+    tile.emit()
+    summary = f"Convolves each of {shape.channels} channels along a {len(inside)}-pixel tile."
+    return tile.machine.finish(f"depthwise_{len(inside)}", summary, _PARAMETERS)
+
+
+class _Tile:
+    def __init__(self, machine: ScalarMachine, shape: _Shape, inside: tuple[range, ...]) -> None:
+        self.machine, self.shape, self.inside = machine, shape, inside
+        self.table, column = machine.pointer(), machine.take()
+        self.constants, self.out = machine.pointer(), machine.pointer()
+        # Besides the accumulators: a row, an input, and the weights of three taps.
+        self.needed = 2 + min(shape.window.size[1], 3) + machine.borrows_for_products
+        self.offset: Place = machine.set_aside(column, self.needed)
+        # For an accumulator that has no value yet, the one that holds its bias.
+        self.biases: dict[Register, Register] = {}
+
+    def emit(self) -> None:
+        machine, shape = self.machine, self.shape
+        with machine.loop(shape.channels // shape.tile_channels, self.constants):
+            with machine.loop(shape.multiplier, self.constants):
+                sums = [machine.accumulators(len(self.inside)) for _ in range(shape.tile_channels)]
+                for channel in sums:
+                    self._load_biases(channel)
+                with machine.parked(self.out, self.needed):
+                    self._multiply(sums)
+                machine.code.comment("requantize and store")
+                for channel in sums:
+                    self._finish(channel)
+            machine.add(self.offset, self.offset, shape.tile_channels)
+
+    def _load_biases(self, sums: list[Register]) -> None:
+        """Of the pixels with one bias, the last holds it until the others have made a start."""
+        holders: dict[range, Register] = {}
+        for total, taps in reversed(list(zip(sums, self.inside))):
+            if taps not in holders:
+                holders[taps] = total
+                self.machine.move(total, self.constants.at(4 * self.shape.borders.index(taps)))
+            elif taps and self.shape.unrolled:
+                self.biases[total] = holders[taps]
+            else:
+                self.machine.move(total, holders[taps])
+        self.constants.advance(4 * len(self.shape.borders))
+
+    def _multiply(self, sums: list[list[Register]]) -> None:
+        machine, window = self.machine, self.shape.window
+        height = window.size[0]
+        unroll = height if self.shape.unrolled else 1
+        for _ in machine.steps(height, self.table, unroll):
+            machine.code.comment("one row of the window")
+            row = machine.pointer()
+            machine.add(row.register, self.table.at(), self.offset)
+            self.table.advance(4)
+            for channel in sums:
+                with machine.scope():
+                    self._multiply_row(channel, row)
+                row.advance(1)
+        self.table.advance(-4 * height)
+        self.constants.advance(-window.taps * len(sums) % 4)
+
+    def _multiply_row(self, sums: list[Register], row: Pointer) -> None:
+        machine, window = self.machine, self.shape.window
+        width, value = window.size[1], machine.take()
+        room = machine.free - machine.borrows_for_products
+        weights = machine.take_several(ceil_div(width, ceil_div(width, room)))
+        for first in range(0, width, len(weights)):
+            uses: dict[int, list[tuple[Register, Register]]] = defaultdict(list)
+            for tap, weight in zip(range(first, width), weights):
+                readers = [x for x, taps in enumerate(self.inside) if tap in taps]
+                if readers:
+                    machine.load(weight, self.constants.at(tap), "signed byte")
+                for x in readers:
+                    uses[x * window.strides[1] + tap * window.dilation[1]].append((sums[x], weight))
+            for column, products in sorted(uses.items()):
+                machine.load(value, row.at(column * self.shape.channels), "signed byte")
+                for total, weight in products:
+                    addend, spent = self.biases.pop(total, total), total == products[-1][0]
+                    machine.multiply_add(total, value, weight, addend, spent)
+        self.constants.advance(width)
+
+    def _finish(self, sums: list[Register]) -> None:
+        machine, shape = self.machine, self.shape
+        working = 3 if shape.epilogue.method == "exact" else 1
+        with machine.scope():
+            scaling = machine.read_values(shape.epilogue.words, self.constants, working=working)
+            for x, total in enumerate(sums):
+                with machine.scope():
+                    register = machine.in_register(total)
+                    shape.epilogue.emit(machine, register, scaling)
+                    offset = x * shape.channels * shape.multiplier
+                    machine.store(register, self.out.at(offset), "byte")
+        self.out.advance(1)

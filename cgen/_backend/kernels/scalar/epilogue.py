@@ -1,0 +1,128 @@
+"""From a 32-bit sum to a stored byte: the cheapest scaling that is proved exact, then the clamp.
+
+The words of a channel are made here and read here. They include the zero point, and the amount that
+the instruction set's clamp wants subtracted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cgen._backend.kernels.packing import words
+from cgen._backend.kernels.requantization import (
+    Bounds,
+    exact_scaling,
+    linear_scaling,
+    signed_scaling,
+)
+from cgen._backend.kernels.scalar.machine import ScalarMachine
+from cgen._backend.kernels.scalar.values import Place, Register, Shifted
+from cgen._base.dtypes import Array
+from cgen._lowering.layers.forms import Requantization
+
+Method = Literal["linear", "signed", "exact"]
+
+# A high word is smaller than this too, so their sum cannot overflow.
+_OFFSET_LIMIT = 1 << 30
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """All that a routine knows of a requantization."""
+
+    method: Method
+    low: int
+    high: int
+
+    @property
+    def words(self) -> int:
+        return 8 if self.method == "exact" else 3
+
+    def emit(self, machine: ScalarMachine, value: Register, constants: Sequence[Place]) -> None:
+        """Requantizes in place a value that includes the bias."""
+        if self.method == "exact":
+            _scale_exactly(machine, value, constants)
+        else:
+            multiplier, offset, shift = constants
+            if self.method == "signed":
+                machine.compute("left", value, value, 2)
+            machine.multiply_high(value, multiplier)
+            if self.method == "signed":
+                _lower_if_negative(machine, value)
+            machine.add(value, value, offset)
+            machine.compute("right", value, value, shift)
+        machine.clamp(value, self.low, self.high)
+
+
+def _lower_if_negative(machine: ScalarMachine, value: Register) -> None:
+    """Halves go away from zero. The value has one bit more than the first rounding keeps."""
+    with machine.scope():
+        sign = machine.take()
+        machine.move(sign, Shifted(value, -31))
+        machine.add(value, value, machine.shifted(sign, 1))
+
+
+def _scale_exactly(machine: ScalarMachine, value: Register, constants: Sequence[Place]) -> None:
+    left, multiplier, low, low_change, high, high_change, shift, zero_point = constants
+    with machine.scope():
+        original = machine.take()
+        machine.compute("left", value, value, left)
+        machine.move(original, value)
+        kept = machine.set_aside(original, needed=3)
+        machine.multiply_high(value, multiplier)
+        offset = machine.take()
+
+        def choose_by_sign(word: Place, change: Place) -> None:
+            machine.compute("right", offset, kept, 31)
+            machine.compute("and", offset, offset, change)
+            machine.add(offset, offset, word)
+
+        choose_by_sign(high, high_change)
+        machine.add(value, value, offset)
+        choose_by_sign(low, low_change)
+        product = machine.in_register(kept)
+        machine.compute("multiply", product, product, multiplier)
+        machine.add_carry(value, product, offset)
+    machine.compute("right", value, value, shift)
+    machine.add(value, value, zero_point)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    epilogue: Epilogue
+    # To be added to each channel's bias.
+    adjustment: Array
+    words: Array  # [channels, epilogue.words]
+
+
+def plan_scaling(
+    isa: type[ScalarMachine], output: Requantization, bounds: Bounds
+) -> Scaling | None:
+    """None if a left shift may overflow."""
+    origin = isa.clamp_origin(output.high)
+    unadjusted = np.zeros_like(bounds.low)
+
+    def scaling(method: Method, adjustment: Array, *fields: Array) -> Scaling:
+        epilogue = Epilogue(method, output.low, output.high)
+        return Scaling(epilogue, adjustment, words(np.stack(fields, axis=1)))
+
+    if line := linear_scaling(output, bounds):
+        offset = line.offset - (origin << line.shift)
+        if (abs(offset) < _OFFSET_LIMIT).all():
+            return scaling("linear", line.adjustment, line.multiplier, offset, line.shift)
+    if signed := signed_scaling(output, bounds):
+        # With four times the sum, a truncated high word serves where a rounded one would.
+        offset = 2 * (signed.offset - (origin << signed.shift)) + 1
+        if ((abs(offset) < _OFFSET_LIMIT) & (bounds.fit(30) | (signed.multiplier == 0))).all():
+            return scaling("signed", unadjusted, signed.multiplier, offset, signed.shift + 1)
+    if exact := exact_scaling(output.rescale, bounds):
+        low = (exact.offset, exact.negative_offset - exact.offset)
+        high = (exact.offset >> 32, (exact.negative_offset >> 32) - (exact.offset >> 32))
+        zero_point = unadjusted + output.zero_point - origin
+        fields = (exact.left, exact.multiplier, *low, *high, exact.shift, zero_point)
+        return scaling("exact", unadjusted, *fields)
+    return None

@@ -1,0 +1,236 @@
+"""What the shared generators need from a vector unit.
+
+Work goes strip by strip, a fixed number of lanes at a time; a last, shorter strip touches no memory
+past its end. Vectors are numbered. Vectors 0 and 1 always exist, and three 16-bit *factors* beside
+them feed widening products.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+from cgen._backend.kernels.assembly import CountingAssembly
+from cgen._backend.kernels.assembly.code import Region
+from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._base.cores.core import Core
+from cgen._base.dtypes import Array
+
+Combination = Literal["add", "sub", "mul", "max"]
+# The most dot products that are taken together.
+DOT_ROWS = 4
+
+
+@dataclass
+class Pointer:
+    """A register that holds an address, `moved` bytes past the one that offsets count from."""
+
+    register: str
+    moved: int = 0
+
+    def at(self, offset: int) -> Place:
+        return Place(self, offset)
+
+    @property
+    def next(self) -> Place:
+        """Where the register points. An access moves it on by a whole strip."""
+        return Place(self, None)
+
+
+class Place(NamedTuple):
+    pointer: Pointer
+    offset: int | None
+
+
+class VectorMachine(CountingAssembly):
+    # The start of its kernels' names.
+    title: ClassVar[str]
+    feature: ClassVar[str]
+    # At least 11 for a generator's own use, beginning with the four arguments.
+    registers: ClassVar[tuple[str, ...]]
+    # A pointer that is this far ahead of its first access reaches the most without moving.
+    look_back: ClassVar[int]
+    # The most that `copy` and `fill` take.
+    widest_copy: ClassVar[int]
+
+    def __init__(self, core: Core) -> None:
+        super().__init__(core, self.feature)
+        self._spare: list[str] = []
+        self._held: dict[int, str] = {}
+        self._start = Region(1)
+
+    @contextmanager
+    def kernel(self, used: int, local_bytes: int = 0) -> Iterator[None]:
+        """A whole routine. The `registers` after the first `used` are left to hold constants."""
+        self._spare = list(self.registers[used:])
+        with self._frame(local_bytes):
+            self._start = self.gap()
+            yield
+
+    def _hoisted(self) -> AbstractContextManager[None]:
+        """What is emitted within goes to the start of the routine."""
+        return self.writing(self._start)
+
+    def _scalar(self, value: int, temporary: str) -> str:
+        """A register that holds a constant: from the start while there are spare ones."""
+        if value not in self._held and self._spare:
+            self._held[value] = self._spare.pop()
+            with self._hoisted():
+                self.constant(self._held[value], value)
+        if value in self._held:
+            return self._held[value]
+        self.constant(temporary, value)
+        return temporary
+
+    def seek(self, pointer: Pointer, offset: int) -> None:
+        self.add(pointer.register, pointer.register, offset - pointer.moved)
+        pointer.moved = offset
+
+    @contextmanager
+    def advancing(self, times: int, counter: str, step: int, *pointers: Pointer) -> Iterator[None]:
+        """A loop in which offsets from the pointers count from `step` bytes further each time."""
+        starts = [pointer.moved for pointer in pointers]
+        with self.loop(times, counter):
+            yield
+            for pointer, start in zip(pointers, starts):
+                if times > 1:
+                    self.seek(pointer, start + step)
+                    pointer.moved = start + times * step
+
+    def each_row(self, rows: int, table: str, column: str, *, rolled: bool) -> Iterator[Pointer]:
+        """Points at a column of each row in turn. Rolled, the body is emitted only once.
+
+        The column's register is `look_back` ahead. This uses registers 4, 6 and 7.
+        """
+        row, cursor, counter = (self.registers[index] for index in (4, 6, 7))
+        if not rolled or rows == 1:
+            for index in range(rows):
+                self.load_word(row, table, 4 * index)
+                self.add_register(row, column)
+                yield Pointer(row, self.look_back)
+            return
+        self.add(cursor, table, 0)
+        with self.loop(rows, counter):
+            self.load_next_word(row, cursor)
+            self.add_register(row, column)
+            yield Pointer(row, self.look_back)
+
+    # Scalar code.
+
+    @abstractmethod
+    def _frame(self, local_bytes: int) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def add(self, result: str, source: str, amount: int) -> None: ...
+
+    @abstractmethod
+    def add_register(self, result: str, other: str) -> None: ...
+
+    @abstractmethod
+    def load_next_word(self, register: str, base: str) -> None: ...
+
+    @abstractmethod
+    def call(self, label: int) -> None:
+        """Calls a subroutine further down."""
+
+    @abstractmethod
+    def subroutine(self, label: int, slot: int) -> AbstractContextManager[None]:
+        """It may keep its return address in a local word."""
+
+    # Bytes, outside any strip.
+
+    @abstractmethod
+    def copy_width(self, rest: int, whole: int) -> int:
+        """The bytes to move next, at most `whole`. More than `rest` overlaps what went before."""
+
+    @abstractmethod
+    def copy(self, target: Place, source: Place, width: int) -> None: ...
+
+    @abstractmethod
+    def fill(self, target: Place, value: int, width: int) -> None: ...
+
+    # Strips.
+
+    @staticmethod
+    @abstractmethod
+    def lanes(count: int, bits: int) -> int:
+        """How many lanes of so many bits a strip should have, for `count` elements in all."""
+
+    @staticmethod
+    @abstractmethod
+    def product_lanes(count: int) -> int:
+        """The same, for 32-bit sums of factors."""
+
+    @staticmethod
+    @abstractmethod
+    def strip_words(operation: Operation, operands: Array, lanes: int) -> Array:
+        """A step's operands for each channel, as it reads them: `[strips, lanes]` words."""
+
+    @abstractmethod
+    def strips(self, count: int, lanes: int, bits: int = 32) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def read(self, vector: int, source: Place, dtype: str) -> None:
+        """Loads a strip, and widens it to the lanes."""
+
+    @abstractmethod
+    def read_one(self, vector: int, pointer: Pointer, dtype: str) -> None:
+        """Loads one element into all lanes."""
+
+    @abstractmethod
+    def read_words(self, vector: int, stream: Pointer) -> None:
+        """Loads the next `strip_words`."""
+
+    @abstractmethod
+    def write(self, vector: int, target: Place, dtype: str) -> None:
+        """Stores a strip whose lanes are as wide as the type."""
+
+    @abstractmethod
+    def splat(self, vector: int, value: int) -> None: ...
+
+    @abstractmethod
+    def duplicate(self, vector: int, original: int) -> None: ...
+
+    @abstractmethod
+    def combine(self, how: Combination, vector: int, other: int) -> None: ...
+
+    @abstractmethod
+    def add_multiple(self, vector: int, other: int, factor: int) -> None: ...
+
+    @abstractmethod
+    def clamp(self, vector: int, low: int, high: int, dtype: str) -> None:
+        """For lanes that are as wide as the type."""
+
+    @abstractmethod
+    def look_up(self, vector: int, indices: int, table: str) -> None:
+        """Bytes from a table, by the unsigned bytes of another vector."""
+
+    @abstractmethod
+    def apply(self, step: Step, vectors: Sequence[int], stream: Pointer | None = None) -> None: ...
+
+    @abstractmethod
+    def finish(
+        self, epilogue: Epilogue, targets: Sequence[Place], stream: Pointer | None = None
+    ) -> None:
+        """Scales and stores the first vectors, one for each target."""
+
+    @abstractmethod
+    def read_factor(self, factor: int, source: Place, dtype: str) -> None: ...
+
+    @abstractmethod
+    def splat_factor(self, factor: int, value: int) -> None: ...
+
+    @abstractmethod
+    def add_product(self, vector: int, start: int, first: int, second: int) -> None:
+        """Sets a vector to the vector `start` plus the product of two factors."""
+
+    @abstractmethod
+    def dot_products(self, first: str, matrix: str, rows: int, depth: int, sums: str) -> int:
+        """Of an int8 row with each row of a matrix, in strips of its own.
+
+        The matrix's register is `look_back` ahead. It stores words at `sums` and moves that on,
+        and returns how far it has moved the other two. It may use registers 6, 8 and 10.
+        """

@@ -1,0 +1,127 @@
+"""A finished plan: the kernel of every layer, the order of its calls, and every address."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from cgen._backend.kernels.kernel import Reach, Routine
+from cgen._backend.planner.binding import Binding
+from cgen._backend.planner.packing import Lifetime
+from cgen._backend.planner.schedule import Call
+from cgen._backend.planner.timeline import Aliases
+from cgen._base.numbers import round_up
+from cgen._lowering.layers.program import Assign, Layer, Program, Tensor, reads, statements
+
+ARENA = "arena"
+STATE = "state"
+
+
+class Address(NamedTuple):
+    # A pool's name, or STATE; or a tensor that has memory of its own: in flash, or the caller's.
+    region: str | Tensor
+    offset: int
+
+    def plus(self, offset: int) -> Address:
+        return Address(self.region, self.offset + offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A segment with its addresses."""
+
+    members: tuple[Binding, ...]
+    calls: tuple[Call, ...]
+    upwards: bool
+    scratch: tuple[Address, ...]
+    # For each root that exists only row by row, the offset of each row from `workspace`.
+    rows: Mapping[Tensor, tuple[int, ...]]
+    workspace: Address
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    program: Program
+    aliases: Aliases
+    alignment: int
+    # Keyed by their first layer.
+    steps: Mapping[Layer, Step]
+    roots: Mapping[Tensor, Address]
+    pools: Mapping[str, int]
+    state_bytes: int
+    blocks: Mapping[Lifetime, Address]
+    # With the caller's own buffers as inputs and outputs: where `NAME_run` keeps them instead,
+    # and how much of the arena lies below those.
+    port_offsets: Mapping[Tensor, int]
+    arena_without_ports: int
+
+    def address(self, tensor: Tensor) -> Address:
+        root, offset = self.aliases.of(tensor)
+        return self.roots.get(root, Address(root, 0)).plus(offset)
+
+    def fill_byte(self, copy: Assign) -> int | None:
+        """If the copy is of a constant that repeats one byte, that byte. It needs no flash."""
+        constant = self.aliases.root(copy.sources[0]).constant
+        data = b"" if constant is None else constant.tobytes()
+        return data[0] if data and data.count(data[0]) == len(data) else None
+
+    @property
+    def bindings(self) -> Iterator[Binding]:
+        return (member for step in self.steps.values() for member in step.members)
+
+    @property
+    def needed_pools(self) -> dict[str, int]:
+        """What budgets bound. Inputs and outputs in the caller's own buffers are no part of it."""
+        return {**self.pools, ARENA: self.arena_without_ports}
+
+    @property
+    def ram(self) -> int:
+        return sum(self.needed_pools.values()) + self.state_bytes
+
+    @property
+    def cycles(self) -> float:
+        return sum(binding.cycles for binding in self.bindings)
+
+    @cached_property
+    def routines(self) -> tuple[Routine, ...]:
+        return tuple(dict.fromkeys(r for binding in self.bindings for r in binding.routines))
+
+    @cached_property
+    def padding_rows(self) -> dict[bytes, int]:
+        """For each padding element, the bytes of the longest row that is made of it."""
+        lengths: dict[bytes, int] = {}
+        for binding in self.bindings:
+            for operand, reach in binding.inputs:
+                if binding.padding and leaves_image(reach, binding.kernel.calls):
+                    length = round_up(binding.row_bytes(operand, reach), 4)
+                    lengths[binding.padding] = max(length, lengths.get(binding.padding, 0))
+        return lengths
+
+    @cached_property
+    def constant_bytes(self) -> int:
+        """Weights, initial state and tables, with equal ones stored once."""
+        tensors = [operand for binding in self.bindings for operand in binding.operands]
+        for statement in statements(self.program.body):
+            if not isinstance(statement, Assign) or self.fill_byte(statement) is None:
+                tensors += reads(statement)
+        arrays = [root.constant for root in map(self.aliases.root, tensors)]
+        arrays += [value for value in self.program.signature.initial_state if any(value.tobytes())]
+        blobs = {array.tobytes() for array in arrays if array is not None}
+        blobs.update(binding.kernel.constants for binding in self.bindings)
+        tables = sum(self.padding_rows.values())
+        tables += sum(routine.table_bytes for routine in self.routines)
+        for step in self.steps.values():
+            tables += len(step.calls) if len(step.members) > 1 else 0
+            tables += sum(len(rows) * offset_bytes(rows) for rows in step.rows.values())
+        return tables + sum(round_up(len(blob), 4) for blob in blobs)
+
+
+def leaves_image(reach: Reach, calls: int) -> bool:
+    """Whether some call gets a pointer for a row above or below the operand."""
+    return min(reach.offsets) < 0 or (calls - 1) * reach.advance + max(reach.offsets) >= reach.rows
+
+
+def offset_bytes(offsets: tuple[int, ...]) -> int:
+    return 2 if max(offsets) < 1 << 16 else 4

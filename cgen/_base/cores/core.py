@@ -1,0 +1,159 @@
+"""Descriptions of the cores that code is generated for, and how to find one by name.
+
+Each package under `cgen.targets` is one instruction set, and lists its cores as `cores.TARGETS`.
+Nothing here knows any of them.
+"""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from cgen._base.cores.instructions import InstructionSet
+from cgen._base.cores.timing import SingleIssue, Timing
+from cgen._base.errors import UsageError
+
+# Of the serial port of a board with the test firmware.
+DEFAULT_BAUD = 115200
+
+
+class Requirement(NamedTuple):
+    """A preprocessor condition that must hold, and the text of the `#error` if it does not."""
+
+    condition: str
+    message: str
+
+
+class RunError(NamedTuple):
+    """Why a run refuses to start. It returns `code`, which is negative, as `NAME_ERROR_<name>`."""
+
+    name: str
+    code: int
+    cause: str
+    remedy: str
+
+
+class CoreCheck(NamedTuple):
+    """What code needs of its core, where only the core itself can tell."""
+
+    # The body of a C function that returns whether the core will do.
+    lines: tuple[str, ...]
+    error: RunError
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A program that running needs, and how to install it on each kind of computer."""
+
+    program: str
+    debian: str
+    macos: str
+    windows: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The emulated board that stands in for a core, and how to build firmware for it."""
+
+    compiler: Tool
+    # What Clang needs in addition to the target's flags.
+    clang_flags: tuple[str, ...]
+    emulator: Tool
+    board: str
+    # `{vlen}` stands for the bits in a vector register.
+    emulator_arguments: tuple[str, ...]
+    # Start-up code, and the rest of what `cgen_emulator.h` asks for.
+    sources: tuple[Path, ...]
+    linker_script: Path
+    macros: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+    # Flags that pick the C library, where the target's own flags match none.
+    library_flags: tuple[str, ...] = ()
+    # Where compiled C and its library may make unaligned accesses: what keeps them from it.
+    aligned_flags: tuple[str, ...] = ()
+    aligned_sources: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ecosystems:
+    """How build systems know a core. An empty field means that the system has no such core."""
+
+    # Boards on which a package's example runs.
+    zephyr_board: str = ""
+    platformio: Mapping[str, str] = field(default_factory=dict)
+    # The chips that run this code.
+    esp_chips: tuple[str, ...] = ()
+    # Feature -> the Kconfig symbols that it needs.
+    zephyr_symbols: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Feature -> the attributes of a CMSIS device, as (name, value), of which one must hold.
+    cmsis_devices: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
+
+
+class Flash(NamedTuple):
+    """The memory of code and constants that kernels are tuned for."""
+
+    # A hot loop should fit this.
+    code_cache_bytes: int = 1024
+    # Constants that outgrow this are fetched again on each pass, at that price.
+    data_cache_bytes: int = 1024
+    cycles_per_byte: float = 1 / 32
+
+
+@dataclass(frozen=True, eq=False)
+class Core:
+    name: str
+    timing: Timing
+    # None if the code is all C.
+    instruction_set: InstructionSet | None = None
+    flash: Flash = field(default_factory=Flash)
+    # Kernels are faster if a pixel's channels come to a multiple of this.
+    channel_multiple: int = 1
+    # Under a window they are so much faster that adding unused channels pays.
+    pads_channels: bool = False
+    # The gcc flags that generated code is checked under.
+    flags: tuple[str, ...] = ()
+    # For each group of instructions that the core has, such as "dsp" or "fpu": what a build must
+    # satisfy once the code holds assembly of that group, and what each run then checks first.
+    requirements: Mapping[str, Requirement] = field(default_factory=dict)
+    core_checks: Mapping[str, CoreCheck] = field(default_factory=dict)
+    # Modules of tuned kernels, in order of preference.
+    kernel_modules: tuple[str, ...] = ()
+    # None if the code runs on the host.
+    machine: Machine | None = field(default=None, repr=False)
+    # The measured sizes of its code and libraries, which `ci/flash_sizes.py` writes.
+    flash_table: Path | None = field(default=None, repr=False)
+    ecosystems: Ecosystems = field(default_factory=Ecosystems, repr=False)
+
+    def requirements_of(self, features: Iterable[str]) -> tuple[Requirement, ...]:
+        """What code that uses these features needs, the most basic first."""
+        used = set(features)
+        return tuple(need for feature, need in self.requirements.items() if feature in used)
+
+
+# Only the cost of its C matters, and that is the same for every kernel.
+_ANY_CORE = Timing(partial(SingleIssue, lambda _: 1), lambda _: 0, c_cycles=1.4)
+GENERIC = Core("generic", _ANY_CORE, ecosystems=Ecosystems("native_sim", {"platform": "native"}))
+
+
+@cache
+def all_targets() -> tuple[Core, ...]:
+    root = importlib.import_module("cgen.targets")
+    packages = sorted(found.name for found in pkgutil.iter_modules(root.__path__) if found.ispkg)
+    modules = [importlib.import_module(f"{root.__name__}.{package}.cores") for package in packages]
+    return (*(target for module in modules for target in module.TARGETS), GENERIC)
+
+
+def find_target(name: str) -> Core:
+    targets = {target.name: target for target in all_targets()}
+    if name in targets:
+        return targets[name]
+    remedy = f"The targets are {', '.join(targets)}."
+    for nearest in difflib.get_close_matches(name.lower(), targets, n=1, cutoff=0.3):
+        remedy = f"Did you mean {nearest}? {remedy}"
+    raise UsageError(f"unknown target {name!r}", remedy=remedy)

@@ -1,0 +1,152 @@
+"""Signs, rounding, clipping and classification of single elements."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cgen._base.dtypes import Array, integer_range, is_float
+from cgen._ir.loops import tir
+from cgen._ir.ops.checks import NUMBERS, require
+from cgen._ir.ops.tensor.elementwise import Unary
+from cgen._ir.relay.operator import Pattern, operator
+from cgen._ir.relay.types import TensorType
+
+
+@operator("copy", Pattern.ELEMWISE)
+class Copy(Unary):
+    on_arrays = staticmethod(np.copy)
+
+    def on_elements(self, x: tir.PrimExpr) -> tir.PrimExpr:
+        return x
+
+
+@operator("annotation.stop_fusion", Pattern.OPAQUE)
+class StopFusion(Copy):
+    """Its argument, which is fused with nothing that follows."""
+
+
+@operator("negative", Pattern.ELEMWISE)
+class Negative(Unary):
+    dtypes = NUMBERS
+    on_arrays = staticmethod(np.negative)
+
+    def on_elements(self, x: tir.PrimExpr) -> tir.PrimExpr:
+        return -x
+
+
+@operator("abs", Pattern.ELEMWISE)
+class Abs(Unary):
+    dtypes = NUMBERS
+    on_arrays = staticmethod(np.abs)
+    on_elements = staticmethod(tir.abs)
+
+
+@operator("sign", Pattern.ELEMWISE)
+class Sign(Unary):
+    """-1, 0 or 1. The sign of NaN is 0."""
+
+    dtypes = NUMBERS
+
+    def on_arrays(self, x: Array) -> Array:
+        return np.nan_to_num(np.sign(x))
+
+    def on_elements(self, x: tir.PrimExpr) -> tir.PrimExpr:
+        zero = tir.const(0, x.dtype)
+        positive = (x > zero).astype(x.dtype)
+        if x.dtype.startswith("uint"):
+            return positive
+        return tir.Select(x < zero, tir.const(-1, x.dtype), positive)
+
+
+class Rounding(Unary):
+    """A way to round floats to whole numbers. Integers stay as they are."""
+
+    dtypes = NUMBERS
+
+    def reference(self, *operands: Array) -> Array:
+        return super().reference(*operands) if is_float(operands[0].dtype.name) else operands[0]
+
+
+@operator("floor", Pattern.ELEMWISE)
+class Floor(Rounding):
+    on_arrays = staticmethod(np.floor)
+    on_elements = staticmethod(tir.floor)
+
+
+@operator("ceil", Pattern.ELEMWISE)
+class Ceil(Rounding):
+    on_arrays = staticmethod(np.ceil)
+    on_elements = staticmethod(tir.ceil)
+
+
+@operator("trunc", Pattern.ELEMWISE)
+class Trunc(Rounding):
+    on_arrays = staticmethod(np.trunc)
+    on_elements = staticmethod(tir.trunc)
+
+
+@operator("round", Pattern.ELEMWISE)
+class Round(Rounding):
+    """To the nearest whole number, halves away from zero."""
+
+    on_elements = staticmethod(tir.round)
+
+    def on_arrays(self, x: Array) -> Array:
+        fraction, whole = np.modf(x)
+        return np.where(np.abs(fraction) >= 0.5, whole + np.sign(x), whole)
+
+
+@operator("clip", Pattern.ELEMWISE)
+class Clip(Unary):
+    """`maximum(minimum(x, a_max), a_min)`."""
+
+    a_min: float
+    a_max: float
+
+    dtypes = NUMBERS
+
+    def bounds(self, dtype: str) -> tuple[Any, Any]:
+        """Both bounds as values of the type. For integers they truncate and saturate."""
+        if is_float(dtype):
+            with np.errstate(over="ignore"):
+                low, high = np.array([self.a_min, self.a_max]).astype(dtype).tolist()
+            return low, high
+        lowest, highest = integer_range(dtype)
+        low, high = (int(min(max(bound, lowest), highest)) for bound in (self.a_min, self.a_max))
+        return low, high
+
+    def infer(self, data: TensorType) -> TensorType:
+        require(not any(map(math.isnan, (self.a_min, self.a_max))), "a bound is not a number")
+        return super().infer(data)
+
+    def on_arrays(self, x: Array) -> Array:
+        low, high = np.array(self.bounds(x.dtype.name), x.dtype)
+        return np.asarray(np.maximum(np.minimum(x, high), low))
+
+    def on_elements(self, x: tir.PrimExpr) -> tir.PrimExpr:
+        low, high = (tir.const(bound, x.dtype) for bound in self.bounds(x.dtype))
+        return tir.max(tir.min(x, high), low)
+
+
+@operator("isnan", Pattern.ELEMWISE)
+class Isnan(Unary):
+    gives_bool = True
+    on_arrays = staticmethod(np.isnan)
+    on_elements = staticmethod(tir.isnan)
+
+
+@operator("isinf", Pattern.ELEMWISE)
+class Isinf(Unary):
+    gives_bool = True
+    on_arrays = staticmethod(np.isinf)
+    on_elements = staticmethod(tir.isinf)
+
+
+@operator("isfinite", Pattern.ELEMWISE)
+class Isfinite(Unary):
+    gives_bool = True
+    on_arrays = staticmethod(np.isfinite)
+    on_elements = staticmethod(tir.isfinite)

@@ -1,0 +1,87 @@
+"""Constant float weights, which may be hybrid: int8 values times scales.
+
+Hybrid weights are spelled `multiply(cast(int8), scales)`. Whatever rearranges or scales them keeps
+that spelling, so that they take a quarter of the flash.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cgen._base.dtypes import Array
+from cgen._ir.ops import qnn, tensor
+from cgen._ir.ops.qnn.parameters import spread
+from cgen._ir.relay.expr import Call, Constant, Expr
+from cgen._ir.relay.operator import Operator
+from cgen._lowering.passes.building import RESHAPES, build, call_of, dtype_of, rank_of, shape_of
+from cgen._lowering.passes.rewriting import Graph, rule
+
+
+class Hybrid(NamedTuple):
+    stored: Array
+    # One for each weight.
+    scales: Array
+
+    def spelled(self) -> Expr:
+        scales = self.scales
+        for axis in range(scales.ndim):
+            first = scales.take([0], axis)
+            scales = first if (scales == first).all() else scales
+        return build(tensor.Multiply(), build(tensor.Cast(dtype="float32"), self.stored), scales)
+
+
+def hybrid_weights(node: Expr, graph: Graph) -> Hybrid | None:
+    product = call_of(node, tensor.Multiply)
+    cast = product and call_of(product.args[0], tensor.Cast)
+    if not (product and cast and isinstance(cast.args[0], Constant)):
+        return None
+    stored, scales = cast.args[0].array, graph.value(product.args[1])
+    if scales is None or (stored.dtype.name, dtype_of(node)) != ("int8", "float32"):
+        return None
+    fits = stored.shape == shape_of(node)
+    return Hybrid(stored, np.broadcast_to(scales, stored.shape)) if fits else None
+
+
+def gathered(weights: Expr, graph: Graph, gather: Callable[[Array], Array]) -> Expr:
+    """Constant weights whose elements `gather` picks and moves."""
+    if hybrid := hybrid_weights(weights, graph):
+        return Hybrid(*map(gather, hybrid)).spelled()
+    return Constant(np.array(gather(graph.value(weights)), order="C"))
+
+
+@rule(tensor.Transpose, *RESHAPES)
+def move_hybrid(call: Call, op: Operator, graph: Graph) -> Expr | None:
+    if len(call.args) == 1 and hybrid_weights(call.args[0], graph):
+        return gathered(call.args[0], graph, op.reference)
+    return None
+
+
+@rule(tensor.Multiply)
+def scale_hybrid(call: Call, _: Operator, graph: Graph) -> Expr | None:
+    hybrid = hybrid_weights(call.args[0], graph)
+    factors = graph.value(call.args[1]) if hybrid else None
+    if not hybrid or factors is None or shape_of(call) != hybrid.stored.shape:
+        return None
+    with np.errstate(all="ignore"):
+        scales = hybrid.scales * factors
+    return Hybrid(hybrid.stored, scales).spelled() if np.isfinite(scales).all() else None
+
+
+@rule(qnn.QnnDequantize)
+def dequantize_as_hybrid(call: Call, op: qnn.QnnDequantize, graph: Graph) -> Expr | None:
+    if graph.stored_bytes(call) is None or op.out_dtype != "float32":
+        return None
+    stored, scale, zero_point = arrays = [graph.value(arg) for arg in call.args]
+    if any(array is None for array in arrays):
+        return None
+    steps = stored.astype(np.int64) - spread(zero_point, op.axis, rank_of(call))
+    if (steps != steps.astype(np.int8)).any():
+        return None
+    scales = np.broadcast_to(spread(scale, op.axis, rank_of(call)), steps.shape)
+    return Hybrid(steps.astype(np.int8), scales).spelled()
+
+
+RULES = (move_hybrid, scale_hybrid, dequantize_as_hybrid)

@@ -1,5 +1,0 @@
-"""One self-contained HTML page about a compiled model."""
-
-from cgen._report.page import report_html
-
-__all__ = ["report_html"]

@@ -1,0 +1,1 @@
+"""What users call: compiling, running, checking, reporting, packaging and the command."""

@@ -1,0 +1,146 @@
+"""One place to run models, as the pytest plugin gives it to a test."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from cgen._base.dtypes import Array
+from cgen._base.errors import Error
+from cgen._base.files import write_files
+from cgen._ir.samples import match_samples, random_samples, read_samples
+from cgen._tools.checking.verification import check_outputs
+from cgen._tools.compiler import Compiled, compile
+from cgen._tools.options import Size, parse_size
+from cgen._tools.runner import RunOptions, firmware_sources, run
+
+_RANDOM_SAMPLES = 2
+_MEASURED = "Instructions and flash are measured under QEMU; cycles by a board's cgen_port_cycles."
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What a check found. A figure that cannot be measured where the model ran is None."""
+
+    compiled: Compiled
+    # For each sample, its outputs.
+    outputs: Sequence[Sequence[Array]]
+    # Of the slowest sample: instructions under QEMU, cycles on a board.
+    instructions: int | None
+    cycles: int | None
+    stack: int | None
+    # Arena and state, and the stack if it was measured.
+    ram: int
+    flash: int | None
+
+
+class Device:
+    def __init__(self, target: str, options: RunOptions, flash_command: str | None = None) -> None:
+        self.target = target
+        self._options = options
+        self._flash_command = flash_command
+
+    def check(
+        self,
+        model: Any,
+        inputs: Any = None,
+        *,
+        max_ram: Size | None = None,
+        max_flash: Size | None = None,
+        max_instructions: int | None = None,
+        max_cycles: int | None = None,
+        **compile_options: Any,
+    ) -> Checked:
+        """Compile a model and run it here. Fails the test unless it matches the interpreter.
+
+        `model` is what `cgen.compile` takes or gives. `inputs` is an `.npz` file, a mapping like
+        one, or the array of a model's only input; by default, seeded random samples.
+        """
+        __tracebackhide__ = True
+        try:
+            checked = self._checked(model, inputs, compile_options)
+            budgets = {"instructions": max_instructions, "cycles": max_cycles}
+            for figure, size in (("ram", max_ram), ("flash", max_flash)):
+                budgets[figure] = None if size is None else parse_size(size, f"max_{figure}")
+            self._check_budgets(checked, budgets)
+        except Error as error:
+            raise AssertionError(str(error)) from None
+        return checked
+
+    def _checked(self, model: Any, inputs: Any, options: Mapping[str, Any]) -> Checked:
+        if not isinstance(model, Compiled):
+            model = compile(model, self.target, **options)
+        elif options or model.target != self.target:
+            raise Error(
+                f"{model.name} is already compiled, for {model.target}",
+                remedy=f"Give its options, and the target {self.target}, to `cgen.compile`.",
+            )
+        samples = _samples(model, inputs)
+        with self._board_holding(model):
+            result = run(model._artifact, samples, self._options)
+        check_outputs(model, samples, result.outputs, self._options)
+        return Checked(
+            compiled=model,
+            outputs=result.outputs,
+            instructions=max(result.instructions, default=None),
+            cycles=max(result.cycles, default=None),
+            stack=result.stack_bytes,
+            ram=model.ram + (result.stack_bytes or 0),
+            flash=result.flash_bytes,
+        )
+
+    def _check_budgets(self, checked: Checked, budgets: Mapping[str, int | None]) -> None:
+        place, broken = f"{checked.compiled.name} on {self.target}", []
+        for figure, budget in budgets.items():
+            value = getattr(checked, figure)
+            if budget is not None and value is None:
+                raise Error(f"max_{figure} cannot be checked here", place=place, remedy=_MEASURED)
+            if budget is not None and value > budget:
+                broken.append(f"{figure}: {value:,} is over the budget of {budget:,}")
+        if broken:
+            raise Error("; ".join(broken), place=place)
+
+    @contextmanager
+    def _board_holding(self, compiled: Compiled) -> Iterator[None]:
+        """Wait until no other process uses the board, and flash it if there is a command to."""
+        port = self._options.port
+        if port is None:
+            yield
+            return
+        key = hashlib.sha256(os.path.realpath(port).encode()).hexdigest()[:16]
+        with filelock.FileLock(Path(tempfile.gettempdir(), f"cgen-port-{key}.lock")):
+            if self._flash_command:
+                _flash(self._flash_command, compiled)
+            yield
+
+    def __repr__(self) -> str:
+        return f"<cgen device {self.target}>"
+
+
+def _samples(compiled: Compiled, inputs: Any) -> list[list[Array]]:
+    if inputs is None:
+        return random_samples(compiled.inputs, _RANDOM_SAMPLES).inputs
+    if isinstance(inputs, str | os.PathLike):
+        return read_samples(Path(inputs), compiled.inputs).inputs
+    arrays = inputs if isinstance(inputs, Mapping) else {"in_0": inputs}
+    return match_samples(compiled.inputs, arrays).inputs
+
+
+def _flash(command: str, compiled: Compiled) -> None:
+    with tempfile.TemporaryDirectory(prefix="cgen-") as folder:
+        sources = firmware_sources(compiled._artifact)
+        write_files({Path(folder, name): text.encode() for name, text in sources.items()})
+        try:
+            subprocess.run([*shlex.split(command), folder], check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise Error(f"flashing failed: {error}", remedy="Check --cgen-flash.") from None

@@ -1,0 +1,59 @@
+"""`cgen compile`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cgen._base.folders import marked, update_folder
+from cgen._tools.cli.console import printable
+from cgen._tools.cli.options import CompileOptions, Depfile, Folder, Model, with_shared_options
+from cgen._tools.package.depfile import depfile_stamp
+
+if TYPE_CHECKING:
+    from cgen._tools.compiler import Compiled
+
+
+@with_shared_options
+def compile_model(
+    options: CompileOptions,
+    model: Model,
+    output: Folder,
+    depfile: Depfile = None,
+    test_firmware: Annotated[
+        bool, typer.Option("--test-firmware", help="Add the sources that `run --port` talks to.")
+    ] = False,
+) -> None:
+    """Write a model as C. This needs no toolchain."""
+    compiled = options.compile(model)
+    files = compiled.files
+    if test_firmware:
+        from cgen._tools.runner import firmware_sources
+
+        files = {name: marked(text) for name, text in firmware_sources(compiled._artifact).items()}
+    # Ninja wants each target declared, so these are the files that every model has.
+    products = [output / f"{compiled.name}{suffix}" for suffix in (".c", ".h")]
+    sources = [*options.sources(model), *compiled._artifact.custom_sources]
+    stamp = depfile_stamp(depfile, products, sources)
+    update_folder(output, compiled._owner, files, stamp)
+    print(f"Wrote {output / compiled.name}.h and its sources, for {compiled.target}.")
+    print_sizes(compiled)
+
+
+def print_sizes(compiled: Compiled) -> None:
+    artifact = compiled._artifact
+    blocks = {**compiled._needed_pools, "state": artifact.state_bytes}
+    parts = " + ".join(f"{name} {size:,}" for name, size in blocks.items())
+    print(f"RAM    {compiled.ram:,} bytes ({parts})")
+    if artifact.external_io:
+        name = compiled.name
+        print(f"       for {name}_run_io; {name}_run needs an arena of {compiled.arena_size:,}")
+    print(
+        f"Flash  up to {compiled.flash:,} bytes ({artifact.constant_bytes:,} of constants, exact, "
+        f"+ {artifact.estimated_code_bytes:,} of code and libraries, estimated; "
+        "`cgen bench` measures it)"
+    )
+    for layer in artifact.layers:
+        if layer.fallback_reason:
+            print(f"Slow   {printable(layer.name)} uses generic loops: {layer.fallback_reason}")

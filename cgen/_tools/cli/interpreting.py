@@ -1,0 +1,63 @@
+"""`cgen eval` and `cgen print`, which compile nothing."""
+
+import sys
+
+from cgen._base import limits
+from cgen._base.errors import UsageError
+from cgen._base.files import check_not_an_input
+from cgen._tools.cli.console import print_outputs, working
+from cgen._tools.cli.options import (
+    Inputs,
+    Model,
+    ModelOptions,
+    Outputs,
+    TimeLimit,
+    with_shared_options,
+)
+
+
+@with_shared_options
+def evaluate(
+    options: ModelOptions,
+    model: Model,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    time_limit: TimeLimit = limits.INTERPRETER_SECONDS,
+) -> None:
+    """Run a model in the numpy interpreter."""
+    from cgen._frontends.loading import in_file
+    from cgen._ir.interpreter import run_model
+    from cgen._ir.relay.signature import input_ports, signature_of
+    from cgen._ir.relay.types import TensorType
+    from cgen._ir.samples import random_samples, read_samples, write_outputs
+
+    if not time_limit > 0:
+        raise UsageError("the time limit must be more than 0 seconds")
+    check_not_an_input(outputs, options.sources(model))
+    module = options.load(model)
+    with in_file(model):
+        ports = input_ports(module["main"])
+    samples = read_samples(inputs, ports) if inputs else random_samples(ports)
+    with in_file(model), working(f"Interpreting {model.name}"):
+        results = run_model(module, samples.inputs, time_limit)
+        first = [TensorType(array.shape, array.dtype.name) for array in results[0]]
+        signature = signature_of(module["main"], first)
+    if outputs:
+        write_outputs(outputs, results, samples.sequence, inputs)
+    print_outputs(signature.outputs, results)
+
+
+@with_shared_options
+def print_model(options: ModelOptions, model: Model) -> None:
+    """Print a model as type-checked Relay text, which every command can read again."""
+    from cgen._frontends.loading import in_file
+    from cgen._ir.relay.text import print_module
+
+    module = options.load(model)
+    with in_file(model):
+        text = print_module(module)
+    # As bytes, so that the text is the same whatever the platform's encoding and line ends.
+    rest = memoryview(text.encode())
+    # Under PYTHONUNBUFFERED a write to a full disk takes what fits, and only the next one fails.
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]

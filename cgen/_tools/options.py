@@ -1,0 +1,69 @@
+"""Checks the options of a compilation, as they come from Python or from the command line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from cgen._backend.planner.goal import OPTIMIZE, Goal
+from cgen._base.errors import UsageError
+from cgen._base.names import KEYWORDS, check_name
+
+Size = int | str
+APIS = ("cgen", "tvmgen")
+
+_SIZE = re.compile(r"(\d{1,12})\s*(?:([km])i?)?b?", re.IGNORECASE)
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
+_SECTION = re.compile(r"[\w.$]+", re.ASCII)
+_IO = ("arena", "external")
+
+
+def parse_size(size: Size, what: str) -> int:
+    match = _SIZE.fullmatch(str(size).strip())
+    if not match or not int(match[1]):
+        raise UsageError(
+            f"{size!r} is not a size for {what}",
+            remedy="Give a positive number of bytes, such as 20000 or 24k (k is 1024).",
+        )
+    return int(match[1]) * _UNITS[(match[2] or "").lower()]
+
+
+def make_goal(
+    optimize: str, ram: Size | None, flash: Size | None, pools: Mapping[str, Size], io: str
+) -> Goal:
+    require_choice(optimize, OPTIMIZE, "--optimize")
+    require_choice(io, _IO, "--io")
+    _check_pool_names(list(pools))
+    return Goal(
+        optimize,
+        None if ram is None else parse_size(ram, "--ram"),
+        None if flash is None else parse_size(flash, "--flash"),
+        tuple((name, parse_size(size, f"the pool {name}")) for name, size in pools.items()),
+        external_io=io == "external",
+    )
+
+
+def _check_pool_names(names: list[str]) -> None:
+    """A name becomes a field of the context and, in capitals, part of a macro."""
+    taken = {"state", *KEYWORDS}
+    # The first pool is the arena, so it alone may say so.
+    if names[:1] != ["arena"]:
+        taken.add("arena")
+    for name in names:
+        check_name(name, "the pool's name")
+        if name.lower() in taken:
+            raise UsageError(f"a pool cannot be named {name}", remedy="Choose another name.")
+        taken.add(name.lower())
+
+
+def require_choice(value: str, choices: tuple[str, ...], option: str) -> None:
+    if value not in choices:
+        raise UsageError(f"{option} cannot be {value!r}", remedy=f"Use {' or '.join(choices)}.")
+
+
+def check_section(name: str | None) -> None:
+    if name is not None and not _SECTION.fullmatch(name):
+        raise UsageError(
+            f"{name!r} is not the name of a linker section",
+            remedy="Use letters, digits, _ and dots, such as .ext_flash.",
+        )
