@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -24,3 +25,9 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--soak"):
         items[:] = [item for item in items if not item.get_closest_marker("soak")]
+
+
+def pytest_collection_finish():
+    # Python would otherwise walk all the collected tests again and again in search of cycles.
+    gc.freeze()
+    gc.set_threshold(50_000)
