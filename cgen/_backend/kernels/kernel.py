@@ -128,6 +128,8 @@ class Kernel:
     entry: Routine
     cost: Cost
     constants: bytes = b""
+    # One line for the reader of the generated C on how the constants are packed.
+    constants_layout: str = ""
     # How often the constants are read from flash for the whole layer.
     constant_passes: int = 1
     # Not kept between calls.
