@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from cgen._base import limits
+from cgen._base.meter import Meter
 from cgen._ir.ops.checks import require
 from cgen._ir.relay.sizes import Allowance
 
@@ -39,35 +40,31 @@ def require_short_list(count: int, what: str) -> None:
 class Budget:
     def __init__(self) -> None:
         self.evaluation = Allowance()
-        self._conversions_left = limits.REPEATED_OPERATIONS
-        self._calls_left = limits.NODES
-        self._bytes_left = limits.IMPORTED_BYTES
+        self.calls = Meter(
+            limits.NODES, f"the model has over {limits.NODES} operations", _USE_LOOPS
+        )
+        self._conversions = Meter(
+            limits.REPEATED_OPERATIONS,
+            f"its subgraphs repeat over {limits.REPEATED_OPERATIONS:,} operations, the limit",
+            _USE_LOOPS,
+        )
+        self._bytes = Meter(
+            limits.IMPORTED_BYTES,
+            f"the model's constants take over {limits.IMPORTED_BYTES >> 20} MiB, the limit",
+            _SHRINK,
+        )
 
     def expect_operations(self, stored: int) -> None:
         """Take note of how many operations the file holds."""
         require_operations(stored)
-        self._conversions_left += _CONVERSIONS_PER_OPERATION * stored
+        self._conversions.give(_CONVERSIONS_PER_OPERATION * stored)
 
     def count_operation(self) -> None:
-        self._conversions_left -= 1
-        require(
-            self._conversions_left >= 0,
-            f"its subgraphs repeat over {limits.REPEATED_OPERATIONS:,} operations, the limit",
-            _USE_LOOPS,
-        )
-
-    def count_call(self) -> None:
-        self._calls_left -= 1
-        require(self._calls_left >= 0, f"the model has over {limits.NODES} operations", _USE_LOOPS)
+        self._conversions.take()
 
     def count_bytes(self, size: int) -> None:
         """Of an array that is read, unpacked or copied."""
-        self._bytes_left -= size
-        require(
-            self._bytes_left >= 0,
-            f"the model's constants take over {limits.IMPORTED_BYTES >> 20} MiB, the limit",
-            _SHRINK,
-        )
+        self._bytes.take(size)
 
     def count_table(self, *shape: int) -> None:
         """Call this before working out an array whose size the model chose."""

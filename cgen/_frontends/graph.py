@@ -22,6 +22,7 @@ from cgen._frontends.budget import Budget
 from cgen._ir import ops  # noqa: F401 (registers the operators)
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import normalize_axis, replaced, shape_text
+from cgen._ir.relay.evaluation import ConstantEvaluator, is_literal
 from cgen._ir.relay.expr import (
     Call,
     Constant,
@@ -35,8 +36,7 @@ from cgen._ir.relay.expr import (
     layer_span,
 )
 from cgen._ir.relay.operator import OPERATORS, Operator
-from cgen._ir.relay.sizes import check_bytes
-from cgen._ir.relay.traversal import post_order
+from cgen._ir.relay.sizes import check_bytes, total_elements
 from cgen._ir.relay.types import TupleType, tensor_leaves
 
 # A result of up to this many elements is always evaluated. It is enough for any shape or padding.
@@ -61,8 +61,9 @@ class Graph:
         self.always_evaluated = always_evaluated
         self.functions: dict[GlobalVar, Function] = {}
         self.span: Span | None = None
-        # The calls on constants that were not evaluated, with their values once asked for.
-        self._postponed: dict[Expr, Any] = {}
+        self._evaluator = ConstantEvaluator(budget.evaluation.grants)
+        # The calls that depend on constants alone, but were not evaluated at once.
+        self._postponed: set[Expr] = set()
 
     def evaluating(self) -> Graph:
         """An empty graph that evaluates all that it can, at this one's expense."""
@@ -93,18 +94,19 @@ class Graph:
         operands = [_as_expr(arg, args) for arg in args]
         call = apply(operator, *operands, span=self.span)
         self._check_size(call)
-        if all(map(self.is_known, operands)):
-            self._postponed[call] = None
-        values = [_value_of(operand) for operand in operands]
-        if not fold or any(value is None for value in values):
+        result = None
+        if fold and all(map(is_literal, operands)) and not self._enlarges(call):
+            values = [self._evaluator.value(operand) for operand in operands]
+            result = self._evaluator.compute(call, operator, values)
+        if result is None:
+            if all(map(self.is_known, operands)):
+                self._postponed.add(call)
             return call
-        if _elements(call) > max(self.always_evaluated, sum(map(_elements, operands))):
-            return call
-        if not self.budget.evaluation.grants(call):
-            return call
-        with np.errstate(all="ignore"):
-            result = operator.reference(*values)
         return Tuple(map(Constant, result)) if isinstance(result, tuple) else Constant(result)
+
+    def _enlarges(self, call: Call) -> bool:
+        operands = sum(map(total_elements, call.args))
+        return total_elements(call) > max(self.always_evaluated, operands)
 
     def apply_custom(self, operator: Operator, inputs: Sequence[Expr]) -> list[Expr]:
         """The results of an operator that the user has registered."""
@@ -122,25 +124,16 @@ class Graph:
 
     def evaluate(self, value: Expr) -> Array:
         """The elements of a known tensor."""
-
-        def found(node: Expr) -> Any:
-            if isinstance(node, Tuple):
-                return tuple(map(found, node.fields))
-            return node.array if isinstance(node, Constant) else self._postponed[node]
-
-        for node in post_order(value) if found(value) is None else ():
-            if isinstance(node, Call) and node.operator and self._postponed[node] is None:
-                require(
-                    self.budget.evaluation.grants(node),
-                    "this must be known at compile time, but takes too long to compute",
-                    "Store its value in the model.",
-                )
-                with np.errstate(all="ignore"):
-                    self._postponed[node] = node.operator.reference(*map(found, node.args))
-        return np.asarray(found(value))
+        array = self._evaluator.value(value)
+        require(
+            array is not None,
+            "this must be known at compile time, but takes too long to compute",
+            "Store its value in the model.",
+        )
+        return np.asarray(array)
 
     def _check_size(self, call: Call) -> None:
-        self.budget.count_call()
+        self.budget.calls.take()
         for tensor in tensor_leaves(call.checked_type):
             check_bytes(tensor.nbytes, f"a result of shape {shape_text(tensor.shape)}")
 
@@ -251,14 +244,3 @@ def _as_expr(argument: Argument, siblings: Sequence[Argument]) -> Expr:
     dtypes = [dtype_of(sibling) for sibling in siblings if isinstance(sibling, Expr)]
     # The condition of a `where` says nothing about its values.
     return Constant(np.array(argument, next((d for d in dtypes if d != "bool"), "bool")))
-
-
-def _value_of(operand: Expr) -> Array | tuple[Array, ...] | None:
-    if isinstance(operand, Tuple):
-        arrays = tuple(field.array for field in operand.fields if isinstance(field, Constant))
-        return arrays if len(arrays) == len(operand.fields) else None
-    return operand.array if isinstance(operand, Constant) else None
-
-
-def _elements(value: Expr) -> int:
-    return sum(math.prod(tensor.shape) for tensor in tensor_leaves(value.checked_type))

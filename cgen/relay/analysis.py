@@ -1,6 +1,5 @@
 """Questions about expressions."""
 
-import math
 from collections import Counter
 from collections.abc import Callable
 
@@ -18,9 +17,11 @@ from cgen._ir.relay.blocks import schedule
 from cgen._ir.relay.expr import Call, Constant, Expr, Function, Tuple
 from cgen._ir.relay.inference import coverage
 from cgen._ir.relay.module import IRModule
+from cgen._ir.relay.sizes import multiply_accumulates
 from cgen._ir.relay.structural import structural_hash
 from cgen._ir.relay.traversal import post_order
 from cgen._ir.relay.types import TensorType, walk_type
+from cgen._lowering.passes.dataflow import operator_calls
 
 __all__ = [
     "all_dtypes",
@@ -69,8 +70,7 @@ def all_dtypes(expr: Expr) -> set[str]:
 
 def list_op_freqs(mod: IRModule) -> dict[str, int]:
     """How often `@main` calls each operator."""
-    calls = (node for node in post_order(mod["main"]) if isinstance(node, Call))
-    return dict(Counter(call.operator.op_name for call in calls if call.operator))
+    return dict(Counter(operator.op_name for _, operator in operator_calls(mod["main"])))
 
 
 def unmatched_cases(match: Match, mod: IRModule | None = None) -> list[Pattern]:
@@ -86,22 +86,6 @@ def extract_fused_functions(mod: IRModule) -> dict[str, Function]:
 
 def get_total_mac_number(expr: Expr) -> int:
     """The multiply-accumulates of the typed calls that TVM counts."""
-    calls = (node for node in post_order(expr) if isinstance(node, Call) and node.operator)
-    return sum(map(_multiply_accumulates, calls))
-
-
-def _multiply_accumulates(call: Call) -> int:
-    assert call.operator
-    name = call.operator.op_name
-    if name not in ("nn.batch_matmul", "nn.conv2d", "nn.conv2d_transpose", "nn.dense"):
-        return 0
-    data, weight = (arg.tensor_type.concrete_shape for arg in call.args)
-    if name == "nn.dense":
-        terms = data[-1]
-    elif name == "nn.batch_matmul":
-        terms = data[1 if call.operator["transpose_a"] else 2]
-    else:
-        sizes = dict(zip(call.operator["kernel_layout"], weight))
-        channels = data[call.operator["data_layout"].index("C")]
-        terms = channels // call.operator["groups"] * sizes["H"] * sizes["W"]
-    return terms * math.prod(call.tensor_type.concrete_shape)
+    names = ("nn.batch_matmul", "nn.conv2d", "nn.conv2d_transpose", "nn.dense")
+    calls = (call for call, operator in operator_calls(expr) if operator.op_name in names)
+    return sum(multiply_accumulates(call, with_zeros=True) for call in calls)

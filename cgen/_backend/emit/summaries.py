@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import math
 
 from cgen._backend.emit.artifact import BufferSummary, LayerSummary
 from cgen._backend.kernels.generic import LoopsKernel
@@ -11,8 +10,7 @@ from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.plan import Plan
 from cgen._backend.planner.timeline import Timeline
 from cgen._base.cores.core import Core
-from cgen._ir.relay.expr import Call
-from cgen._ir.relay.operator import Operator
+from cgen._ir.relay.sizes import multiply_accumulates
 from cgen._lowering.layers.framings import framings
 from cgen._lowering.layers.program import Layer, Loop, statements
 from cgen._lowering.passes.dataflow import operator_calls
@@ -30,7 +28,7 @@ def layer_summaries(plan: Plan, target: Core) -> tuple[LayerSummary, ...]:
 def _layer_summary(binding: Binding, target: Core, in_loop: bool) -> LayerSummary:
     layer = binding.layer
     calls = list(operator_calls(layer.function.body))
-    macs = sum(_macs(call, operator) for call, operator in calls)
+    macs = sum(multiply_accumulates(call) for call, _ in calls)
     fell_back = isinstance(binding.kernel, LoopsKernel) and macs >= _HEAVY_MACS
     return LayerSummary(
         name=layer.name,
@@ -43,21 +41,6 @@ def _layer_summary(binding: Binding, target: Core, in_loop: bool) -> LayerSummar
         fallback_reason=_why_generic(layer, target) if fell_back else "",
         in_loop=in_loop,
     )
-
-
-def _macs(call: Call, operator: Operator) -> int:
-    kind = operator.op_name.rpartition(".")[2]
-    if not kind.startswith("conv") and kind not in ("dense", "matmul", "batch_matmul"):
-        return 0
-    data, weight = (arg.tensor_type.concrete_shape for arg in call.args[:2])
-    result = call.tensor_type.concrete_shape
-    if not kind.startswith("conv"):
-        depth = data[-2] if getattr(operator, "transpose_a", False) else data[-1]
-        return math.prod(result) * depth
-    # Every weight is used once for each pixel: of the input if transposed, else of the result.
-    image = data if kind.endswith("transpose") else result
-    channels = image[getattr(operator, "data_layout", "NHWC").index("C")]
-    return math.prod(image) // max(channels, 1) * math.prod(weight)
 
 
 def _why_generic(layer: Layer, target: Core) -> str:

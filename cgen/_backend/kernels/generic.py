@@ -14,6 +14,7 @@ from cgen._base.errors import Error
 from cgen._ir.loops import te, tir
 from cgen._ir.loops.kernel import LoopKernel, compile_kernel
 from cgen._ir.ops import integer, nn
+from cgen._ir.relay.evaluation import fold_dataflow
 from cgen._ir.relay.expr import Call, Constant, Function, Var, error_at
 from cgen._ir.relay.operator import Operator, Pattern
 from cgen._ir.relay.structural import structural_hash
@@ -22,8 +23,8 @@ from cgen._ir.relay.types import TensorType
 from cgen._lowering.custom import operators as custom
 from cgen._lowering.layers.program import Layer, Tensor
 from cgen._lowering.layers.splitting import constant_tensor
-from cgen._lowering.passes.dataflow import fold_dataflow, leaves, moves_data_only, operator_calls
-from cgen._lowering.passes.evaluation import Evaluator
+from cgen._lowering.passes.dataflow import leaves, moves_data_only, operator_calls
+from cgen._lowering.passes.evaluation import KnownValues
 from cgen._lowering.passes.pointwise import POINTWISE
 
 _STACK_BYTES = 64
@@ -219,7 +220,7 @@ def tensor_expressions(
 
 
 def _known_value(call: Call, position: int) -> Any:
-    value = Evaluator().value(call.args[position])
+    value = KnownValues().value(call.args[position])
     if value is None:
         raise error_at(
             call,

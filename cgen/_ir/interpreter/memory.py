@@ -7,22 +7,23 @@ import gc
 from cgen._base import limits
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
+from cgen._base.meter import Meter
 from cgen._ir.interpreter.values import TensorValue
 
 
-class MemoryMeter:
+class LiveTensors:
     def __init__(self) -> None:
-        self.held = 0
+        self._bytes = Meter(limits.RAM_BYTES)
 
     def hold(self, array: Array) -> TensorValue:
         """The array as a value, which counts until nothing refers to it any more."""
         self.require_room(array.nbytes)
-        return _HeldTensor(array, self)
+        return _HeldTensor(array, self._bytes)
 
     def require_room(self, size: int) -> None:
-        if self.held + size > limits.RAM_BYTES:
+        if size > self._bytes.left:
             gc.collect()  # A finished call's frame lingers if it holds a closure over itself.
-        if self.held + size > limits.RAM_BYTES:
+        if size > self._bytes.left:
             raise Error(
                 f"the interpreter holds more than the limit of {limits.RAM_BYTES >> 20} MiB",
                 remedy="Check that any recursion ends, or use a smaller input.",
@@ -30,10 +31,10 @@ class MemoryMeter:
 
 
 class _HeldTensor(TensorValue):
-    def __init__(self, array: Array, memory: MemoryMeter) -> None:
+    def __init__(self, array: Array, meter: Meter) -> None:
         self.array = array
-        self._memory = memory
-        memory.held += array.nbytes
+        self._meter = meter
+        meter.take(array.nbytes)
 
     def __del__(self) -> None:
-        self._memory.held -= self.array.nbytes
+        self._meter.give(self.array.nbytes)

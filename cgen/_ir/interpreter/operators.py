@@ -9,7 +9,7 @@ import numpy as np
 
 from cgen._base import limits
 from cgen._base.errors import Error
-from cgen._ir.interpreter.memory import MemoryMeter
+from cgen._ir.interpreter.memory import LiveTensors
 from cgen._ir.interpreter.values import TensorValue, TupleValue, Value
 from cgen._ir.relay.expr import Call, Var, error_at
 from cgen._ir.relay.inference.operators import result_type
@@ -19,7 +19,7 @@ from cgen._ir.relay.types import TensorType, TupleType, Type, has_open_dimension
 
 class OperatorRunner:
     def __init__(self) -> None:
-        self._memory = MemoryMeter()
+        self._memory = LiveTensors()
         # For each call, the shapes of the arguments that it last had, and its result's type then.
         self._checked: dict[Call, tuple[Any, Type]] = {}
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cgen._base.dtypes import Array
-from cgen._ir.relay.expr import Call, Constant, Expr, Function, Tuple, TupleGetItem
+from cgen._ir.relay.evaluation import ConstantEvaluator
+from cgen._ir.relay.expr import Call, Constant, Expr, Function
 from cgen._ir.relay.operator import Operator
 from cgen._ir.relay.traversal import post_order
 from cgen._lowering.passes.building import size_of
@@ -44,39 +45,9 @@ def leaves(value: Any) -> list[Any]:
     return [value]
 
 
-def fold_dataflow(
-    body: Expr,
-    known: Mapping[Expr, Any],
-    constant: Callable[[Constant], Any],
-    call: Callable[[Call, Operator, list[Any]], Any],
-) -> Any:
-    """Give each node a value, from the leaves up. A tuple's value is a Python tuple."""
-    values = dict(known)
-    for node in post_order(body):
-        if node in values:
-            continue
-        children = [values[child] for child in node.children()]
-        match node:
-            case Constant():
-                values[node] = constant(node)
-            case Tuple():
-                values[node] = tuple(children)
-            case TupleGetItem():
-                values[node] = children[0][node.index]
-            case _:
-                assert isinstance(node, Call) and node.operator is not None, node
-                values[node] = call(node, node.operator, children)
-    return values[body]
-
-
 def evaluate_dataflow(function: Function, arguments: Sequence[Array]) -> list[Array]:
-    result = fold_dataflow(
-        function.body,
-        dict(zip(function.params, arguments)),
-        lambda constant: constant.array,
-        lambda _, operator, args: operator.reference(*args),
-    )
-    return leaves(result)
+    evaluator = ConstantEvaluator(given=dict(zip(function.params, arguments)))
+    return leaves(evaluator.value(function.body))
 
 
 def moves_data_only(function: Function) -> bool:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import Any
 
-import numpy as np
-
-from cgen._base.errors import Error
+from cgen._ir.relay.evaluation import ConstantEvaluator
 from cgen._ir.relay.expr import Call, Constant, Expr, Tuple, TupleGetItem
 from cgen._ir.relay.sizes import Allowance
 from cgen._ir.relay.traversal import post_order
@@ -18,11 +16,12 @@ def result_bytes(node: Expr) -> int:
     return sum(tensor.nbytes for tensor in tensor_leaves(node.checked_type))
 
 
-class Evaluator:
+class KnownValues:
+    """Finds out which nodes are constant, and evaluates those that are asked for."""
+
     def __init__(self) -> None:
         self._stored: dict[Expr, int | None] = {}
-        self._values: dict[Expr, Any] = {}
-        self._allowance = Allowance()
+        self._evaluator = ConstantEvaluator(Allowance().grants, defers_errors=True)
 
     def stored_bytes(self, node: Expr) -> int | None:
         """The size of the constants that the node is made of, or None if it needs more."""
@@ -40,32 +39,8 @@ class Evaluator:
 
     def value(self, node: Expr) -> Any:
         """An array, or nested tuples of them. None if it is not constant, or costs too much."""
-        if isinstance(node, Constant):
-            return node.array
-        if self.stored_bytes(node) is None:
-            return None
-        for part in _unknown_parts(node, self._values):
-            args = [self._values[child] for child in part.children()]
-            is_ready = all(arg is not None for arg in args)
-            self._values[part] = self._computed(part, args) if is_ready else None
-        return self._values[node]
-
-    def _computed(self, node: Expr, args: list[Any]) -> Any:
-        match node:
-            case Constant():
-                return node.array
-            case Tuple():
-                return tuple(args)
-            case TupleGetItem():
-                return args[0][node.index]
-        assert isinstance(node, Call) and node.operator is not None
-        if not self._allowance.grants(node):
-            return None
-        try:
-            with np.errstate(all="ignore"):
-                return node.operator.reference(*args)
-        except Error:
-            return None  # Whatever runs or compiles the call reports this, with its place.
+        is_known = isinstance(node, Constant) or self.stored_bytes(node) is not None
+        return self._evaluator.value(node) if is_known else None
 
 
 def _is_dataflow(node: Expr) -> bool:

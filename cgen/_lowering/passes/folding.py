@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cgen._ir.ops import integer, nn, tensor
+from cgen._ir.relay.evaluation import is_literal
 from cgen._ir.relay.expr import Call, Constant, Expr, If, Tuple, TupleGetItem
 from cgen._ir.relay.operator import Operator, Pattern
 from cgen._ir.relay.types import has_open_dimension
@@ -46,10 +47,6 @@ def fold_without_growth(call: Call, op: Operator, graph: Graph) -> Expr | None:
     return None if grows and is_cheap else _folded(call, graph)
 
 
-def _is_literal(node: Expr) -> bool:
-    return all(map(_is_literal, node.fields)) if isinstance(node, Tuple) else type(node) is Constant
-
-
 @rule(Operator, any_shape=True)
 def fold_constant_arguments(call: Call, op: Operator, graph: Graph) -> Expr | None:
     """The arguments that an operator, or a tuned kernel, must know at compile time."""
@@ -62,7 +59,7 @@ def fold_constant_arguments(call: Call, op: Operator, graph: Graph) -> Expr | No
         positions = (1,) if is_fixed and result_bytes(call.args[1]) <= most else ()
     args = list(call.args)
     for position in positions:
-        if not _is_literal(args[position]):
+        if not is_literal(args[position]):
             args[position] = _folded(args[position], graph) or args[position]
     return None if args == list(call.args) else altered(call, *args)
 
@@ -95,7 +92,7 @@ def fold_constants(expr: Expr, fold_qnn: bool, has_effects: bool) -> Expr:
     @rule(Operator, any_shape=True)
     def fold(call: Call, op: Operator, graph: Graph) -> Expr | None:
         is_kept = not call.args or (op.op_name.startswith("qnn.") and not fold_qnn)
-        return _folded(call, graph) if not is_kept and all(map(_is_literal, call.args)) else None
+        return _folded(call, graph) if not is_kept and all(map(is_literal, call.args)) else None
 
     dropping = (choose_branch, project_tuple, measure_fixed_shape)
     rules = (fold,) if has_effects and shares_effects(expr) else (*dropping, fold)

@@ -27,7 +27,7 @@ from cgen._ir.relay.expr import (
 from cgen._ir.relay.traversal import post_order, with_children
 from cgen._ir.relay.types import TensorType, TupleType, Type
 from cgen._lowering.passes.building import RESHAPES, call_of, operator_of
-from cgen._lowering.passes.evaluation import Evaluator
+from cgen._lowering.passes.evaluation import KnownValues
 
 # Takes the node, its operator if it has one, and the graph.
 Rewrite = Callable[[Any, Any, "Graph"], Expr | None]
@@ -46,7 +46,7 @@ def rule(*kinds: type, any_shape: bool = False) -> Callable[[Rewrite], Rule]:
     return lambda rewrite: Rule(rewrite, kinds, any_shape)
 
 
-class Graph(Evaluator):
+class Graph(KnownValues):
     """What a rule may ask about the graph around its node."""
 
     def __init__(self) -> None:

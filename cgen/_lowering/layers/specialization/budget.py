@@ -6,6 +6,8 @@ from collections import Counter
 from typing import NamedTuple, NoReturn
 
 from cgen._base import limits
+from cgen._base.errors import Error
+from cgen._base.meter import Meter
 from cgen._ir.relay.expr import Call, Expr, GlobalVar, Var, error_at
 from cgen._ir.relay.sizes import total_bytes
 from cgen._lowering.layers.specialization.values import unbounded_at
@@ -23,21 +25,23 @@ class OpenCall(NamedTuple):
 class Budget:
     def __init__(self) -> None:
         self.calls: list[OpenCall] = []
-        self._left = limits.UNROLLED_STEPS
+        self._steps = Meter(
+            limits.UNROLLED_STEPS,
+            f"unrolling the program takes more than {limits.UNROLLED_STEPS} steps",
+            "Check that the recursion ends. A call in tail position whose arguments keep "
+            f"their size becomes a loop, and has no limit. {_INTERPRETER}",
+        )
 
     def earn(self, written_steps: int) -> None:
-        self._left += _STEPS_PER_WRITTEN_STEP * written_steps
+        self._steps.give(_STEPS_PER_WRITTEN_STEP * written_steps)
 
     def spend(self, steps: int, node: Expr) -> None:
-        self._left -= steps
-        if self._left < 0:
+        try:
+            self._steps.take(steps)
+        except Error as error:
             recursion = self._recursion()
-            raise error_at(
-                recursion[0].site if recursion else node,
-                f"unrolling the program takes more than {limits.UNROLLED_STEPS} steps",
-                "Check that the recursion ends. A call in tail position whose arguments keep "
-                f"their size becomes a loop, and has no limit. {_INTERPRETER}",
-            )
+            site = recursion[0].site if recursion else node
+            raise error_at(site, error.cause, error.remedy) from None
 
     def check_nesting(self, depth: int, node: Expr) -> None:
         """A recursion that only the data can end shows itself as branches within branches."""

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from cgen._base.errors import Error
+from cgen._ir.relay.evaluation import ConstantEvaluator
 from cgen._ir.relay.expr import Call, Constant, Expr, Span, Tuple, TupleGetItem, error_at
 from cgen._ir.relay.inference.operators import result_type
-from cgen._ir.relay.sizes import Allowance
-from cgen._ir.relay.traversal import post_order
-from cgen._ir.relay.types import TupleType, Type, has_open_dimension, tensor_leaves
+from cgen._ir.relay.sizes import Allowance, total_elements
+from cgen._ir.relay.types import TupleType, Type, has_open_dimension
 from cgen._lowering.layers.specialization.budget import Budget
 from cgen._lowering.layers.specialization.draft import SMALL, Draft
 from cgen._lowering.layers.specialization.values import (
@@ -35,7 +33,7 @@ class Operators:
         self._compounds = compounds
         self._budget = budget
         self._allowance = Allowance()
-        self._known: dict[Expr, Any] = {}
+        self._evaluate = ConstantEvaluator(self._affords, defers_errors=True).value
 
     def apply(self, source: Call, values: Sequence[Value], span: Span | None) -> Value:
         assert source.operator is not None
@@ -88,32 +86,12 @@ class Operators:
                 cause = f"argument {position + 1} must be known at compile time"
                 raise unbounded_at(call, cause, "Make it a constant, or give it with --params.")
 
-    def _evaluate(self, root: Expr) -> Any:
-        """None if an operator objects or costs too much. That is left to run time."""
-        known = self._known
-        for node in post_order(root, lambda node: () if node in known else node.children()):
-            if node not in known:
-                operands = [known[child] for child in node.children()]
-                failed = any(operand is None for operand in operands)
-                known[node] = None if failed else self._compute(node, operands)
-        return known[root]
-
-    def _compute(self, node: Expr, operands: list[Any]) -> Any:
-        if isinstance(node, Constant):
-            return node.array
-        if isinstance(node, Tuple):
-            return tuple(operands)
-        if isinstance(node, TupleGetItem):
-            return operands[0][node.index]
-        assert isinstance(node, Call) and node.operator is not None
-        if not self._allowance.grants(node):
-            return None
-        self._budget.spend(1 + _elements(node) // _ELEMENTS_PER_STEP, node)
-        try:
-            with np.errstate(all="ignore"):
-                return node.operator.reference(*operands)
-        except Error:
-            return None
+    def _affords(self, call: Call) -> bool:
+        """What costs too much is left to run time. The rest counts as steps of unrolling."""
+        if not self._allowance.grants(call):
+            return False
+        self._budget.spend(1 + total_elements(call) // _ELEMENTS_PER_STEP, call)
+        return True
 
 
 def _result_type(source: Call, call: Call) -> Type:
@@ -132,10 +110,7 @@ def _result_type(source: Call, call: Call) -> Type:
     return type_
 
 
-def _elements(node: Expr) -> int:
-    return sum(math.prod(leaf.shape) for leaf in tensor_leaves(node.checked_type))
-
-
 def _is_cheap(node: Expr) -> bool:
     """Larger constants are left as they are written, for the graph passes to judge."""
-    return _elements(node) <= SMALL and all(isinstance(c, Constant) for c in node.children())
+    is_small = total_elements(node) <= SMALL
+    return is_small and all(isinstance(child, Constant) for child in node.children())
