@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._ir.interpreter.memory import LiveTensors
 from cgen._ir.interpreter.values import TensorValue, TupleValue, Value
+from cgen._ir.ops.checks import require_products
 from cgen._ir.relay.expr import Call, Var, error_at
 from cgen._ir.relay.inference.operators import result_type
 from cgen._ir.relay.sizes import check_size, products, total_bytes
@@ -58,11 +58,7 @@ def _affordable_result(call: Call, args: Sequence[Value]) -> Type:
         call = Call(call.op, [Var("", type_) for type_ in types], call.operator)
         call.known_type = result
     check_size(call.checked_type)
-    if products(call) > limits.PRODUCTS:
-        raise Error(
-            f"interpreting it takes more than the limit of {limits.PRODUCTS:,} products",
-            remedy="Use a smaller input or window.",
-        )
+    require_products(products(call))
     return call.checked_type
 
 

@@ -99,7 +99,7 @@ def require_elements(count: Any, what: str = "the data") -> None:
 
 
 def require_products(count: int) -> None:
-    """For a reference whose work the sizes of its arguments and its result do not tell."""
+    """A reference calls this itself if the sizes of its arguments and result hide its work."""
     require(
         count <= limits.PRODUCTS,
         f"interpreting it takes more than the limit of {limits.PRODUCTS:,} products",

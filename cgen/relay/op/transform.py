@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence, Sized
 from cgen._ir.ops import tensor as ops
 from cgen._ir.ops.checks import require_choice
 from cgen._ir.relay.expr import Call, Constant, Expr, Tuple, TupleWrapper, const
+from cgen.relay.op._arguments import called
 from cgen.relay.op._building import Integers, as_expr, as_tuple, call
 
 __all__ = [
@@ -102,15 +103,7 @@ def reshape_like(
     rhs_begin: int = 0,
     rhs_end: int | None = None,
 ) -> Call:
-    return call(
-        ops.ReshapeLike,
-        data,
-        shape_like,
-        lhs_begin=lhs_begin,
-        lhs_end=lhs_end,
-        rhs_begin=rhs_begin,
-        rhs_end=rhs_end,
-    )
+    return called(ops.ReshapeLike, locals())
 
 
 def scatter_elements(
@@ -243,15 +236,7 @@ def strided_slice(
     slice_mode: str = "end",
 ) -> Call:
     strides = [1] if strides is None else strides
-    return call(
-        ops.StridedSlice,
-        data,
-        begin=begin,
-        end=end,
-        strides=strides,
-        slice_mode=slice_mode,
-        axes=axes,
-    )
+    return called(ops.StridedSlice, locals())
 
 
 def strided_set(
@@ -312,16 +297,10 @@ def stft(
     normalized: bool = False,
     onesided: bool = True,
 ) -> Call:
-    return call(
-        ops.Stft,
-        data,
-        call(ops.Ones, shape=n_fft, dtype="int32") if window is None else window,
-        n_fft=n_fft,
-        hop_length=n_fft // 4 if hop_length is None else hop_length,
-        win_length=n_fft if win_length is None else win_length,
-        normalized=normalized,
-        onesided=onesided,
-    )
+    window = call(ops.Ones, shape=n_fft, dtype="int32") if window is None else window
+    hop_length = n_fft // 4 if hop_length is None else hop_length
+    win_length = n_fft if win_length is None else win_length
+    return called(ops.Stft, locals())
 
 
 def dft(re_data: Expr, im_data: Expr, inverse: bool | None = False) -> TupleWrapper:

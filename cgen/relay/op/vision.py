@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from cgen._ir.ops.vision import grids, regions, suppression
 from cgen._ir.relay.expr import Call, Expr, TupleWrapper
+from cgen.relay.op._arguments import called
 from cgen.relay.op._building import Integers, as_expr, call
 
 __all__ = [
@@ -26,15 +27,7 @@ def multibox_prior(
     offsets: Sequence[float] = (0.5, 0.5),
     clip: bool = False,
 ) -> Call:
-    return call(
-        grids.MultiboxPrior,
-        data,
-        sizes=sizes,
-        ratios=ratios,
-        steps=steps,
-        offsets=offsets,
-        clip=clip,
-    )
+    return called(grids.MultiboxPrior, locals())
 
 
 def yolo_reorg(data: Expr, stride: int) -> Call:
@@ -50,29 +43,13 @@ def roi_align(
     layout: str = "NCHW",
     mode: str = "avg",
 ) -> Call:
-    return call(
-        regions.RoiAlign,
-        data,
-        rois,
-        pooled_size=pooled_size,
-        spatial_scale=spatial_scale,
-        sample_ratio=sample_ratio,
-        layout=layout,
-        mode=mode,
-    )
+    return called(regions.RoiAlign, locals())
 
 
 def roi_pool(
     data: Expr, rois: Expr, pooled_size: Integers, spatial_scale: float, layout: str = "NCHW"
 ) -> Call:
-    return call(
-        regions.RoiPool,
-        data,
-        rois,
-        pooled_size=pooled_size,
-        spatial_scale=spatial_scale,
-        layout=layout,
-    )
+    return called(regions.RoiPool, locals())
 
 
 def get_valid_counts(
@@ -99,19 +76,7 @@ def non_max_suppression(
     return_indices: bool = True,
     invalid_to_bottom: bool = False,
 ) -> Call | TupleWrapper:
-    survivors = call(
-        suppression.NonMaxSuppression,
-        data,
-        valid_count,
-        indices,
-        as_expr(max_output_size, "int32"),
-        as_expr(iou_threshold, "float32"),
-        force_suppress=force_suppress,
-        top_k=top_k,
-        coord_start=coord_start,
-        score_index=score_index,
-        id_index=id_index,
-        return_indices=return_indices,
-        invalid_to_bottom=invalid_to_bottom,
-    )
+    max_output_size = as_expr(max_output_size, "int32")
+    iou_threshold = as_expr(iou_threshold, "float32")
+    survivors = called(suppression.NonMaxSuppression, locals())
     return TupleWrapper(survivors, 2) if return_indices else survivors

@@ -18,18 +18,3 @@ from cgen._ir.ops.integer.linear import (
 )
 from cgen._ir.ops.integer.output import Requantized
 from cgen._ir.ops.integer.reductions import IntegerAvgPool2D, IntegerSoftmax, IntegerSum
-
-__all__ = [
-    "IntegerAdd",
-    "IntegerAvgPool2D",
-    "IntegerBatchMatmul",
-    "IntegerConv2D",
-    "IntegerConv2DTranspose",
-    "IntegerDense",
-    "IntegerLookup",
-    "IntegerMultiply",
-    "IntegerRequantize",
-    "IntegerSoftmax",
-    "IntegerSum",
-    "Requantized",
-]

@@ -8,6 +8,27 @@ from cgen._ir.ops import nn
 from cgen._ir.relay.expr import Call, Expr, TupleWrapper
 from cgen.relay.op._arguments import called
 
+__all__ = [
+    "batch_norm",
+    "bias_add",
+    "cross_entropy",
+    "cross_entropy_with_logits",
+    "dropout",
+    "dropout_raw",
+    "fast_softmax",
+    "group_norm",
+    "instance_norm",
+    "l2_normalize",
+    "layer_norm",
+    "leaky_relu",
+    "log_softmax",
+    "lrn",
+    "nll_loss",
+    "prelu",
+    "relu",
+    "softmax",
+]
+
 
 def bias_add(data: Expr, bias: Expr, axis: int = 1) -> Call:
     """Add a vector along one axis."""

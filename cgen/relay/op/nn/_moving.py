@@ -9,6 +9,20 @@ from cgen._ir.relay.expr import Call, Expr
 from cgen.relay.op._arguments import Widths, called
 from cgen.relay.op._building import as_expr, call
 
+__all__ = [
+    "batch_flatten",
+    "batch_to_space_nd",
+    "depth_to_space",
+    "dilate",
+    "fifo_buffer",
+    "mirror_pad",
+    "pad",
+    "space_to_batch_nd",
+    "space_to_depth",
+    "upsampling",
+    "upsampling3d",
+]
+
 
 def pad(
     data: Expr, pad_width: Widths, pad_value: Expr | float = 0, pad_mode: str = "constant"

@@ -6,6 +6,20 @@ from cgen._ir.ops import nn
 from cgen._ir.relay.expr import Call, Expr
 from cgen.relay.op._arguments import Sizes, called, per_axis, windowed
 
+__all__ = [
+    "batch_matmul",
+    "conv1d",
+    "conv1d_transpose",
+    "conv2d",
+    "conv2d_transpose",
+    "conv3d",
+    "conv3d_transpose",
+    "correlation",
+    "deformable_conv2d",
+    "dense",
+    "matmul",
+]
+
 
 def conv1d(
     data: Expr,
