@@ -50,7 +50,7 @@ _SHORTFALL_WEIGHT = 4
 _MARGIN, _ASSEMBLY_MARGIN = 1.05, 1.01
 # Padding between sections, and the checks at the start of a run.
 _BASE_BYTES = 160
-_FRAME = r"layers\d+_to_|.*_(run|run_io|reset|input\d+|output\d+)$"
+_FRAME = r".*_(layers\d+_to_\d+|run|run_io|reset|input\d+|output\d+)$"
 
 _VARIABLES = """
 #include <math.h>
@@ -99,13 +99,15 @@ class Sample:
 
 def sample_of(compiled: cgen.Compiled, folder: Path) -> Sample:
     artifact = compiled._artifact
-    plan, symbols = artifact.plan, Symbols(compiled.name, [], has_wide_elements=False)
+    plan, symbols = artifact.plan, Symbols(compiled.name, has_wide_elements=False)
     assert plan
-    Body(plan, symbols, "")
+    Body(plan, symbols)
     sizes = {symbol.name: symbol.size for symbol in symbols_of(link_alone(artifact, folder))}
     counts = {name: routine_counts(routine) for name, routine, _ in symbols.routines}
     members = [(member, step) for step in plan.steps.values() for member in step.members]
-    counts |= {f"layer{at}": layer_counts(*member) for at, member in enumerate(members)}
+    counts |= {
+        f"{symbols.prefix}layer{at}": layer_counts(*member) for at, member in enumerate(members)
+    }
     object_bytes, _ = object_sizes([folder / f"{compiled.name}.o"]) or (0, 0)
     code = object_bytes - plan.constant_bytes
     functions = [(counts[name], sizes.get(name, 0)) for name in counts]

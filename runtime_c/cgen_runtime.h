@@ -4,8 +4,6 @@
  * by a count outside the type's width shifts every bit out. It relies on what every compiler for a
  * two's complement machine does: conversion to a signed type wraps, and >> keeps the sign.
  */
-#ifndef CGEN_RUNTIME_H
-#define CGEN_RUNTIME_H
 
 #include <limits.h>
 #include <stdint.h>
@@ -430,5 +428,3 @@ static inline float cgen_f64_to_f16(double a)
     }
     return cgen_f32_to_f16(cgen_f32_from_bits(bits));
 }
-
-#endif

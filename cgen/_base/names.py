@@ -57,3 +57,7 @@ def c_comment(text: str) -> str:
     escaped = shortened(text, _LONGEST_COMMENT).encode("unicode_escape").decode("ascii")
     # A space parts the pairs that would open or close a comment, or begin a trigraph.
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", escaped)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -8,6 +8,8 @@ from cgen._base.cores.core import find_target
 from cgen._ir.relay.binding import bind_params
 from cgen._ir.relay.inference import infer_types
 from cgen._ir.relay.text import parse_module
+from cgen._lowering.layers.lowering import lower, optimized_program
+from cgen._lowering.layers.printing import layers_text, optimized_text
 from cgen._lowering.passes.dataflow import evaluate_dataflow, operator_calls
 from cgen._lowering.passes.pipeline import optimize
 
@@ -67,4 +69,14 @@ def operators(function):
 
 
 def rewritten(text, **constants):
-    return operators(optimized(parsed(text, **constants)))
+    """The operators that `--stage optimized` prints. That text is read again, and checked."""
+    module = parsed(text, **constants)
+    printed = optimized_text(optimized_program(module, find_target("generic")))
+    after = infer_types(parse_module(printed))["main"]
+    assert_same_results(module["main"], after)
+    return operators(after)
+
+
+def printed_layers(text, **constants):
+    """What `--stage layers` prints."""
+    return layers_text(lower(parsed(text, **constants), find_target("generic")))

@@ -14,11 +14,10 @@ from cgen._lowering.layers.program import Assign, Block, Branch, Break, Layer, L
 
 
 class Body:
-    def __init__(self, plan: Plan, symbols: Symbols, macro_prefix: str) -> None:
+    def __init__(self, plan: Plan, symbols: Symbols) -> None:
         self.functions: list[list[str]] = []
         self._plan = plan
         self._symbols = symbols
-        self._macro_prefix = macro_prefix
         self._pointers = Pointers(plan, symbols)
         self._layers = 0
         self._regions: dict[str | Tensor, None] = {}
@@ -81,36 +80,36 @@ class Body:
             LayerFunction(self._layers + at, step, at, self._plan, self._symbols, self._pointers)
             for at in range(len(step.members))
         ]
-        self.functions += [layer.definition(self._macro_prefix) for layer in layers]
+        self.functions += [layer.definition() for layer in layers]
         regions = dict.fromkeys(region for layer in layers for region in layer.regions)
         self._regions.update(regions)
         first, self._layers = self._layers, self._layers + len(layers)
         if len(layers) == 1:
             return layers[0].invocation()
-        name = f"layers{first}_to_{self._layers - 1}"
+        name = f"{self._symbols.prefix}layers{first}_to_{self._layers - 1}"
         parameters = ", ".join(map(self._pointers.parameter, regions))
         self.functions.append(
             [
                 "/* These layers take turns, so only a few rows between them exist at a time. */",
                 f"static CGEN_OPAQUE void {name}({parameters})",
-                *block("", _turns(step, layers)),
+                *block("", _turns(step, layers, f"{self._symbols.prefix}turns")),
             ]
         )
         return f"{name}({', '.join(map(self._pointers.variable, regions))});"
 
 
-def _turns(step: Step, layers: list[LayerFunction]) -> list[str]:
+def _turns(step: Step, layers: list[LayerFunction], turns: str) -> list[str]:
     counts = [member.kernel.calls for member in step.members]
     cases = []
     for position, (layer, count) in enumerate(zip(layers, counts)):
         call = f"{count - 1} - made" if step.upwards else "made"
         cases.append(f"case {position}: {layer.invocation(call)} break;")
     counter = "uint8_t" if max(counts) < 1 << 8 else "uint32_t"
-    turn = ["const int made = (int)calls[turns[turn]]++;", "switch (turns[turn]) {"]
+    turn = [f"const int made = (int)calls[{turns}[turn]]++;", f"switch ({turns}[turn]) {{"]
     return [
-        *table("static const uint8_t turns[]", (call.member for call in step.calls)),
+        *table(f"static const uint8_t {turns}[]", (call.member for call in step.calls)),
         f"{counter} calls[{len(layers)}] = {{0}};",
         *block(
-            "for (size_t turn = 0; turn < sizeof turns; turn++)", [*turn, *indented(cases), "}"]
+            f"for (size_t turn = 0; turn < sizeof {turns}; turn++)", [*turn, *indented(cases), "}"]
         ),
     ]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from cgen._backend.emit.pointers import Pointers, describe
+from cgen._backend.emit.pointers import Pointers
+from cgen._backend.emit.printing import bound_layer_lines
 from cgen._backend.emit.symbols import Symbols
-from cgen._backend.emit.text import block, call, grouped, table, times
+from cgen._backend.emit.text import block, call, comment, grouped, table, times
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Reach, Reduction, Routine
 from cgen._backend.planner.plan import Address, Plan, Step, leaves_image, offset_bytes
 from cgen._base.names import c_comment
+from cgen._lowering.layers.printing import wrapped
 from cgen._lowering.layers.program import Tensor
 
 
@@ -20,9 +23,10 @@ class LayerFunction:
     def __init__(
         self, number: int, step: Step, position: int, plan: Plan, symbols: Symbols, at: Pointers
     ) -> None:
-        self.name = f"layer{number}"
+        self.name = f"{symbols.prefix}layer{number}"
         self._number = number
         self._step = step
+        self._position = position
         self._binding = step.members[position]
         self._kernel = self._binding.kernel
         self._scratch = step.scratch[position]
@@ -37,7 +41,8 @@ class LayerFunction:
         arguments = [*map(self._pointers.variable, self.regions), *filter(None, [number])]
         return f"{self.name}({', '.join(arguments)});"
 
-    def definition(self, macro_prefix: str) -> list[str]:
+    def definition(self) -> list[str]:
+        macros = f"{self._symbols.prefix.upper()}LAYER"
         binding, calls = self._binding, self._kernel.calls
         body = self._loops_call() if isinstance(self._kernel, LoopsKernel) else self._kernel_call()
         if calls > 1 and not self._chained:
@@ -46,14 +51,11 @@ class LayerFunction:
             body = block(f"for (int call = {steps})", body)
         if binding.batch > 1:
             body = block(f"for (int item = 0; item < {binding.batch}; item++)", body)
-        begin, end = (f"{macro_prefix}_LAYER_{hook}({self._number});" for hook in ("BEGIN", "END"))
+        begin, end = (f"{macros}_{hook}({self._number});" for hook in ("BEGIN", "END"))
         parameters = [*map(self._pointers.parameter, self.regions), *["int call"] * self._chained]
-        sources = ", ".join(map(describe, binding.layer.inputs))
-        results = ", ".join(map(describe, binding.layer.outputs))
         return [
             *self._row_table(),
-            f"/* {c_comment(binding.layer.name)}",
-            f" * {sources or 'constants'} -> {results} */",
+            comment(bound_layer_lines(self._plan, self._step, self._position, self._number)),
             f"static CGEN_OPAQUE void {self.name}({', '.join(parameters)})",
             *block("", [begin, *body, end]),
         ]
@@ -64,13 +66,13 @@ class LayerFunction:
             return []
         offsets = self._step.rows[root]
         declaration = f"static const uint{8 * offset_bytes(offsets)}_t {self._table_name(root)}[]"
-        comment = f"/* Where each row of {self.name}'s result lies while it is needed. */"
-        return [comment, *table(declaration, offsets), ""]
+        purpose = f"/* Where each row of layer {self._number}'s result lies while it is needed. */"
+        return [purpose, *table(declaration, offsets), ""]
 
     def _table_name(self, root: Tensor) -> str:
         results = [self._plan.aliases.root(member.output) for member in self._step.members]
-        first_number = self._number - self._step.members.index(self._binding)
-        return f"layer{first_number + results.index(root)}_rows"
+        first_number = self._number - self._position
+        return f"{self._symbols.prefix}layer{first_number + results.index(root)}_rows"
 
     def _loops_call(self) -> list[str]:
         """Generic loops take one row of each tensor, as plain arguments."""
@@ -108,9 +110,10 @@ class LayerFunction:
     def _entry(self, routine: Routine) -> str:
         constants = scratch = "NULL"
         if self._kernel.constants:
-            comment = f"{c_comment(self._binding.layer.name)}: packed for its kernel"
-            stem = f"{self.name}_constants"
-            constants = self._symbols.constant(self._kernel.constants, stem, comment)
+            owner = f'layer {self._number} "{c_comment(self._binding.layer.name)}"'
+            purpose = "\n     * ".join([owner, *wrapped(self._kernel.constants_layout)])
+            stem = f"layer{self._number}_constants"
+            constants = self._symbols.constant(self._kernel.constants, stem, purpose)
         if self._kernel.scratch_bytes:
             scratch = self._pointers.at(self._scratch)
         return f"{self._symbols.routine(routine)}(in, out, {constants}, {scratch});"
@@ -118,21 +121,28 @@ class LayerFunction:
     def _fill(self, array: str, operands: Sequence[tuple[Tensor, Reach]]) -> Iterator[str]:
         start = 0
         for tensor, reach in operands:
-            outside = leaves_image(reach, self._kernel.calls)
             for offset, spacing, count in _progressions(reach.offsets):
-                if count == 1 and not outside:
+                if count == 1:
                     row = self._first_row(reach, offset)
-                    yield f"{array}[{start}] = {self._row(tensor, reach, row)};"
+                    pointer = self._clipped(array, tensor, replace(reach, offsets=(offset,)), row)
+                    yield f"{array}[{start}] = {pointer};"
                 else:
                     row = self._first_row(reach, offset, times("i", spacing))
-                    pointer = self._row(tensor, reach, "row")
-                    if outside:
-                        beyond = self._padding_row() if array == "in" else "NULL"
-                        pointer = f"(unsigned)row < {reach.rows} ? {pointer} : {beyond}"
+                    pointer = self._clipped(array, tensor, reach, "row")
                     slot = f"{start} + i" if start else "i"
                     body = [f"const int row = {row};", f"{array}[{slot}] = {pointer};"]
                     yield from block(f"for (int i = 0; i < {count}; i++)", body)
                 start += count
+
+    def _clipped(self, array: str, tensor: Tensor, reach: Reach, row: str) -> str:
+        """The pointer for a row that may lie above or below the tensor."""
+        if not leaves_image(reach, self._kernel.calls):
+            return self._row(tensor, reach, row)
+        beyond = self._padding_row() if array == "in" else "NULL"
+        if row.lstrip("-").isdigit():
+            return beyond
+        pointer = self._row(tensor, reach, row)
+        return f"(unsigned){grouped(row)} < {reach.rows} ? {pointer} : {beyond}"
 
     def _first_row(self, reach: Reach, offset: int = 0, plus: str = "") -> str:
         advance = times("call", reach.advance) if self._kernel.calls > 1 else ""

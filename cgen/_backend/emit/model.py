@@ -10,6 +10,7 @@ from cgen._backend.emit.artifact import Artifact
 from cgen._backend.emit.body import Body
 from cgen._backend.emit.custom import custom_files, custom_prototype, with_prefixed_calls
 from cgen._backend.emit.pointers import has_many_ports
+from cgen._backend.emit.printing import memory_map
 from cgen._backend.emit.routines import definition, float_types
 from cgen._backend.emit.self_test import SelfTest, checksum
 from cgen._backend.emit.stack import stack_bound
@@ -51,11 +52,9 @@ def emit_model(
         )
         for index, (port, tensor) in enumerate(zip(described, tensors))
     ]
-    public = ["context", "reset", "run", "run_io", *(port["id"] for port in ports)]
     widths = [item_bytes(tensor.dtype) for each in plan.bindings for tensor in each.operands]
-    reserved = (f"{name}_{suffix}" for suffix in public)
-    symbols = Symbols(name, reserved, has_wide_elements=8 in widths)
-    body = Body(plan, symbols, name.upper())
+    symbols = Symbols(name, has_wide_elements=8 in widths)
+    body = Body(plan, symbols)
     routines = [
         (symbol, routine, with_prefixed_calls(text, routine.user_functions, name))
         for symbol, routine, text in symbols.routines
@@ -77,6 +76,7 @@ def emit_model(
         "inputs": [port for port in ports if port["side"] == "input"],
         "outputs": [port for port in ports if port["side"] == "output"],
         "body": body,
+        "memory_map": memory_map(plan),
         "constants": symbols.constants,
         "rom": rom,
         "stamp": stamp_of(rom),

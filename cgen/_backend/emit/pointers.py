@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cgen._backend.emit.symbols import Symbols
 from cgen._backend.planner.plan import ARENA, STATE, Address, Plan
 from cgen._base.names import c_comment
+from cgen._lowering.layers.printing import describe
 from cgen._lowering.layers.program import Tensor
 
 # With more buffers of the caller's than this, a variable for each would fill the stack.
@@ -56,7 +57,7 @@ class Pointers:
             base = self.variable(region)
         else:
             assert isinstance(region, Tensor) and region.constant is not None
-            comment = f"{c_comment(region.name)}: {describe(region)}"
+            comment = f"{c_comment(region.name)}: {describe(region)}, row-major"
             data = region.constant.tobytes()
             base = (
                 f"(const char *){self._symbols.constant(data, 'constant', comment)}"
@@ -90,7 +91,3 @@ class Pointers:
 
 def has_many_ports(plan: Plan) -> bool:
     return len(plan.port_offsets) > MOST_PORT_VARIABLES
-
-
-def describe(tensor: Tensor) -> str:
-    return f"{tensor.dtype}[{', '.join(map(str, tensor.shape))}]"

@@ -1,9 +1,12 @@
-"""The file-scope names of a model's C: its constants and its routines, each stored once."""
+"""The file-scope names of a model's C: its constants and its routines, each stored once.
+
+All have the model's prefix, so that two models can share a translation unit.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +15,7 @@ from cgen._backend.kernels.kernel import Routine
 from cgen._base.numbers import round_up
 
 _LINE_BYTES = 32
-# The object that holds the constants.
-_ROM = "cgen_rom"
+_TABLE = re.compile(r"static const \w+ (\w+)\[")
 
 
 class ConstantArray(NamedTuple):
@@ -25,16 +27,14 @@ class ConstantArray(NamedTuple):
     data: bytes
     # Such an array is an object of its own, which stays with the code.
     with_code: bool
-
-    @property
-    def reference(self) -> str:
-        return self.name if self.with_code else f"{_ROM}.{self.name}"
+    # How code names it. The others are members of the model's one object of constants.
+    reference: str
 
 
 class Symbols:
-    def __init__(self, model: str, reserved: Iterable[str], has_wide_elements: bool) -> None:
-        self._model = model
-        self._taken = set(reserved)
+    def __init__(self, model: str, has_wide_elements: bool) -> None:
+        self.prefix = f"{model}_"
+        self._taken: set[str] = set()
         self._numbers: dict[str, int] = {}
         self._has_wide_elements = has_wide_elements
         self._constants: dict[tuple[bytes, bool], ConstantArray] = {}
@@ -58,14 +58,10 @@ class Symbols:
             digits = words.byteswap().tobytes()
             parts = (digits[at : at + _LINE_BYTES] for at in range(0, len(digits), _LINE_BYTES))
             lines = [f"0x{part.hex(' ', width).replace(' ', ', 0x')}," for part in parts]
+            name = self.fresh(self.prefix + stem if with_code else stem)
+            reference = name if with_code else f"{self.prefix}rom.{name}"
             self._constants[key] = ConstantArray(
-                self.fresh(stem),
-                comment,
-                f"uint{8 * width}_t",
-                len(words),
-                lines,
-                padded,
-                with_code,
+                name, comment, f"uint{8 * width}_t", len(words), lines, padded, with_code, reference
             )
         return self._constants[key].reference
 
@@ -78,9 +74,9 @@ class Symbols:
         if routine not in self._routines:
             for callee in routine.callees:
                 self.routine(callee)
-            # Assembly is linked by name, which no routine of any other model may have.
-            stem = f"{self._model}_asm_{routine.name}" if routine.feature else routine.name
-            self._routines[routine] = self.fresh(stem)
+            # The kind keeps routines apart from the model's other names, such as NAME_run.
+            kind = "asm" if routine.feature else "c"
+            self._routines[routine] = self.fresh(f"{self.prefix}{kind}_{routine.name}")
         return self._routines[routine]
 
     @property
@@ -92,6 +88,9 @@ class Symbols:
     def _linked_body(self, routine: Routine) -> str:
         names = {callee.name: self._routines[callee] for callee in routine.callees}
         assert len(names) == len(set(routine.callees)), f"{routine.name} calls two of one name"
+        body = routine.body
+        if tables := _TABLE.findall(body):
+            body = re.sub(rf"\b({'|'.join(tables)})\b", rf"{self.prefix}table_\1", body)
         if not names:
-            return routine.body
-        return re.sub(rf"\b({'|'.join(names)})(?=\()", lambda call: names[call[0]], routine.body)
+            return body
+        return re.sub(rf"\b({'|'.join(names)})(?=\()", lambda call: names[call[0]], body)

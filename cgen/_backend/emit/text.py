@@ -23,6 +23,10 @@ def table(declaration: str, values: Iterable[int]) -> list[str]:
     return [f"{declaration} = {{", *indented(lines), "};"]
 
 
+def comment(lines: Iterable[str]) -> str:
+    return "/* " + "\n * ".join(lines) + " */"
+
+
 def times(expression: str, factor: int) -> str:
     """The product, or nothing at all if the factor is 0."""
     if factor in (0, 1):

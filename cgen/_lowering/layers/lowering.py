@@ -17,16 +17,22 @@ from cgen._lowering.passes.pipeline import optimize
 
 
 def lower(module: IRModule, target: Core) -> Program:
+    program = optimized_program(module, target)
+    return replace(program, body=map_statements(program.body, Layer, split_layer))
+
+
+def optimized_program(module: IRModule, target: Core) -> Program:
+    """Each of its layers is still a whole subgraph."""
     constants = ConstantTally()
 
-    def optimized_layers(subgraph: Layer) -> list[Statement]:
+    def optimized(subgraph: Layer) -> list[Statement]:
         function = optimize(subgraph.function, target)
         constants.add_constants(function.body)
-        return split_layer(replace(subgraph, function=function))
+        return [replace(subgraph, function=function)]
 
     program = specialize(module)
     _check_sizes(program)
-    return replace(program, body=map_statements(program.body, Layer, optimized_layers))
+    return replace(program, body=map_statements(program.body, Layer, optimized))
 
 
 def _check_sizes(program: Program) -> None:

@@ -12,7 +12,16 @@ from typing import Annotated
 import typer
 
 import cgen
-from cgen._tools.cli import bench, compiling, doctor, interpreting, packaging, reporting, running
+from cgen._tools.cli import (
+    bench,
+    compiling,
+    doctor,
+    interpreting,
+    packaging,
+    printing,
+    reporting,
+    running,
+)
 from cgen._tools.cli.failures import failures_as_messages, warnings_as_messages
 from cgen._tools.package import cmake
 
@@ -31,7 +40,7 @@ app.command("compile")(compiling.compile_model)
 app.command("run")(running.run_on_target)
 app.command("bench")(bench.bench)
 app.command("eval")(interpreting.evaluate)
-app.command("print")(interpreting.print_model)
+app.command("print")(printing.print_model)
 app.command("package")(packaging.package_models)
 app.command("report")(reporting.report)
 app.command("doctor")(doctor.doctor)

@@ -72,7 +72,3 @@ def print_outputs(ports: Sequence[Port], outputs: Sequence[Sequence[Array]]) -> 
         largest = f", largest at {array.argmax()}" if is_vector else ""
         which = " of the first sample" if len(outputs) > 1 else ""
         print(f"{printable(port.name)}{which}: {values}{largest}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,6 +1,4 @@
-"""`cgen eval` and `cgen print`, which compile nothing."""
-
-import sys
+"""`cgen eval`, which compiles nothing."""
 
 from cgen._base import limits
 from cgen._base.errors import UsageError
@@ -45,19 +43,3 @@ def evaluate(
     if outputs:
         write_outputs(outputs, results, samples.sequence, inputs)
     print_outputs(signature.outputs, results)
-
-
-@with_shared_options
-def print_model(options: ModelOptions, model: Model) -> None:
-    """Print a model as type-checked Relay text, which every command can read again."""
-    from cgen._frontends.loading import in_file
-    from cgen._ir.relay.text import print_module
-
-    module = options.load(model)
-    with in_file(model):
-        text = print_module(module)
-    # As bytes, so that the text is the same whatever the platform's encoding and line ends.
-    rest = memoryview(text.encode())
-    # Under PYTHONUNBUFFERED a write to a full disk takes what fits, and only the next one fails.
-    while rest:
-        rest = rest[sys.stdout.buffer.write(rest) :]

@@ -9,7 +9,8 @@ from cgen._base import limits
 from cgen._base.cores.core import DEFAULT_BAUD
 from cgen._base.errors import UsageError
 from cgen._base.files import check_not_an_input, is_same_file
-from cgen._tools.cli.console import counted, print_outputs, working
+from cgen._base.names import counted
+from cgen._tools.cli.console import print_outputs, working
 from cgen._tools.cli.options import (
     CompileOptions,
     Inputs,

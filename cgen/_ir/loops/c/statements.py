@@ -23,6 +23,8 @@ def write_statement(node: s.Stmt, scope: Scope) -> None:
     match node:
         case s.SeqStmt() | s.Declare():
             _sequence(s.parts(node), scope)
+        case s.For(extent=e.IntImm(value=1)):
+            _let(s.LetStmt(node.loop_var, node.min, node.body), scope)
         case s.For():
             _loop(node, scope)
         case s.While():

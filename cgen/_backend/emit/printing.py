@@ -1,0 +1,93 @@
+"""A plan as text, for `cgen print --stage plan` and for the comments of the generated C."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from cgen._backend.emit.summaries import buffer_summaries
+from cgen._backend.emit.text import indented
+from cgen._backend.planner.plan import ARENA, STATE, Address, Plan, Step
+from cgen._base.names import c_comment, counted
+from cgen._lowering.layers.printing import layer_lines, program_lines, wrapped
+from cgen._lowering.layers.program import Layer, Tensor
+
+
+def plan_text(plan: Plan) -> str:
+    numbers = itertools.count()
+
+    def step_lines(layer: Layer) -> list[str]:
+        """A chain stands in the place of its first layer."""
+        if layer not in plan.steps:
+            return []
+        step, lines = plan.steps[layer], []
+        for binding, number in zip(step.members, numbers):
+            head, *facts = bound_layer_lines(plan, step, step.members.index(binding), number)
+            constants = counted(binding.constant_bytes, "byte")
+            cost = f"{constants} of constants, about {counted(round(binding.cycles), 'cycle')}"
+            lines += [head, *indented([*facts, cost])]
+        return ["chain, whose layers take turns:", *indented(lines)] if step.members[1:] else lines
+
+    lines = [*program_lines(plan.program, partial(_places, plan, None), step_lines), ""]
+    lines += [*memory_map(plan), ""]
+    lines.append(
+        f"In all: {counted(plan.ram, 'byte')} of RAM, {plan.constant_bytes:,} of constants, "
+        f"about {counted(round(plan.cycles), 'cycle')} if each layer runs once"
+    )
+    return "".join(f"{line}\n" for line in lines)
+
+
+def bound_layer_lines(plan: Plan, step: Step, position: int, number: int) -> list[str]:
+    """What a layer computes, where its tensors lie, and by which kernel."""
+    binding = step.members[position]
+    layer, kernel = binding.layer, binding.kernel
+    sources, results = (_places(plan, step, side) for side in (layer.inputs, layer.outputs))
+    facts = [kernel.name, counted(binding.batch * kernel.calls, "call")]
+    facts += ["from the last row up"] * (step.upwards and kernel.calls > 1)
+    if kernel.scratch_bytes:
+        scratch = _place(plan, step.scratch[position])
+        facts.append(f"{counted(kernel.scratch_bytes, 'byte')} of scratch at {scratch}")
+    return [
+        f'layer {number} "{c_comment(layer.name)}"',
+        *layer_lines(layer),
+        *wrapped(f"{sources or 'flash'} -> {results}"),
+        *wrapped(f"kernel: {', '.join(facts)}"),
+    ]
+
+
+def _places(plan: Plan, step: Step | None, tensors: Iterable[Tensor]) -> str:
+    return ", ".join(
+        f"rows within {_place(plan, step.workspace)}"
+        if step and plan.aliases.root(tensor) in step.rows
+        else _place(plan, plan.address(tensor))
+        for tensor in tensors
+    )
+
+
+def _place(plan: Plan, address: Address) -> str:
+    region, offset = address
+    if isinstance(region, str):
+        return f"{region} + {offset}"
+    for side, ports in (("input", plan.program.inputs), ("output", plan.program.outputs)):
+        if region in plan.port_offsets and region in ports:
+            return f"{side}{ports.index(region)} + {offset}"
+    return "flash" if region.constant is not None else "nowhere"
+
+
+def memory_map(plan: Plan) -> Iterator[str]:
+    """For each pool and the state, its blocks by address, and the layers that they last for."""
+    blocks = [
+        (each.pool, each.offset, each.size, (each.first_layer, each.last_layer), each.name)
+        for each in buffer_summaries(plan)
+    ]
+    throughout = [(ARENA, offset, tensor) for tensor, offset in plan.port_offsets.items()]
+    throughout += [(STATE, plan.address(t).offset, t) for t in plan.program.state]
+    rows = [*blocks, *((pool, at, t.nbytes, (), t.name) for pool, at, t in throughout)]
+    for pool, total in {**plan.pools, STATE: plan.state_bytes}.items():
+        if total:
+            yield f"{pool}: {counted(total, 'byte')}"
+            yield f"{'offset':>10} {'bytes':>8}  {'layers':<10}  holds"
+        for _, offset, size, layers, name in sorted(row for row in rows if row[0] == pool):
+            during = "-".join(map(str, dict.fromkeys(layers))) if plan.steps else ""
+            yield f"{offset:>10} {size:>8}  {during or 'all':<10}  {c_comment(name)}"
