@@ -26,7 +26,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     uint32_t padding[6];
     uint32_t layer0_constants[28];
     CGEN_IF_PLACED(uint32_t last_stamp[2];)
-} cgen_rom = {
+} tiny_rom = {
     CGEN_IF_PLACED(.first_stamp = {0x24012d2au, 0xe304e7fdu},)
 
     /* The rows above and below an image */
@@ -34,7 +34,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* integer.conv2d: packed for its kernel */
+    /* layer 0 "integer.conv2d" */
     .layer0_constants = {
     0x2b420ee3, 0xd4ae16f9, 0xdd00bd4a, 0xf7d8651d, 0x2122aab7, 0x26a13100, 0xe1f1f2e4, 0xe509d906,
     0xddbee3b8, 0xe62ce20a, 0xf608110a, 0xfb2dfc46, 0x00000407, 0x4c1c2c2f, 0xffffdaef, 0x00000006,
@@ -49,14 +49,11 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
 
 #ifdef TINY_CONSTANT_ATTRIBUTES
 /* Checks both stamps, and a word in each sector between them. Being volatile, they are really read. */
-static int cgen_rom_matches_code(void)
+static int tiny_rom_matches_code(void)
 {
-    const void *volatile start = &cgen_rom;
+    const void *volatile start = &tiny_rom;
     const volatile uint32_t *words = (const volatile uint32_t *)start;
-    uint32_t sum = 0;
-    for (uint32_t at = 0; at < 36; at += 1024) {
-        sum += words[at];
-    }
+    uint32_t sum = words[0];
     return words[0] == 0x24012d2au && words[1] == 0xe304e7fdu && sum == 0x24012d2au &&
            words[36] == 0x24012d2au && words[37] == 0xe304e7fdu;
 }
@@ -374,7 +371,7 @@ CGEN_ROUTINE(tiny_asm_multiply_3x4,
 )
 
 /* A 3x1 convolution to 4 channels. */
-static CGEN_OPAQUE void conv_3x4(
+static CGEN_OPAQUE void tiny_c_conv_3x4(
     const void *const *in,
     void *const *out,
     const void *constants,
@@ -387,14 +384,14 @@ static CGEN_OPAQUE void conv_3x4(
 }
 
 /* Stores a window's maximum. */
-static inline void store_maximum(int8_t *result, int32_t sum)
+static inline void tiny_c_store_maximum(int8_t *result, int32_t sum)
 {
     int32_t value = sum;
     *result = (int8_t)value;
 }
 
 /* Pools 2x2 windows into 3 pixels. */
-static CGEN_OPAQUE void max_pool(
+static CGEN_OPAQUE void tiny_c_max_pool(
     const void *const *in,
     void *const *out,
     const void *constants,
@@ -412,7 +409,7 @@ static CGEN_OPAQUE void max_pool(
             maximum0 = cgen_max_i32(maximum0, row0[at + 4]);
             maximum0 = cgen_max_i32(maximum0, row1[at]);
             maximum0 = cgen_max_i32(maximum0, row1[at + 4]);
-            store_maximum(&result[c], maximum0);
+            tiny_c_store_maximum(&result[c], maximum0);
         }
         result += 4;
     }
@@ -431,6 +428,17 @@ static CGEN_OPAQUE void max_pool(
 #include "tiny_constants.h"
 #include "tiny_kernels.h"
 
+/* The map of memory. Blocks share bytes if they last for different layers, or if a layer writes its
+ * result over rows that it has finished reading.
+ *
+ * arena: 216 bytes
+ *     offset    bytes  layers      holds
+ *          0       24  1           output
+ *          0       96  0           scratch of integer.conv2d
+ *         96       96  0-1         integer.conv2d
+ *        120       96  0           x
+ */
+
 /* Define these to profile layers or to feed a watchdog. Layers that take turns call them for each
  * turn. */
 #ifndef TINY_LAYER_BEGIN
@@ -440,9 +448,12 @@ static CGEN_OPAQUE void max_pool(
 #define TINY_LAYER_END(index) ((void)0)
 #endif
 
-/* integer.conv2d
- * int8[1, 4, 6, 4] -> int8[1, 4, 6, 4] */
-static CGEN_OPAQUE void layer0(char *arena)
+/* layer 0 "integer.conv2d"
+ * integer.conv2d (window 3x1, stride 1x1, padding 1x0 before and 1x0 after)
+ * int8[1, 4, 6, 4] -> int8[1, 4, 6, 4]
+ * arena + 120 -> arena + 96
+ * kernel: conv_3x4, 4 calls, 96 bytes of scratch at arena + 0 */
+static CGEN_OPAQUE void tiny_layer0(char *arena)
 {
     TINY_LAYER_BEGIN(0);
     for (int call = 0; call < 4; call++) {
@@ -450,17 +461,20 @@ static CGEN_OPAQUE void layer0(char *arena)
         void *out[1];
         for (int i = 0; i < 3; i++) {
             const int row = call + i - 1;
-            in[i] = (unsigned)row < 4 ? arena + 120 + row * 24 : (const char *)cgen_rom.padding;
+            in[i] = (unsigned)row < 4 ? arena + 120 + row * 24 : (const char *)tiny_rom.padding;
         }
         out[0] = arena + 96 + call * 24;
-        conv_3x4(in, out, cgen_rom.layer0_constants, arena);
+        tiny_c_conv_3x4(in, out, tiny_rom.layer0_constants, arena);
     }
     TINY_LAYER_END(0);
 }
 
-/* nn.max_pool2d
- * int8[1, 4, 6, 4] -> int8[1, 2, 3, 4] */
-static CGEN_OPAQUE void layer1(char *arena)
+/* layer 1 "nn.max_pool2d"
+ * nn.max_pool2d (window 2x2, stride 2x2, no padding)
+ * int8[1, 4, 6, 4] -> int8[1, 2, 3, 4]
+ * arena + 96 -> arena + 0
+ * kernel: portable max_pool, 2 calls */
+static CGEN_OPAQUE void tiny_layer1(char *arena)
 {
     TINY_LAYER_BEGIN(1);
     for (int call = 0; call < 2; call++) {
@@ -471,7 +485,7 @@ static CGEN_OPAQUE void layer1(char *arena)
             in[i] = arena + 96 + row * 24;
         }
         out[0] = arena + call * 12;
-        max_pool(in, out, NULL, NULL);
+        tiny_c_max_pool(in, out, NULL, NULL);
     }
     TINY_LAYER_END(1);
 }
@@ -494,13 +508,13 @@ void tiny_reset(const tiny_context *context)
 int tiny_run(const tiny_context *context)
 {
 #ifdef TINY_CONSTANT_ATTRIBUTES
-    if (!cgen_rom_matches_code()) {
+    if (!tiny_rom_matches_code()) {
         return TINY_ERROR_WRONG_CONSTANTS;
     }
 #endif
     char *arena = context->arena;
 
-    layer0(arena);
-    layer1(arena);
+    tiny_layer0(arena);
+    tiny_layer1(arena);
     return 0;
 }

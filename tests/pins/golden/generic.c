@@ -26,7 +26,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     uint32_t padding[6];
     uint32_t layer0_constants[28];
     CGEN_IF_PLACED(uint32_t last_stamp[2];)
-} cgen_rom = {
+} tiny_rom = {
     CGEN_IF_PLACED(.first_stamp = {0x0a16737eu, 0x0d7d2ae6u},)
 
     /* The rows above and below an image */
@@ -34,7 +34,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* integer.conv2d: packed for its kernel */
+    /* layer 0 "integer.conv2d" */
     .layer0_constants = {
     0x00000407, 0x4c1c2c2f, 0xffffdaef, 0x00000006, 0x00000099, 0x6a80b28a, 0xffff844f, 0x00000008,
     0x0000001a, 0x58911afe, 0xffffe4ea, 0x00000006, 0x00000137, 0x7b83f750, 0xffffbc15, 0x00000007,
@@ -49,14 +49,11 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
 
 #ifdef TINY_CONSTANT_ATTRIBUTES
 /* Checks both stamps, and a word in each sector between them. Being volatile, they are really read. */
-static int cgen_rom_matches_code(void)
+static int tiny_rom_matches_code(void)
 {
-    const void *volatile start = &cgen_rom;
+    const void *volatile start = &tiny_rom;
     const volatile uint32_t *words = (const volatile uint32_t *)start;
-    uint32_t sum = 0;
-    for (uint32_t at = 0; at < 36; at += 1024) {
-        sum += words[at];
-    }
+    uint32_t sum = words[0];
     return words[0] == 0x0a16737eu && words[1] == 0x0d7d2ae6u && sum == 0x0a16737eu &&
            words[36] == 0x0a16737eu && words[37] == 0x0d7d2ae6u;
 }
@@ -90,7 +87,7 @@ static int cgen_rom_matches_code(void)
 #endif
 
 /* Scales a sum, and stores it as int8. */
-static inline void requantize(int8_t *result, int32_t sum, const cgen_i32 *factors)
+static inline void tiny_c_requantize(int8_t *result, int32_t sum, const cgen_i32 *factors)
 {
     int32_t value = cgen_add_i32((int32_t)sum, factors[0]);
     value = (int32_t)(((int64_t)value * factors[1]) >> 32);
@@ -101,7 +98,7 @@ static inline void requantize(int8_t *result, int32_t sum, const cgen_i32 *facto
 }
 
 /* Computes 2 pixels from column x on. */
-static CGEN_OPAQUE void conv_2x4(
+static CGEN_OPAQUE void tiny_c_conv_2x4(
     const void *const *in,
     void *const *out,
     const void *constants,
@@ -133,19 +130,19 @@ static CGEN_OPAQUE void conv_2x4(
                 weights += 4;
             }
         }
-        requantize(&result[f], sum00, &factors[4 * f]);
-        requantize(&result[f + 4], sum10, &factors[4 * f]);
-        requantize(&result[f + 1], sum01, &factors[4 * f + 4]);
-        requantize(&result[f + 5], sum11, &factors[4 * f + 4]);
-        requantize(&result[f + 2], sum02, &factors[4 * f + 8]);
-        requantize(&result[f + 6], sum12, &factors[4 * f + 8]);
-        requantize(&result[f + 3], sum03, &factors[4 * f + 12]);
-        requantize(&result[f + 7], sum13, &factors[4 * f + 12]);
+        tiny_c_requantize(&result[f], sum00, &factors[4 * f]);
+        tiny_c_requantize(&result[f + 4], sum10, &factors[4 * f]);
+        tiny_c_requantize(&result[f + 1], sum01, &factors[4 * f + 4]);
+        tiny_c_requantize(&result[f + 5], sum11, &factors[4 * f + 4]);
+        tiny_c_requantize(&result[f + 2], sum02, &factors[4 * f + 8]);
+        tiny_c_requantize(&result[f + 6], sum12, &factors[4 * f + 8]);
+        tiny_c_requantize(&result[f + 3], sum03, &factors[4 * f + 12]);
+        tiny_c_requantize(&result[f + 7], sum13, &factors[4 * f + 12]);
     }
 }
 
 /* Computes a row of 6 pixels. */
-static CGEN_OPAQUE void conv(
+static CGEN_OPAQUE void tiny_c_conv(
     const void *const *in,
     void *const *out,
     const void *constants,
@@ -153,19 +150,19 @@ static CGEN_OPAQUE void conv(
 {
     (void)scratch;
     for (int32_t x = 0; x < 6; x += 2) {
-        conv_2x4(in, out, constants, x);
+        tiny_c_conv_2x4(in, out, constants, x);
     }
 }
 
 /* Stores a window's maximum. */
-static inline void store_maximum(int8_t *result, int32_t sum)
+static inline void tiny_c_store_maximum(int8_t *result, int32_t sum)
 {
     int32_t value = sum;
     *result = (int8_t)value;
 }
 
 /* Pools 2x2 windows into 3 pixels. */
-static CGEN_OPAQUE void max_pool(
+static CGEN_OPAQUE void tiny_c_max_pool(
     const void *const *in,
     void *const *out,
     const void *constants,
@@ -183,7 +180,7 @@ static CGEN_OPAQUE void max_pool(
             maximum0 = cgen_max_i32(maximum0, row0[at + 4]);
             maximum0 = cgen_max_i32(maximum0, row1[at]);
             maximum0 = cgen_max_i32(maximum0, row1[at + 4]);
-            store_maximum(&result[c], maximum0);
+            tiny_c_store_maximum(&result[c], maximum0);
         }
         result += 4;
     }
@@ -202,6 +199,16 @@ static CGEN_OPAQUE void max_pool(
 #include "tiny_constants.h"
 #include "tiny_kernels.h"
 
+/* The map of memory. Blocks share bytes if they last for different layers, or if a layer writes its
+ * result over rows that it has finished reading.
+ *
+ * arena: 128 bytes
+ *     offset    bytes  layers      holds
+ *          0       96  0-1         integer.conv2d
+ *         32       96  0           x
+ *        104       24  1           output
+ */
+
 /* Define these to profile layers or to feed a watchdog. Layers that take turns call them for each
  * turn. */
 #ifndef TINY_LAYER_BEGIN
@@ -211,9 +218,12 @@ static CGEN_OPAQUE void max_pool(
 #define TINY_LAYER_END(index) ((void)0)
 #endif
 
-/* integer.conv2d
- * int8[1, 4, 6, 4] -> int8[1, 4, 6, 4] */
-static CGEN_OPAQUE void layer0(char *arena)
+/* layer 0 "integer.conv2d"
+ * integer.conv2d (window 3x1, stride 1x1, padding 1x0 before and 1x0 after)
+ * int8[1, 4, 6, 4] -> int8[1, 4, 6, 4]
+ * arena + 32 -> arena + 0
+ * kernel: portable conv 2x4, 4 calls */
+static CGEN_OPAQUE void tiny_layer0(char *arena)
 {
     TINY_LAYER_BEGIN(0);
     for (int call = 0; call < 4; call++) {
@@ -221,17 +231,20 @@ static CGEN_OPAQUE void layer0(char *arena)
         void *out[1];
         for (int i = 0; i < 3; i++) {
             const int row = call + i - 1;
-            in[i] = (unsigned)row < 4 ? arena + 32 + row * 24 : (const char *)cgen_rom.padding;
+            in[i] = (unsigned)row < 4 ? arena + 32 + row * 24 : (const char *)tiny_rom.padding;
         }
         out[0] = arena + call * 24;
-        conv(in, out, cgen_rom.layer0_constants, NULL);
+        tiny_c_conv(in, out, tiny_rom.layer0_constants, NULL);
     }
     TINY_LAYER_END(0);
 }
 
-/* nn.max_pool2d
- * int8[1, 4, 6, 4] -> int8[1, 2, 3, 4] */
-static CGEN_OPAQUE void layer1(char *arena)
+/* layer 1 "nn.max_pool2d"
+ * nn.max_pool2d (window 2x2, stride 2x2, no padding)
+ * int8[1, 4, 6, 4] -> int8[1, 2, 3, 4]
+ * arena + 0 -> arena + 104
+ * kernel: portable max_pool, 2 calls */
+static CGEN_OPAQUE void tiny_layer1(char *arena)
 {
     TINY_LAYER_BEGIN(1);
     for (int call = 0; call < 2; call++) {
@@ -242,7 +255,7 @@ static CGEN_OPAQUE void layer1(char *arena)
             in[i] = arena + row * 24;
         }
         out[0] = arena + 104 + call * 12;
-        max_pool(in, out, NULL, NULL);
+        tiny_c_max_pool(in, out, NULL, NULL);
     }
     TINY_LAYER_END(1);
 }
@@ -265,13 +278,13 @@ void tiny_reset(const tiny_context *context)
 int tiny_run(const tiny_context *context)
 {
 #ifdef TINY_CONSTANT_ATTRIBUTES
-    if (!cgen_rom_matches_code()) {
+    if (!tiny_rom_matches_code()) {
         return TINY_ERROR_WRONG_CONSTANTS;
     }
 #endif
     char *arena = context->arena;
 
-    layer0(arena);
-    layer1(arena);
+    tiny_layer0(arena);
+    tiny_layer1(arena);
     return 0;
 }

@@ -26,7 +26,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     uint32_t padding[6];
     uint32_t layer0_constants[24];
     CGEN_IF_PLACED(uint32_t last_stamp[2];)
-} cgen_rom = {
+} tiny_rom = {
     CGEN_IF_PLACED(.first_stamp = {0xee99d0d1u, 0xb48c8298u},)
 
     /* The rows above and below an image */
@@ -34,7 +34,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* integer.conv2d: packed for its kernel */
+    /* layer 0 "integer.conv2d" */
     .layer0_constants = {
     0xfffff290, 0x000009c0, 0x00000df1, 0xfffff893, 0x2b420ee3, 0xd4ae16f9, 0xdd00bd4a, 0xf7d8651d,
     0x2122aab7, 0x26a13100, 0xe1f1f2e4, 0xe509d906, 0xddbee3b8, 0xe62ce20a, 0xf608110a, 0xfb2dfc46,
@@ -48,14 +48,11 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
 
 #ifdef TINY_CONSTANT_ATTRIBUTES
 /* Checks both stamps, and a word in each sector between them. Being volatile, they are really read. */
-static int cgen_rom_matches_code(void)
+static int tiny_rom_matches_code(void)
 {
-    const void *volatile start = &cgen_rom;
+    const void *volatile start = &tiny_rom;
     const volatile uint32_t *words = (const volatile uint32_t *)start;
-    uint32_t sum = 0;
-    for (uint32_t at = 0; at < 32; at += 1024) {
-        sum += words[at];
-    }
+    uint32_t sum = words[0];
     return words[0] == 0xee99d0d1u && words[1] == 0xb48c8298u && sum == 0xee99d0d1u &&
            words[32] == 0xee99d0d1u && words[33] == 0xb48c8298u;
 }
@@ -431,6 +428,17 @@ CGEN_ROUTINE(tiny_asm_max_pool2x2,
 #include "tiny_constants.h"
 #include "tiny_kernels.h"
 
+/* The map of memory. Blocks share bytes if they last for different layers, or if a layer writes its
+ * result over rows that it has finished reading.
+ *
+ * arena: 192 bytes
+ *     offset    bytes  layers      holds
+ *          0       24  1           output
+ *          0       72  0           scratch of integer.conv2d
+ *         72       96  0-1         integer.conv2d
+ *         96       96  0           x
+ */
+
 /* Define these to profile layers or to feed a watchdog. Layers that take turns call them for each
  * turn. */
 #ifndef TINY_LAYER_BEGIN
@@ -441,16 +449,19 @@ CGEN_ROUTINE(tiny_asm_max_pool2x2,
 #endif
 
 /* Returns 0 if the core's vector registers are shorter than 128 bits. */
-static CGEN_OPAQUE int cgen_rules_out_short_vectors(void)
+static CGEN_OPAQUE int tiny_rules_out_short_vectors(void)
 {
     unsigned long bytes;
     __asm__ volatile("vsetivli %0, 16, e8, m1, ta, ma" : "=r"(bytes));
     return bytes == 16;
 }
 
-/* integer.conv2d
- * int8[1, 4, 6, 4] -> int8[1, 4, 6, 4] */
-static CGEN_OPAQUE void layer0(char *arena)
+/* layer 0 "integer.conv2d"
+ * integer.conv2d (window 3x1, stride 1x1, padding 1x0 before and 1x0 after)
+ * int8[1, 4, 6, 4] -> int8[1, 4, 6, 4]
+ * arena + 96 -> arena + 72
+ * kernel: rvv conv3x1_6px, 4 calls, 72 bytes of scratch at arena + 0 */
+static CGEN_OPAQUE void tiny_layer0(char *arena)
 {
     TINY_LAYER_BEGIN(0);
     for (int call = 0; call < 4; call++) {
@@ -458,17 +469,20 @@ static CGEN_OPAQUE void layer0(char *arena)
         void *out[1];
         for (int i = 0; i < 3; i++) {
             const int row = call + i - 1;
-            in[i] = (unsigned)row < 4 ? arena + 96 + row * 24 : (const char *)cgen_rom.padding;
+            in[i] = (unsigned)row < 4 ? arena + 96 + row * 24 : (const char *)tiny_rom.padding;
         }
         out[0] = arena + 72 + call * 24;
-        tiny_asm_conv3x1_6px(in, out, cgen_rom.layer0_constants, arena);
+        tiny_asm_conv3x1_6px(in, out, tiny_rom.layer0_constants, arena);
     }
     TINY_LAYER_END(0);
 }
 
-/* nn.max_pool2d
- * int8[1, 4, 6, 4] -> int8[1, 2, 3, 4] */
-static CGEN_OPAQUE void layer1(char *arena)
+/* layer 1 "nn.max_pool2d"
+ * nn.max_pool2d (window 2x2, stride 2x2, no padding)
+ * int8[1, 4, 6, 4] -> int8[1, 2, 3, 4]
+ * arena + 72 -> arena + 0
+ * kernel: rvv max_pool2x2, 2 calls */
+static CGEN_OPAQUE void tiny_layer1(char *arena)
 {
     TINY_LAYER_BEGIN(1);
     for (int call = 0; call < 2; call++) {
@@ -501,17 +515,17 @@ void tiny_reset(const tiny_context *context)
 
 int tiny_run(const tiny_context *context)
 {
-    if (!cgen_rules_out_short_vectors()) {
+    if (!tiny_rules_out_short_vectors()) {
         return TINY_ERROR_SHORT_VECTORS;
     }
 #ifdef TINY_CONSTANT_ATTRIBUTES
-    if (!cgen_rom_matches_code()) {
+    if (!tiny_rom_matches_code()) {
         return TINY_ERROR_WRONG_CONSTANTS;
     }
 #endif
     char *arena = context->arena;
 
-    layer0(arena);
-    layer1(arena);
+    tiny_layer0(arena);
+    tiny_layer1(arena);
     return 0;
 }
