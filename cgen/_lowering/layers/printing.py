@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from cgen._base.names import c_comment
 from cgen._ir.ops import integer
 from cgen._ir.ops.nn.filtering import Filtering
+from cgen._ir.ops.nn.flow import DeformableConv2D
 from cgen._ir.ops.nn.pooling import PoolAttributes
 from cgen._ir.relay.expr import Call, Constant, Expr, Function, Tuple, TupleGetItem, Var
 from cgen._ir.relay.inference import infer_types
@@ -50,7 +51,8 @@ def _operation(call: Call, operator: Operator) -> str:
     if isinstance(operator, integer.IntegerConv2D):
         window = operator.window(shape(1))
     elif isinstance(operator, Filtering):
-        window = operator.geometry(shape(0), shape(-1)).window
+        weights = 2 if isinstance(operator, DeformableConv2D) else 1
+        window = operator.geometry(shape(0), shape(weights)).window
     elif isinstance(operator, PoolAttributes | integer.IntegerAvgPool2D):
         window = operator.window
     else:

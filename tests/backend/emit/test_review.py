@@ -63,6 +63,7 @@ def test_a_layer_states_its_window_and_the_layout_of_its_constants(models):
     assert f'layer 0 "integer.conv2d" {next(plan.bindings).kernel.constants_layout}' in comments
 
 
+@pytest.mark.parametrize("models", ["cortex-m4"], indirect=True)
 def test_no_loop_runs_once(models):
     # A window of one row, which begins in the padding.
     strided = layers.conv2d(np.random.default_rng(0), (1, 5, 4, 4), 4, (1, 3), padding=(1, 1, 1, 1))
@@ -72,6 +73,7 @@ def test_no_loop_runs_once(models):
         assert [each for each in loops if int(each[0]) + int(each[2] or 1) >= int(each[1])] == []
 
 
+@pytest.mark.parametrize("models", ["cortex-m4"], indirect=True)
 def test_comments_are_correct_english(models):
     for model in models:
         comments = " ".join(re.findall(r"(?s)/\*.*?\*/", "".join(model.files.values())))

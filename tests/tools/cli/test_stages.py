@@ -68,6 +68,12 @@ def test_a_layer_shows_the_padding_and_the_activation_that_it_took_in():
     assert printed_layers(text) == WINDOWS
 
 
+def test_a_window_is_found_among_other_arguments():
+    text = """def @main(%x: i8[1, 2, 5, 5], %x1: i8[3, 2, 2, 3]) {
+        qnn.conv2d(%x, %x1, 1, 2, 1f, 1f, kernel_size=[2, 3], channels=3, out_dtype="int32") }"""
+    assert "conv2d (window 2x3, stride 1x1, no padding)" in printed_layers(text)
+
+
 LOOP = """\
 input "x": float32[4] = t0
 layer "abs+add": t0 -> t1
