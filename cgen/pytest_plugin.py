@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from cgen._tools.checking.device import Device
+    from cgen._tools.checking.device import DeviceUnderTest
 
 __all__ = ["cgen_device"]
 
@@ -64,13 +64,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def cgen_device(request: pytest.FixtureRequest) -> Device:
+def cgen_device(request: pytest.FixtureRequest) -> DeviceUnderTest:
     """One target. `cgen_device.check(model)` runs a model there, against the interpreter."""
-    from cgen._tools.checking.device import Device
+    from cgen._tools.checking.device import DeviceUnderTest
     from cgen._tools.runner import RunOptions
 
     config = request.config
     cache = config.cache.mkdir("cgen") if hasattr(config, "cache") else None
     port, baud = config.getoption("--cgen-port"), config.getoption("--cgen-baud")
     options = RunOptions(port=port, baud=baud, build_cache=cache)
-    return Device(request.param, options, config.getoption("--cgen-flash"))
+    return DeviceUnderTest(request.param, options, config.getoption("--cgen-flash"))

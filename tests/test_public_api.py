@@ -34,7 +34,12 @@ def _members(kind):
 def public_api():
     """Each group's names."""
     groups = {module.__name__: module.__all__ for module in _public_modules()}
-    for function in (cgen.compile, cgen.package, cgen.register_operator, device.Device.check):
+    for function in (
+        cgen.compile,
+        cgen.package,
+        cgen.register_operator,
+        device.DeviceUnderTest.check,
+    ):
         groups[f"{function.__name__}()"] = inspect.signature(function).parameters
     for kind in (
         cgen.Compiled,

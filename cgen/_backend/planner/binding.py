@@ -52,7 +52,7 @@ class Binding:
         return tensor.nbytes // (self.batch * reach.rows)
 
     def safe_offset(self, slot: int) -> int | None:
-        """The kernel's `safe_offset` over one operand."""
+        """How many bytes before this operand the result must begin, if it may overlap it at all."""
         if isinstance(self.kernel, LoopsKernel):
             return self.kernel.safe_offsets[slot]
         return None if self._is_broadcast(slot) else self.kernel.safe_offset

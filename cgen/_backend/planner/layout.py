@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cgen._backend.planner.goal import Goal
 from cgen._backend.planner.packing import Lifetime, Overlap, extent, most_live_bytes
 from cgen._backend.planner.plan import ARENA, STATE, Address, Plan, Step
-from cgen._backend.planner.schedule import Schedule
+from cgen._backend.planner.schedule import RowSchedule
 from cgen._backend.planner.segment import Liveness, Segment
 from cgen._backend.planner.sweeping import packer_for
 from cgen._base.numbers import round_up
@@ -59,11 +59,10 @@ class Layout:
         roots.update({root: Address(STATE, at) for root, at in self._state_offsets.items()})
         arena_without_ports = pools[ARENA]
         port_offsets, pools[ARENA] = self._back_to_back(self._ports, arena_without_ports)
-        liveness = self._liveness
         return Plan(
-            liveness.program,
-            liveness.aliases,
-            liveness.alignment,
+            self._liveness.program,
+            self._liveness.aliases,
+            self._liveness.alignment,
             steps,
             roots,
             pools,
@@ -93,7 +92,7 @@ class Layout:
                 lifetimes[root] = Lifetime(root.name, size, first, last)
         return lifetimes
 
-    def _pack_workspace(self, segment: Segment, schedule: Schedule) -> _Workspace:
+    def _pack_workspace(self, segment: Segment, schedule: RowSchedule) -> _Workspace:
         start = segment.scratch_offsets[-1]
         rows = segment.inner_rows(schedule)
         packer = packer_for(list(rows.values()), self._liveness.alignment)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cgen._ir.loops.c.syntax import LIBRARY_HEADERS
 
 
-class Operation(NamedTuple):
+class EmulatedOperation(NamedTuple):
     """Something that C writes without a call, and that a core may need a routine for."""
 
     # A text may hold the operation if it matches both patterns.
@@ -35,33 +35,35 @@ _INTEGER_DIVISION = (
 _TO_INTEGER = r"cgen_f\d\d_to_[iu]|\(u?int\d*(_t)?\)"
 
 
-def _float_operations(name: str, types: str, x: str) -> dict[str, Operation]:
+def _float_operations(name: str, types: str, x: str) -> dict[str, EmulatedOperation]:
     comparisons = " + ".join(f"({x} {each} {x})" for each in ("<", "<=", "==", ">=", ">"))
     return {
         # The compiler may turn a subtraction or a doubling into an addition, and a negation back.
-        f"{name} add": Operation(types, r" [-+]=? | \*=? 2\.0| 2\.0f? \* ", f"{x} = {x} + {x};"),
-        f"{name} subtract": Operation(
+        f"{name} add": EmulatedOperation(
+            types, r" [-+]=? | \*=? 2\.0| 2\.0f? \* ", f"{x} = {x} + {x};"
+        ),
+        f"{name} subtract": EmulatedOperation(
             types, r"(?<![ep])-(?!\(?(float\))?INF)", f"{x} = {x} - {x};"
         ),
-        f"{name} multiply": Operation(types, r" [*/]=? ", f"{x} = {x} * {x};"),
-        f"{name} divide": Operation(types, r" /=? ", f"{x} = {x} / {x};"),
-        f"{name} compare": Operation(
+        f"{name} multiply": EmulatedOperation(types, r" [*/]=? ", f"{x} = {x} * {x};"),
+        f"{name} divide": EmulatedOperation(types, r" /=? ", f"{x} = {x} / {x};"),
+        f"{name} compare": EmulatedOperation(
             types, _COMPARISON, f"i = {comparisons} + isunordered({x}, {x});"
         ),
-        f"{name} from integer": Operation(types, rf"\({name}\)", f"{x} = i; {x} = u;"),
-        f"{name} to integer": Operation(types, _TO_INTEGER, f"i = {x}; u = {x};"),
+        f"{name} from integer": EmulatedOperation(types, rf"\({name}\)", f"{x} = i; {x} = u;"),
+        f"{name} to integer": EmulatedOperation(types, _TO_INTEGER, f"i = {x}; u = {x};"),
     }
 
 
 OPERATIONS = {
     **_float_operations("float", FLOAT, "f"),
     **_float_operations("double", DOUBLE, "d"),
-    "double and float": Operation(DOUBLE, FLOAT, "d = f; f = d;"),
-    "double and long": Operation(DOUBLE, LONG, "d = l; d = w; l = d; w = d;"),
-    "divide": Operation("", _INTEGER_DIVISION, "i = i / i + i % i; u = u / u + u % u;"),
-    "long multiply": Operation(LONG, r" \*=? ", "l = l * l;"),
-    "long shift": Operation(LONG, r"<<|>>", "l = l << i; l = l >> i; w = w >> i;"),
-    "long divide": Operation(LONG, _DIVISION, "l = l / l + l % l; w = w / w + w % w;"),
+    "double and float": EmulatedOperation(DOUBLE, FLOAT, "d = f; f = d;"),
+    "double and long": EmulatedOperation(DOUBLE, LONG, "d = l; d = w; l = d; w = d;"),
+    "divide": EmulatedOperation("", _INTEGER_DIVISION, "i = i / i + i % i; u = u / u + u % u;"),
+    "long multiply": EmulatedOperation(LONG, r" \*=? ", "l = l * l;"),
+    "long shift": EmulatedOperation(LONG, r"<<|>>", "l = l << i; l = l >> i; w = w >> i;"),
+    "long divide": EmulatedOperation(LONG, _DIVISION, "l = l / l + l % l; w = w / w + w % w;"),
 }
 
 # Indices and loop counters are 32-bit integers.

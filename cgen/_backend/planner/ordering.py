@@ -32,11 +32,11 @@ def order_layers(program: Program, aliases: Aliases) -> Program:
     moved: dict[Statement, Layer] = {}
     for run in runs(program.body):
         layers = [layer for layer in run if isinstance(layer, Layer)]
-        moved.update(zip(run, _Run(layers, aliases, timeline).best_order()))
+        moved.update(zip(run, _OrderSearch(layers, aliases, timeline).best_order()))
     return replace(program, body=map_statements(program.body, Layer, lambda old: [moved[old]]))
 
 
-class _Run:
+class _OrderSearch:
     def __init__(self, layers: list[Layer], aliases: Aliases, timeline: Timeline) -> None:
         self._layers = layers
         self._needs = [0] * len(layers)

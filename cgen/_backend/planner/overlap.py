@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cgen._backend.kernels.kernel import Reach
 from cgen._backend.planner.binding import Binding
-from cgen._backend.planner.schedule import NEVER, Schedule
+from cgen._backend.planner.schedule import NEVER, RowSchedule
 from cgen._backend.planner.timeline import Aliases
 from cgen._lowering.layers.program import Tensor
 
@@ -28,7 +28,7 @@ class Crossing:
             if aliases.root(operand) is source
         ]
 
-    def head_start(self, schedule: Schedule) -> int:
+    def head_start(self, schedule: RowSchedule) -> int:
         """By how many bytes the result must begin before the input, in the direction of travel."""
         needed = max(self._clearance(schedule, *reading[:2]) for reading in self._readings)
         if len(self._members) == 1 and not schedule.upwards:
@@ -50,7 +50,7 @@ class Crossing:
         same_rows = all(reach == kernel.output for _, _, reach in self._readings)
         return each_call and same_rows and self._source.nbytes == self._result.nbytes
 
-    def _clearance(self, schedule: Schedule, position: int, slot: int, delay: int = 0) -> int:
+    def _clearance(self, schedule: RowSchedule, position: int, slot: int, delay: int = 0) -> int:
         """Each row must end before the first input row still read `delay` calls after it."""
         direction = -1 if schedule.upwards else 1
         read_at = schedule.read_at[position][slot][::direction]
@@ -77,9 +77,8 @@ class Crossing:
         for call in range(kernel.calls):
             rows = reach.touched(call)
             if rows and rows[-1] - rows[0] != len(rows) - 1:
-                return (
-                    self._result.nbytes
-                )  # `safe_offset` speaks only of rows that lie back to back.
+                # The safe offset holds only for rows that lie back to back.
+                return self._result.nbytes
             for first in rows[:1]:
                 start = kernel.output.touched(call)[0] * result_row
                 needed = max(needed, start - first * source_row + safe_offset)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cgen._backend.kernels.kernel import Reach, Routine
 from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.packing import Lifetime
-from cgen._backend.planner.schedule import Call
+from cgen._backend.planner.schedule import KernelCall
 from cgen._backend.planner.timeline import Aliases
 from cgen._base.numbers import round_up
 from cgen._lowering.layers.program import Assign, Layer, Program, Tensor, reads, statements
@@ -33,7 +33,7 @@ class Step:
     """A segment with its addresses."""
 
     members: tuple[Binding, ...]
-    calls: tuple[Call, ...]
+    calls: tuple[KernelCall, ...]
     upwards: bool
     scratch: tuple[Address, ...]
     # For each root that exists only row by row, the offset of each row from `workspace`.

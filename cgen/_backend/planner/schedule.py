@@ -20,12 +20,12 @@ from cgen._lowering.layers.program import Tensor
 NEVER = -1
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     member: int
     number: int
 
 
-class Schedule:
+class RowSchedule:
     """The order of all calls. A time is a position in `calls`.
 
     Going `upwards` takes each layer's calls from the bottom of the image to the top.
@@ -38,7 +38,7 @@ class Schedule:
         aliases: Aliases,
         upwards: bool = False,
     ) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[KernelCall] = []
         self.upwards = upwards
         # For each member and operand, when each row is last read; for each member, when each
         # row of its result is written.
@@ -70,7 +70,7 @@ class Schedule:
                 while self.written_at[producer][row] == NEVER:
                     self._call(producer)
         now = len(self.calls)
-        self.calls.append(Call(position, index))
+        self.calls.append(KernelCall(position, index))
         self._made[position] += 1
         for times, needed in zip(self.read_at[position], rows):
             for row in needed:

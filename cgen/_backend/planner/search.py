@@ -1,7 +1,7 @@
 """Chooses kernels and fusion together: the cheapest segments that each fit a number of bytes.
 
-A run of layers is cut into segments by dynamic programming. Flash enters as a price in cycles for
-each byte, so one search serves every goal.
+A run of consecutive layers is cut into segments by dynamic programming. A segment of several layers
+is a chain. Flash enters as a price in cycles for each byte, so one search serves every goal.
 """
 
 from __future__ import annotations

@@ -10,14 +10,14 @@ from cgen._backend.kernels.kernel import Reduction
 from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.overlap import Crossing
 from cgen._backend.planner.packing import Lifetime, Overlap, most_live_bytes
-from cgen._backend.planner.schedule import Schedule
+from cgen._backend.planner.schedule import RowSchedule
 from cgen._backend.planner.timeline import Aliases, Timeline
 from cgen._base.numbers import round_up
 from cgen._lowering.layers.program import Layer, Program, Tensor
 
 
 class Liveness:
-    """What the pools must hold over time, before any fusion."""
+    """What the pools must hold over time, if no layers run row by row."""
 
     def __init__(
         self, program: Program, aliases: Aliases, alignment: int, outside: Collection[Tensor]
@@ -56,16 +56,16 @@ class Segment:
         self._born = [root for root in born if root not in self.inner]
 
     @cached_property
-    def downwards(self) -> Schedule:
-        return Schedule(self.members, self.inner, self._liveness.aliases)
+    def downwards(self) -> RowSchedule:
+        return RowSchedule(self.members, self.inner, self._liveness.aliases)
 
     @cached_property
-    def upwards(self) -> Schedule | None:
+    def upwards(self) -> RowSchedule | None:
         """The other direction lets a result lie above its input, so that tensors do not drift."""
         kernels = [member.kernel for member in self.members]
         if len(self._crossings) != 1 or any(isinstance(kernel, Reduction) for kernel in kernels):
             return None
-        return Schedule(self.members, self.inner, self._liveness.aliases, upwards=True)
+        return RowSchedule(self.members, self.inner, self._liveness.aliases, upwards=True)
 
     @cached_property
     def scratch_offsets(self) -> list[int]:
@@ -79,7 +79,7 @@ class Segment:
             end += size if keeps else 0
         return [*offsets, end]
 
-    def inner_rows(self, schedule: Schedule) -> dict[tuple[Tensor, int], Lifetime]:
+    def inner_rows(self, schedule: RowSchedule) -> dict[tuple[Tensor, int], Lifetime]:
         return schedule.inner_rows(self._liveness.alignment)
 
     @cached_property

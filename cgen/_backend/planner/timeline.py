@@ -69,7 +69,7 @@ class Timeline:
         self._touch(program.outputs + program.state, self.end)
         self.first = {root: times[0] for root, times in self.touches.items()}
         self.last = {root: times[-1] for root, times in self.touches.items()}
-        self._stretch_over_loops()
+        self._extend_over_loops()
 
     def merge(self, inner: Tensor, outer: Tensor) -> None:
         """Take note that one root now lies in another."""
@@ -91,7 +91,7 @@ class Timeline:
                 self._number(statement.body)
                 self._loops.append((now, next(self._clock)))
 
-    def _stretch_over_loops(self) -> None:
+    def _extend_over_loops(self) -> None:
         for start, stop in self._loops:
             for root, first in self.first.items():
                 last = self.last[root]
@@ -100,7 +100,7 @@ class Timeline:
 
 
 def runs(block: Block, kinds: tuple[type, ...] = (Layer,)) -> Iterator[list[Statement]]:
-    """The longest stretches of consecutive statements of these kinds, at any depth."""
+    """The longest sequences of consecutive statements of these kinds, at any depth."""
     for wanted, group in itertools.groupby(block, lambda statement: isinstance(statement, kinds)):
         if wanted:
             yield list(group)

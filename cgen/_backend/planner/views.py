@@ -23,7 +23,7 @@ from cgen._lowering.passes.dataflow import moves_data_only
 _SLICE_PATIENCE = 4
 
 
-class _Part(NamedTuple):
+class _View(NamedTuple):
     inner: Tensor
     outer: Tensor
     offset: int
@@ -69,7 +69,7 @@ class _ViewFinder:
             self.aliases.nest(*part)
         return bool(parts)
 
-    def _may_slice(self, layer: Layer, parts: list[_Part]) -> bool:
+    def _may_slice(self, layer: Layer, parts: list[_View]) -> bool:
         now = self._timeline.time[layer]
         taken = sum(part.inner.nbytes for part in parts)
         for inner, outer, offset in parts:
@@ -84,7 +84,7 @@ class _ViewFinder:
                 return False
         return True
 
-    def _movable(self, parts: list[_Part]) -> list[_Part]:
+    def _movable(self, parts: list[_View]) -> list[_View]:
         """The parts' roots, if all of them can be made where the concatenation wants them."""
         moved = [part._replace(inner=self.aliases.root(part.inner)) for part in parts]
         distinct = len({part.inner for part in moved}) == len(moved)
@@ -102,18 +102,18 @@ def _is_run(positions: Array) -> bool:
     return bool(np.all(np.diff(positions) == 1))
 
 
-def _as_slices(layer: Layer, starts: list[int], results: list[Array]) -> list[_Part]:
+def _as_slices(layer: Layer, starts: list[int], results: list[Array]) -> list[_View]:
     parts = []
     for output, positions in zip(layer.outputs, results):
         first, last = np.searchsorted(starts, positions[[0, -1]], side="right") - 1
         if first != last or not _is_run(positions):
             return []
         offset = (int(positions[0]) - starts[first]) * item_bytes(output.dtype)
-        parts.append(_Part(output, layer.inputs[first], offset))
+        parts.append(_View(output, layer.inputs[first], offset))
     return parts
 
 
-def _as_concatenation(layer: Layer, starts: list[int], results: list[Array]) -> list[_Part]:
+def _as_concatenation(layer: Layer, starts: list[int], results: list[Array]) -> list[_View]:
     output, positions = layer.outputs[0], results[0]
     if len(results) > 1 or output.nbytes != sum(source.nbytes for source in layer.inputs):
         return []
@@ -122,5 +122,5 @@ def _as_concatenation(layer: Layer, starts: list[int], results: list[Array]) -> 
         size, at = math.prod(source.shape), int(np.argmax(positions == start))
         if not np.array_equal(positions[at : at + size], np.arange(start, start + size)):
             return []
-        parts.append(_Part(source, output, at * item_bytes(output.dtype)))
+        parts.append(_View(source, output, at * item_bytes(output.dtype)))
     return parts

@@ -22,7 +22,7 @@ from cgen._frontends.tflite.layer import (
     TfliteLayer,
     converts,
 )
-from cgen._frontends.tflite.model import Tensor
+from cgen._frontends.tflite.model import TfliteTensor
 from cgen._frontends.tflite.quantization import (
     activate,
     centered,
@@ -56,7 +56,7 @@ def _int8_lookup(layer: TfliteLayer, table: Array) -> Expr:
     return layer.call("integer.lookup", layer.input(0), table.clip(-128, 127).astype(np.int8))
 
 
-def _steps_of(source: Tensor) -> Array:
+def _steps_of(source: TfliteTensor) -> Array:
     """Every int8 value less the zero point."""
     return np.arange(-128, 128) - source.zero_point
 
@@ -218,7 +218,7 @@ def _hard_swish(layer: TfliteLayer) -> Expr:
     return layer.call("multiply", layer.call("multiply", data, gate), 1 / 6)
 
 
-def _hard_swish_table(source: Tensor, result: Tensor) -> Array:
+def _hard_swish_table(source: TfliteTensor, result: TfliteTensor) -> Array:
     """TFLite computes this in 16-bit fixed point."""
 
     def times(values: Array, multiplier: int) -> Array:
@@ -268,7 +268,7 @@ def _sigmoid_factor(scale: float, exact_shifts: tuple[int, ...]) -> tuple[int, i
     return int(multiplier), shift
 
 
-def _sigmoid_table(source: Tensor, is_tanh: bool) -> Array:
+def _sigmoid_table(source: TfliteTensor, is_tanh: bool) -> Array:
     steps = _steps_of(source)
     multiplier, shift = split_factor(source.scale * 2**27)
     radius = math.floor((15 << 27) / 2**shift)

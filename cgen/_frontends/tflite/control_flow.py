@@ -7,7 +7,7 @@ from cgen._frontends.control_flow import branch, loop
 from cgen._frontends.graph import shape_of
 from cgen._frontends.tflite.layer import TfliteLayer, Value, as_tensor, converts
 from cgen._frontends.tflite.model import DAMAGED
-from cgen._frontends.tflite.scope import Scope, Variable, reset_value
+from cgen._frontends.tflite.scope import SubgraphScope, Variable, reset_value
 from cgen._ir.ops.checks import require
 from cgen._ir.relay.expr import Constant, Expr, Var
 
@@ -28,7 +28,7 @@ def _if(layer: TfliteLayer) -> list[Expr]:
     return chosen[len(written) :]
 
 
-def _writes(scope: Scope, variable: Variable) -> bool:
+def _writes(scope: SubgraphScope, variable: Variable) -> bool:
     return scope.state.get(variable) is not scope.entry_state.get(variable)
 
 
@@ -68,7 +68,7 @@ def _while(layer: TfliteLayer) -> list[Value]:
 def _call_once(layer: TfliteLayer) -> list[Value]:
     """The subgraph runs now, and what it assigns is the state after a reset."""
     root = layer.scope.root
-    once = Scope(root.model, root.graph.evaluating(), parent=None, is_function=False)
+    once = SubgraphScope(root.model, root.graph.evaluating(), parent=None, is_function=False)
     # Its depth and work count as the caller's, which ends a subgraph that calls itself.
     once.depth = layer.scope.child(is_function=False).depth
     once.run(root.subgraph(layer.option("InitSubgraphIndex")), [])

@@ -25,8 +25,14 @@ from cgen._frontends.tflite import (  # noqa: F401 (each registers its converter
     svdf,
 )
 from cgen._frontends.tflite.layer import CONVERTERS, as_tensor
-from cgen._frontends.tflite.model import DAMAGED, Operation, Subgraph, Tensor, read_model
-from cgen._frontends.tflite.scope import Scope
+from cgen._frontends.tflite.model import (
+    DAMAGED,
+    Subgraph,
+    TfliteOperation,
+    TfliteTensor,
+    read_model,
+)
+from cgen._frontends.tflite.scope import SubgraphScope
 from cgen._ir.ops.checks import require, require_positive
 from cgen._ir.relay.expr import Constant, Function, Tuple, Var
 from cgen._ir.relay.inference import infer_types
@@ -72,7 +78,7 @@ def _require_supported(model: Sequence[Subgraph]) -> None:
     raise Error(f"unsupported operators: {', '.join(names)}", remedy="\n".join(remedies))
 
 
-def _unsupported_form(operation: Operation) -> str:
+def _unsupported_form(operation: TfliteOperation) -> str:
     """How to name a builtin operation that no converter takes; "" if one does."""
     converter = CONVERTERS.get(operation.kind)
     if converter is None:
@@ -87,7 +93,7 @@ def _main_function(model: Sequence[Subgraph], graph: Graph, input_shapes: InputS
     entry = model[0]
     require(entry.outputs, "the model has no outputs", DAMAGED)
     params = _parameters(entry.inputs, input_shapes)
-    scope = Scope(model, graph, parent=None, is_function=True)
+    scope = SubgraphScope(model, graph, parent=None, is_function=True)
     results = [as_tensor(value) for value in scope.run(entry, params)]
     attributes: dict[str, Any] = {"output_tensor_names": [output.name for output in entry.outputs]}
     for side, tensors in (("input", entry.inputs), ("output", entry.outputs)):
@@ -101,7 +107,7 @@ def _main_function(model: Sequence[Subgraph], graph: Graph, input_shapes: InputS
     return Function(params, results[0] if len(results) == 1 else Tuple(results), attrs=attributes)
 
 
-def _parameters(inputs: Sequence[Tensor], input_shapes: InputShapes) -> list[Var]:
+def _parameters(inputs: Sequence[TfliteTensor], input_shapes: InputShapes) -> list[Var]:
     names = [tensor.name for tensor in inputs]
     for name in input_shapes:
         listed = ", ".join(map(repr, names))
@@ -120,7 +126,7 @@ def _parameters(inputs: Sequence[Tensor], input_shapes: InputShapes) -> list[Var
     return params
 
 
-def _input_shape(tensor: Tensor, input_shapes: InputShapes) -> Shape:
+def _input_shape(tensor: TfliteTensor, input_shapes: InputShapes) -> Shape:
     if tensor.name not in input_shapes:
         # A converter stores 1 for each open dimension, which only makes sense for the batch.
         for axis in set(tensor.open_axes) & set(range(1, len(tensor.shape))):

@@ -10,12 +10,12 @@ from cgen._base.dtypes import DTYPES, is_integer
 from cgen._base.errors import Error
 from cgen._frontends.budget import require_short_list
 from cgen._frontends.graph import dtype_of
-from cgen._frontends.tflite.model import DAMAGED, Operation, Tensor, enum_names
+from cgen._frontends.tflite.model import DAMAGED, TfliteOperation, TfliteTensor, enum_names
 from cgen._ir.ops.checks import require
 from cgen._ir.relay.expr import Constant, Expr
 
 if TYPE_CHECKING:
-    from cgen._frontends.tflite.scope import Scope
+    from cgen._frontends.tflite.scope import SubgraphScope
 
 FLOAT = ("float32",)
 QUANTIZED = ("int8", "int16")
@@ -39,7 +39,7 @@ Value = Expr | Deferred
 class TfliteLayer:
     """One operation in its scope. An option that no converter reads must have its default."""
 
-    def __init__(self, scope: Scope, operation: Operation) -> None:
+    def __init__(self, scope: SubgraphScope, operation: TfliteOperation) -> None:
         self.scope = scope
         self.graph = scope.graph
         self.call = scope.graph.call
@@ -51,14 +51,14 @@ class TfliteLayer:
         return self.operation.kind
 
     @property
-    def output(self) -> Tensor:
+    def output(self) -> TfliteTensor:
         require(self.operation.outputs, "it has no output", DAMAGED)
         return self.operation.outputs[0]
 
     def has_input(self, index: int) -> bool:
         return index < len(self.operation.inputs) and self.operation.inputs[index] is not None
 
-    def tensor(self, index: int) -> Tensor:
+    def tensor(self, index: int) -> TfliteTensor:
         """What the file says about an input. Its stored shape may be out of date."""
         tensor = self.operation.inputs[index] if index < len(self.operation.inputs) else None
         if tensor is None:

@@ -13,7 +13,7 @@ from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.images import image_shape, same_padding, strides_of, window_padding
 from cgen._frontends.tflite.layer import FLOAT_OR_QUANTIZED, QUANTIZED, TfliteLayer, converts
-from cgen._frontends.tflite.model import Tensor
+from cgen._frontends.tflite.model import TfliteTensor
 from cgen._frontends.tflite.quantization import (
     activate,
     along_axis,
@@ -29,10 +29,10 @@ from cgen._ir.relay.expr import Constant, Expr
 
 
 @dataclass(frozen=True)
-class Weights:
+class TfliteWeights:
     """A tensor of weights, and its value arranged with the filters on the first axis."""
 
-    tensor: Tensor
+    tensor: TfliteTensor
     value: Expr
 
     @property
@@ -67,7 +67,7 @@ class Weights:
         return np.broadcast_to(np.array(pairs, np.int32).T, (2, self.filters)).copy()
 
 
-def weights_at(layer: TfliteLayer, index: int, rank: int, filter_axis: int = 0) -> Weights:
+def weights_at(layer: TfliteLayer, index: int, rank: int, filter_axis: int = 0) -> TfliteWeights:
     tensor, value = layer.tensor(index), layer.input(index)
     require_rank(value.tensor_type, rank, "the weights")
     require(
@@ -77,7 +77,7 @@ def weights_at(layer: TfliteLayer, index: int, rank: int, filter_axis: int = 0) 
     layer.graph.budget.count_table(shape_of(value)[filter_axis])  # their biases and factors
     axes = list(range(rank))
     axes[0], axes[filter_axis] = filter_axis, 0
-    return Weights(tensor, layer.graph.transpose(value, axes))
+    return TfliteWeights(tensor, layer.graph.transpose(value, axes))
 
 
 def bias_at(layer: TfliteLayer, index: int, filters: int, dtype: str) -> Expr:
@@ -91,7 +91,7 @@ def bias_at(layer: TfliteLayer, index: int, filters: int, dtype: str) -> Expr:
 
 
 def float_layer(
-    layer: TfliteLayer, kind: str, data: Expr, weights: Weights, bias: int, **attributes: Any
+    layer: TfliteLayer, kind: str, data: Expr, weights: TfliteWeights, bias: int, **attributes: Any
 ) -> Expr:
     """`nn.<kind>` and the bias at that position, if there is one."""
     if kind == "dense":
@@ -107,7 +107,12 @@ def float_layer(
 
 
 def _weighted(
-    layer: TfliteLayer, kind: str, data: Expr, weights: Weights, source: int = 0, **attributes: Any
+    layer: TfliteLayer,
+    kind: str,
+    data: Expr,
+    weights: TfliteWeights,
+    source: int = 0,
+    **attributes: Any,
 ) -> Expr:
     """A layer whose data is input `source`, and whose bias follows the data and the weights."""
     activation, bias_index = fused_activation(layer), max(source, 1) + 1
@@ -216,7 +221,7 @@ def _matrices(layer: TfliteLayer, index: int, transposed: bool) -> Expr:
 
 def _product_with_constant(layer: TfliteLayer, left: Expr, matrix: Expr) -> Expr:
     rows = layer.graph.reshape(left, (-1, shape_of(matrix)[1]))
-    return _weighted(layer, "dense", rows, Weights(layer.tensor(1), matrix))
+    return _weighted(layer, "dense", rows, TfliteWeights(layer.tensor(1), matrix))
 
 
 def _batched_product(layer: TfliteLayer, batch: tuple[int, ...], left: Expr, right: Expr) -> Expr:

@@ -13,7 +13,7 @@ from cgen._base.dtypes import Array
 from cgen._frontends.control_flow import loop
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.layer import FLOAT_OR_QUANTIZED, TfliteLayer, converts
-from cgen._frontends.tflite.linear import Weights, weights_at
+from cgen._frontends.tflite.linear import TfliteWeights, weights_at
 from cgen._frontends.tflite.quantization import along_axis, factor, stored_as, whole_range
 from cgen._frontends.tflite.scope import read_state, write_state
 from cgen._ir.ops.checks import require, require_positive, require_rank, require_shape
@@ -28,7 +28,7 @@ VARIANTS = {"peepholes": range(9, 12), "a projection": (16, 17), "layer norm": r
 GATE_INPUT_SCALE, GATE_SCALE = 2.0**-12, 2.0**-15
 
 
-class _Cell(abc.ABC):
+class _LstmCell(abc.ABC):
     """One time step. A `source` or `result` is the input whose scale applies; None for a gate."""
 
     def __init__(self, layer: TfliteLayer) -> None:
@@ -51,7 +51,7 @@ class _Cell(abc.ABC):
             cell = graph.clip(cell, -self.cell_bound(), self.cell_bound())
         return self.multiply(self.sigmoid(output), self.tanh(cell, CELL), None, HIDDEN), cell
 
-    def stacked(self, positions: range) -> Weights:
+    def stacked(self, positions: range) -> TfliteWeights:
         """The gates' matrices as one, with a scale for each row if they are quantized."""
         gates = [weights_at(self.layer, index, rank=2) for index in positions]
         for gate in gates:
@@ -60,10 +60,14 @@ class _Cell(abc.ABC):
         tensor = gates[0].tensor
         if tensor.is_quantized:
             tensor = dataclasses.replace(tensor, scales=np.hstack(list(map(_row_scales, gates))))
-        return Weights(tensor, self.layer.graph.concatenate([gate.value for gate in gates], 0))
+        return TfliteWeights(
+            tensor, self.layer.graph.concatenate([gate.value for gate in gates], 0)
+        )
 
     @abc.abstractmethod
-    def project(self, value: Expr, source: int, weights: Weights, bias: Expr | None) -> Expr: ...
+    def project(
+        self, value: Expr, source: int, weights: TfliteWeights, bias: Expr | None
+    ) -> Expr: ...
 
     @abc.abstractmethod
     def add(self, first: Expr, second: Expr) -> Expr: ...
@@ -81,13 +85,13 @@ class _Cell(abc.ABC):
     def cell_bound(self) -> float: ...
 
 
-def _row_scales(gate: Weights) -> Array:
+def _row_scales(gate: TfliteWeights) -> Array:
     scales = along_axis(gate.tensor, gate.tensor.scales, gate.value, 0)
     return np.broadcast_to(scales.ravel(), gate.filters)
 
 
-class _FloatCell(_Cell):
-    def project(self, value: Expr, source: int, weights: Weights, bias: Expr | None) -> Expr:
+class _FloatCell(_LstmCell):
+    def project(self, value: Expr, source: int, weights: TfliteWeights, bias: Expr | None) -> Expr:
         call = self.layer.call
         product = call("nn.dense", value, weights.real(self.layer), units=weights.filters)
         return product if bias is None else call("nn.bias_add", product, bias, axis=1)
@@ -108,10 +112,10 @@ class _FloatCell(_Cell):
         return self.clip
 
 
-class _IntegerCell(_Cell):
+class _IntegerCell(_LstmCell):
     """The gates and the cell are int16."""
 
-    def project(self, value: Expr, source: int, weights: Weights, bias: Expr | None) -> Expr:
+    def project(self, value: Expr, source: int, weights: TfliteWeights, bias: Expr | None) -> Expr:
         tensor = self.layer.tensor(source)
         is_wide = tensor.dtype == "int16"
         no_bias = np.zeros(weights.filters, np.int64 if is_wide else np.int32)
@@ -175,7 +179,7 @@ def _lstm(layer: TfliteLayer) -> Expr:
 
 
 def _over_time(
-    layer: TfliteLayer, cell: _Cell, data: Expr, state: list[Expr], axis: int
+    layer: TfliteLayer, cell: _LstmCell, data: Expr, state: list[Expr], axis: int
 ) -> list[Expr]:
     """The hidden state after each step, then the last hidden and cell states."""
     graph, steps = layer.graph, shape_of(data)[axis]

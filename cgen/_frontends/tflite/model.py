@@ -29,7 +29,7 @@ ABSENT = -1  # the index of an optional input that is left out
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class TfliteTensor:
     name: str
     shape: Shape
     dtype: str
@@ -69,16 +69,16 @@ class Tensor:
         )
         return zero_point
 
-    def is_quantized_like(self, other: Tensor) -> bool:
+    def is_quantized_like(self, other: TfliteTensor) -> bool:
         return (self.scale, self.zero_point) == (other.scale, other.zero_point)
 
 
 @dataclass(frozen=True)
-class Operation:
+class TfliteOperation:
     kind: str
     is_custom: bool
-    inputs: tuple[Tensor | None, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[TfliteTensor | None, ...]
+    outputs: tuple[TfliteTensor, ...]
     # Options go by the names of the schema's accessors, such as "StrideH".
     options: Mapping[str, Any]
     default_options: Mapping[str, Any]
@@ -87,9 +87,9 @@ class Operation:
 
 @dataclass(frozen=True)
 class Subgraph:
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
-    operations: tuple[Operation, ...]
+    inputs: tuple[TfliteTensor, ...]
+    outputs: tuple[TfliteTensor, ...]
+    operations: tuple[TfliteOperation, ...]
 
 
 def read_model(data: bytes, budget: Budget) -> tuple[Subgraph, ...]:
@@ -100,7 +100,7 @@ def read_model(data: bytes, budget: Budget) -> tuple[Subgraph, ...]:
         "A .tflite file has the letters TFL3 in its bytes 4 to 7.",
     )
     try:
-        return _Reader(data, budget).subgraphs()
+        return _ModelReader(data, budget).subgraphs()
     except (struct.error, TypeError, ValueError) as error:
         # The generated accessors check nothing: these are how an offset past the end shows.
         raise Error("the model is truncated or damaged", remedy=DAMAGED) from error
@@ -112,7 +112,7 @@ def enum_names(enum: type) -> Mapping[int, str]:
     return {value: name for name, value in vars(enum).items() if name[0] != "_"}
 
 
-class _Reader:
+class _ModelReader:
     def __init__(self, data: bytes, budget: Budget) -> None:
         self.data = data
         self.budget = budget
@@ -144,7 +144,7 @@ class _Reader:
         tables = self.items(graph.Tensors, graph.TensorsLength())
         tensors = [self.tensor(table, index) for index, table in enumerate(tables)]
 
-        def tensor(index: int) -> Tensor:
+        def tensor(index: int) -> TfliteTensor:
             require(0 <= index < len(tensors), f"there is no tensor {index}", DAMAGED)
             return tensors[index]
 
@@ -155,7 +155,7 @@ class _Reader:
             tuple(self.operation(table, tensor) for table in tables),
         )
 
-    def tensor(self, table: Any, index: int) -> Tensor:
+    def tensor(self, table: Any, index: int) -> TfliteTensor:
         name = _text(table.Name()) or f"tensor{index}"
         try:
             shape = tuple(self.items(table.Shape, table.ShapeLength()))
@@ -178,7 +178,7 @@ class _Reader:
             raise error.at(f"tensor {name!r}") from None
         signature = self.items(table.ShapeSignature, table.ShapeSignatureLength())
         open_axes = tuple(axis for axis, size in enumerate(signature) if size < 0)
-        return Tensor(name, shape, dtype, data, *quantization, table.IsVariable(), open_axes)
+        return TfliteTensor(name, shape, dtype, data, *quantization, table.IsVariable(), open_axes)
 
     def buffer(self, index: int) -> memoryview:
         require(index < self.root.BuffersLength(), f"there is no buffer {index}", DAMAGED)
@@ -188,7 +188,7 @@ class _Reader:
             return memoryview(self.data)[table.Offset() : table.Offset() + table.Size()]
         return memoryview(table.DataAsNumpy() if table.DataLength() else b"")
 
-    def operation(self, table: Any, tensor: Callable[[int], Tensor]) -> Operation:
+    def operation(self, table: Any, tensor: Callable[[int], TfliteTensor]) -> TfliteOperation:
         index = table.OpcodeIndex()
         require(index < self.root.OperatorCodesLength(), f"there is no opcode {index}", DAMAGED)
         code = self.root.OperatorCodes(index)
@@ -197,7 +197,7 @@ class _Reader:
         builtin = enum_names(tflite.BuiltinOperator).get(number, f"builtin operator {number}")
         kind = _text(code.CustomCode()) if is_custom else builtin
         inputs = self.items(table.Inputs, table.InputsLength())
-        return Operation(
+        return TfliteOperation(
             kind,
             is_custom,
             tuple(None if index == ABSENT else tensor(index) for index in inputs),

@@ -15,7 +15,7 @@ import tflite
 from cgen._base.dtypes import Array, integer_range, is_float, is_integer
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.layer import FLOAT, QUANTIZED, TfliteLayer, converts
-from cgen._frontends.tflite.model import Tensor
+from cgen._frontends.tflite.model import TfliteTensor
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.integer.arithmetic import round_away, split_factor
 from cgen._ir.ops.tensor import Cast
@@ -36,7 +36,7 @@ def fused_activation(layer: TfliteLayer) -> str:
     return activation
 
 
-def require_same_quantization(*tensors: Tensor, tolerance: float = 0.0) -> None:
+def require_same_quantization(*tensors: TfliteTensor, tolerance: float = 0.0) -> None:
     """For an operator that does not rescale. Tensors without a scale are plain integers."""
     scaled = [tensor for tensor in tensors if tensor.has_scale]
     for first, other in itertools.pairwise(scaled):
@@ -66,7 +66,7 @@ def activate(layer: TfliteLayer, value: Expr, activation: str) -> Expr:
     return layer.call("nn.relu", value) if high == math.inf else layer.graph.clip(value, low, high)
 
 
-def clamp(tensor: Tensor, activation: str = "NONE") -> tuple[int, int]:
+def clamp(tensor: TfliteTensor, activation: str = "NONE") -> tuple[int, int]:
     """The stored values that an activation leaves possible."""
     require(
         is_integer(tensor.dtype), f"the tensor {tensor.name!r} is {tensor.dtype}, not quantized"
@@ -81,7 +81,7 @@ def clamp(tensor: Tensor, activation: str = "NONE") -> tuple[int, int]:
     return stored(low), stored(high)
 
 
-def stored_as(tensor: Tensor, activation: str = "NONE") -> dict[str, Any]:
+def stored_as(tensor: TfliteTensor, activation: str = "NONE") -> dict[str, Any]:
     """The output fields of an integer operator whose result is this tensor."""
     require(tensor.is_quantized, f"the {tensor.dtype} tensor {tensor.name!r} has no scale")
     low, high = clamp(tensor, activation)
@@ -124,7 +124,7 @@ def every_value(dtype: str) -> Constant:
     return Constant(np.arange(lowest, highest + 1, dtype=dtype))
 
 
-def along_axis(tensor: Tensor, numbers: Array, value: Expr, axis: int) -> Array:
+def along_axis(tensor: TfliteTensor, numbers: Array, value: Expr, axis: int) -> Array:
     """A tensor's scales or zero points, shaped to broadcast against its value."""
     if numbers.size == 1:
         return numbers.reshape(())
@@ -136,7 +136,9 @@ def along_axis(tensor: Tensor, numbers: Array, value: Expr, axis: int) -> Array:
     return numbers.reshape(-1, *[1] * (len(shape) - 1 - axis))
 
 
-def dequantize(layer: TfliteLayer, tensor: Tensor, value: Expr, axis: int | None = None) -> Expr:
+def dequantize(
+    layer: TfliteLayer, tensor: TfliteTensor, value: Expr, axis: int | None = None
+) -> Expr:
     """As float32. Constant integers are converted at run time, so that they stay small in flash."""
     if is_float(dtype_of(value)):
         return layer.graph.cast(value, "float32")
@@ -165,7 +167,7 @@ def _quantize(layer: TfliteLayer) -> Expr:
     return store_steps(layer, steps, result)
 
 
-def store_steps(layer: TfliteLayer, steps: Expr, result: Tensor) -> Expr:
+def store_steps(layer: TfliteLayer, steps: Expr, result: TfliteTensor) -> Expr:
     """Whole numbers of steps, held as floats, as the values of a quantized tensor."""
     stored = layer.call("add", steps, result.zero_point) if result.zero_point else steps
     return layer.graph.cast(layer.graph.clip(stored, *integer_range(result.dtype)), result.dtype)

@@ -17,7 +17,7 @@ from cgen._base.errors import Error
 from cgen._frontends.graph import Graph, dtype_of, shape_of
 from cgen._frontends.tflite.custom import convert_custom
 from cgen._frontends.tflite.layer import CONVERTERS, Deferred, TfliteLayer, Value, as_tensor
-from cgen._frontends.tflite.model import DAMAGED, Operation, Subgraph, Tensor
+from cgen._frontends.tflite.model import DAMAGED, Subgraph, TfliteOperation, TfliteTensor
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import shape_text
 from cgen._ir.relay.expr import Constant, Expr, Var
@@ -34,26 +34,30 @@ class Variable(Deferred):
     refusal = "it takes a resource variable where a tensor is needed"
 
 
-class Scope:
+class SubgraphScope:
     def __init__(
-        self, model: Sequence[Subgraph], graph: Graph, parent: Scope | None, is_function: bool
+        self,
+        model: Sequence[Subgraph],
+        graph: Graph,
+        parent: SubgraphScope | None,
+        is_function: bool,
     ) -> None:
         self.model = model
         self.graph = graph
         self.parent = parent
         self.is_function = is_function
-        self.root: Scope = parent.root if parent else self
+        self.root: SubgraphScope = parent.root if parent else self
         self.depth: int = parent.depth + 1 if parent else 0
         # Each variable that was used: its value on entry, and its value now.
         self.entry_state: dict[Variable, Expr] = {}
         self.state: dict[Variable, Expr] = {}
         # In the root only: the values after a reset.
         self.initial_state: dict[Variable, Array] = {}
-        self._values: dict[Tensor, Value] = {}
+        self._values: dict[TfliteTensor, Value] = {}
 
-    def child(self, *, is_function: bool) -> Scope:
+    def child(self, *, is_function: bool) -> SubgraphScope:
         require(self.depth < limits.NESTING // 4, "subgraphs call each other too deeply")
-        return Scope(self.model, self.graph, self, is_function)
+        return SubgraphScope(self.model, self.graph, self, is_function)
 
     def subgraph(self, index: int) -> Subgraph:
         require(0 < index < len(self.model), f"there is no subgraph {index}", DAMAGED)
@@ -70,7 +74,7 @@ class Scope:
                 self._convert(operation)
         return [self.value(tensor) for tensor in subgraph.outputs]
 
-    def _convert(self, operation: Operation) -> None:
+    def _convert(self, operation: TfliteOperation) -> None:
         self.graph.budget.count_operation()
         layer = TfliteLayer(self, operation)
         convert = convert_custom if operation.is_custom else CONVERTERS[operation.kind].convert
@@ -83,7 +87,7 @@ class Scope:
         )
         self._bind(operation.outputs, results)
 
-    def _bind(self, tensors: Sequence[Tensor], values: Sequence[Value]) -> None:
+    def _bind(self, tensors: Sequence[TfliteTensor], values: Sequence[Value]) -> None:
         for tensor, value in zip(tensors, values):
             dtype = dtype_of(value) if isinstance(value, Expr) else tensor.dtype
             require(
@@ -95,7 +99,7 @@ class Scope:
             else:
                 self._values[tensor] = value
 
-    def value(self, tensor: Tensor) -> Value:
+    def value(self, tensor: TfliteTensor) -> Value:
         if tensor in self._values:
             return self._values[tensor]
         if tensor.is_variable:
@@ -120,7 +124,7 @@ class Scope:
         )
         self.state[variable] = value
 
-    def write_tensor(self, tensor: Tensor, value: Expr) -> None:
+    def write_tensor(self, tensor: TfliteTensor, value: Expr) -> None:
         self.write(_variable_of(tensor), value, lambda: reset_value(tensor))
 
     def _enter(self, variable: Variable, default: Callable[[], Array]) -> Expr:
@@ -146,12 +150,12 @@ def write_state(layer: TfliteLayer, index: int, value: Expr) -> None:
     layer.scope.write_tensor(layer.tensor(index), value)
 
 
-def _variable_of(tensor: Tensor) -> Variable:
+def _variable_of(tensor: TfliteTensor) -> Variable:
     require(tensor.is_variable, f"its state {tensor.name!r} is not a variable tensor")
     return Variable(tensor.name, tensor)
 
 
-def reset_value(tensor: Tensor, shape: Sequence[int] | None = None) -> Array:
+def reset_value(tensor: TfliteTensor, shape: Sequence[int] | None = None) -> Array:
     """What TFLite Micro fills state with: the zero point of int8, and otherwise 0."""
     require(tensor.dtype != "resource", f"the resource {tensor.name!r} has no handle", DAMAGED)
     fill = tensor.zero_point if tensor.dtype == "int8" else 0

@@ -23,7 +23,7 @@ from cgen._ir.relay.expr import Call, Constant, Expr, Tuple
 
 
 @dataclass(frozen=True)
-class Index:
+class SliceIndex:
     """`offset`, plus a run-time number if there is a `base`."""
 
     base: Expr | None
@@ -33,38 +33,38 @@ class Index:
 @dataclass(frozen=True)
 class OpenSlice(Deferred):
     data: Expr
-    begin: Sequence[Index]
-    size: Sequence[Index]
+    begin: Sequence[SliceIndex]
+    size: Sequence[SliceIndex]
     size_vector: Expr
     refusal = "the shape of its input is only known at run time"
 
 
-def _indices(vector: Expr, depth: int = 0) -> list[Index] | None:
+def _indices(vector: Expr, depth: int = 0) -> list[SliceIndex] | None:
     """Each element of a short vector that is put together from constants and single numbers."""
     if isinstance(vector, Constant):
-        return [Index(None, value) for value in vector.array.ravel().tolist()]
+        return [SliceIndex(None, value) for value in vector.array.ravel().tolist()]
     is_single = all(size == 1 for size in shape_of(vector))
-    opaque = [Index(vector, 0)] if is_single else None
+    opaque = [SliceIndex(vector, 0)] if is_single else None
     if not isinstance(vector, Call) or vector.operator is None or depth > limits.RANK:
         return opaque
     name, first = vector.operator.op_name, vector.args[0]
     if name == "reshape":
         return _indices(first, depth + 1)
     if name == "add" and is_single and isinstance(vector.args[1], Constant):
-        (index,) = _indices(first, depth + 1) or [Index(first, 0)]
-        return [Index(index.base, index.offset + vector.args[1].array.item())]
+        (index,) = _indices(first, depth + 1) or [SliceIndex(first, 0)]
+        return [SliceIndex(index.base, index.offset + vector.args[1].array.item())]
     if name == "concatenate" and isinstance(first, Tuple) and vector.tensor_type.rank == 1:
         parts = [_indices(field, depth + 1) for field in first.fields]
         return None if None in parts else [index for part in parts for index in part or ()]
     return opaque
 
 
-def _index_vector(layer: TfliteLayer, position: int, what: str) -> Sequence[Index]:
+def _index_vector(layer: TfliteLayer, position: int, what: str) -> Sequence[SliceIndex]:
     vector = layer.input(position)
     require_integer(vector.tensor_type, f"its {what}")
     require(vector.tensor_type.nbytes <= 8 * limits.RANK, f"its {what} is too long")
     (length,) = shape_of(layer.graph.reshape(vector, (-1,)))
-    return _indices(vector) or [Index(vector, 0)] * length
+    return _indices(vector) or [SliceIndex(vector, 0)] * length
 
 
 @converts("SLICE", dtypes=ANY)
@@ -108,7 +108,7 @@ def _replace_middle(
 ) -> Expr:
     shape = shape_of(head.data)
     axis = normalize_axis(axis, len(shape))
-    zeros, to_end = (Index(None, 0),) * len(shape), (Index(None, -1),) * len(shape)
+    zeros, to_end = (SliceIndex(None, 0),) * len(shape), (SliceIndex(None, -1),) * len(shape)
     start = head.size[axis]
     if not (
         head.data is tail.data
@@ -117,7 +117,7 @@ def _replace_middle(
         and (tuple(head.begin), tuple(head.size)) == (zeros, replaced(to_end, axis, start))
         and tuple(tail.size) == to_end
         and tuple(tail.begin)
-        == replaced(zeros, axis, Index(start.base, start.offset + shape_of(item)[axis]))
+        == replaced(zeros, axis, SliceIndex(start.base, start.offset + shape_of(item)[axis]))
     ):
         raise Error(head.refusal)
     begin = layer.call("maximum", head.size_vector, 0)
@@ -165,7 +165,7 @@ def _take_one(layer: TfliteLayer, data: Expr, base: Expr, offset: int, axis: int
 
 
 def _subscripts(layer: TfliteLayer, rank: int) -> list[Any]:
-    """As numpy would spell the slice: for each axis a `slice` or an `Index`; None for a new one."""
+    """As numpy would spell the slice: for each axis a `slice` or an index; None for a new one."""
     begin, end = _index_vector(layer, 1, "begin"), _index_vector(layer, 2, "end")
     strides = layer.ints(3, "strides", len(begin))
     require(len(end) == len(begin) and all(strides), "its end does not fit, or a stride is 0")
@@ -177,7 +177,9 @@ def _subscripts(layer: TfliteLayer, rank: int) -> list[Any]:
         if flags & {"Ellipsis", "NewAxis"}:
             subscripts.append(... if "Ellipsis" in flags else None)
         elif "ShrinkAxis" in flags:
-            subscripts.append(Index(None, 0 if stride > 0 else -1) if "Begin" in flags else first)
+            subscripts.append(
+                SliceIndex(None, 0 if stride > 0 else -1) if "Begin" in flags else first
+            )
         else:
             require(not first.base and not last.base, "its begin or end is computed at run time")
             start = None if "Begin" in flags else first.offset

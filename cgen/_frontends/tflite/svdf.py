@@ -6,7 +6,7 @@ import numpy as np
 
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.layer import FLOAT_OR_INT8, QUANTIZED, TfliteLayer, converts
-from cgen._frontends.tflite.linear import Weights, bias_at, float_layer, weights_at
+from cgen._frontends.tflite.linear import TfliteWeights, bias_at, float_layer, weights_at
 from cgen._frontends.tflite.quantization import activate, fused_activation, stored_as, whole_range
 from cgen._frontends.tflite.scope import read_state, write_state
 from cgen._ir.ops.checks import require, require_positive, require_rank
@@ -32,12 +32,12 @@ def _svdf(layer: TfliteLayer) -> Expr:
     newest = graph.reshape(_features(layer, features), (batch, filters, 1))
     memory = graph.concatenate([older, newest], 2) if length > 1 else newest
     write_state(layer, MEMORY, graph.reshape(memory, shape_of(stored)))
-    grouped = Weights(times.tensor, graph.reshape(times.value, (-1, 1, 1, rank * length)))
+    grouped = TfliteWeights(times.tensor, graph.reshape(times.value, (-1, 1, 1, rank * length)))
     result = _outputs(layer, graph.reshape(memory, (batch, 1, 1, -1)), grouped)
     return graph.reshape(result, (batch, grouped.filters))
 
 
-def _features(layer: TfliteLayer, weights: Weights) -> Expr:
+def _features(layer: TfliteLayer, weights: TfliteWeights) -> Expr:
     data, source, state = layer.input(0), layer.tensor(0), layer.tensor(MEMORY)
     if source.dtype == "float32":
         return layer.call("nn.dense", data, weights.real(layer), units=weights.filters)
@@ -55,7 +55,7 @@ def _features(layer: TfliteLayer, weights: Weights) -> Expr:
     return layer.call("add", features, state.zero_point) if state.zero_point else features
 
 
-def _outputs(layer: TfliteLayer, memory: Expr, weights: Weights) -> Expr:
+def _outputs(layer: TfliteLayer, memory: Expr, weights: TfliteWeights) -> Expr:
     units, state = weights.filters, layer.tensor(MEMORY)
     if dtype_of(memory) == "float32":
         sums = float_layer(layer, "conv2d", memory, weights, BIAS, groups=units)

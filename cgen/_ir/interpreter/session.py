@@ -23,7 +23,7 @@ from cgen._ir.interpreter.values import (
     Value,
 )
 from cgen._ir.relay import adt
-from cgen._ir.relay.blocks import Binding, Block, schedule
+from cgen._ir.relay.blocks import Block, LetBinding, schedule
 from cgen._ir.relay.expr import (
     Call,
     Constant,
@@ -128,7 +128,7 @@ class _Run:
                 value = self._evaluate(step, frame)
                 if value is None:
                     break
-                frame.values[step.var if isinstance(step, Binding) else step] = value
+                frame.values[step.var if isinstance(step, LetBinding) else step] = value
             else:
                 result = frame[current.block.result]
                 self._watch.note_return(len(stack))
@@ -148,7 +148,7 @@ class _Run:
             case If() | adt.Match():
                 self._enter(step, _chosen_block(step, frame), frame)
                 return None
-            case Binding():
+            case LetBinding():
                 return frame[step.value]
             case Tuple():
                 return TupleValue(*(frame[field] for field in step.fields))

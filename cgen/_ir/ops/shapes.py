@@ -71,6 +71,13 @@ def inserted(items: Sequence[Item], axis: int, *additions: Item) -> tuple[Item, 
     return (*items[:axis], *additions, *items[axis:])
 
 
+def without_axes(shape: Dims, axes: Sequence[int], keepdims: bool) -> Dims:
+    """The shape after a reduction over these axes."""
+    if keepdims:
+        return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape))
+    return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
+
+
 def broadcast_shapes(*shapes: Sequence[Dim]) -> Dims:
     """The common shape by numpy's rule."""
     result: list[Dim] = [1] * max(map(len, shapes))

@@ -18,7 +18,7 @@ from cgen._ir.relay.traversal import post_order
 ATOMS = (Var, Constant, GlobalVar, Constructor, Op)
 
 
-class Binding(Expr):
+class LetBinding(Expr):
     """The step between a let's value and its body, at which the variable gets the value."""
 
     def __init__(self, let: Let) -> None:
@@ -44,10 +44,12 @@ class Block:
 
 
 def evaluation_order(expr: Expr) -> list[Expr]:
-    """Like `post_order`, but with a `Binding` in the place of each let's variable."""
+    """Like `post_order`, but with a `LetBinding` in the place of each let's variable."""
 
     def operands(node: Expr) -> Sequence[Expr]:
-        return (node.value, Binding(node), node.body) if isinstance(node, Let) else node.children()
+        return (
+            (node.value, LetBinding(node), node.body) if isinstance(node, Let) else node.children()
+        )
 
     return post_order(expr, operands)
 
@@ -60,17 +62,17 @@ def schedule(function: Function) -> dict[Expr, tuple[Block, ...]]:
     return _Scheduler(function).blocks
 
 
-def home_blocks(expr: Expr) -> dict[Expr, Block]:
+def enclosing_blocks(expr: Expr) -> dict[Expr, Block]:
     """The block in which each node is evaluated."""
-    return _Scheduler(Function((), expr)).homes
+    return _Scheduler(Function((), expr)).block_of
 
 
-def outer_operands(node: Expr, homes: Mapping[Expr, Block]) -> list[Expr]:
+def outer_operands(node: Expr, block_of: Mapping[Expr, Block]) -> list[Expr]:
     """The steps outside the node's own blocks that it needs, also from within these blocks."""
 
     def is_inner(part: Expr) -> bool:
         return part is node or (
-            not isinstance(part, ATOMS) and homes[part].depth > homes[node].depth
+            not isinstance(part, ATOMS) and block_of[part].depth > block_of[node].depth
         )
 
     reached = post_order(node, lambda part: part.children() if is_inner(part) else ())
@@ -80,13 +82,13 @@ def outer_operands(node: Expr, homes: Mapping[Expr, Block]) -> list[Expr]:
 class _Scheduler:
     def __init__(self, function: Function) -> None:
         self.blocks: dict[Expr, tuple[Block, ...]] = {}
-        self.homes: dict[Expr, Block] = {function: Block(function, None)}
+        self.block_of: dict[Expr, Block] = {function: Block(function, None)}
         self._scope: dict[Expr, Block] = {}
         order = evaluation_order(function)
         for node in reversed(order):
-            if not isinstance(node, (Binding, *ATOMS)):
+            if not isinstance(node, (LetBinding, *ATOMS)):
                 self._place_operands(node)
-        self._unbound: set[Expr] = {node.var for node in order if isinstance(node, Binding)}
+        self._unbound: set[Expr] = {node.var for node in order if isinstance(node, LetBinding)}
         for node in order:
             self._add_step(node)
         for blocks in self.blocks.values():
@@ -96,23 +98,23 @@ class _Scheduler:
                     block.result = block.result.body
 
     def _place_operands(self, node: Expr) -> None:
-        home = self.homes[node]
+        outer = self.block_of[node]
         if bodies := _bodies(node):
             is_function = isinstance(node, Function)
-            self.blocks[node] = tuple(Block(body, home, is_function) for body in bodies)
+            self.blocks[node] = tuple(Block(body, outer, is_function) for body in bodies)
         for variable, block in self._bindings(node):
             if variable in self._scope:
                 raise error_at(variable, f"%{variable.name_hint} is bound more than once")
             self._scope[variable] = block
         for operand, block in self._uses(node):
-            self.homes[operand] = _common_block(self.homes.get(operand, block), block)
+            self.block_of[operand] = _common_block(self.block_of.get(operand, block), block)
 
     def _bindings(self, node: Expr) -> Iterator[tuple[Var, Block]]:
         if isinstance(node, Match):
             for clause, block in zip(node.clauses, self.blocks.get(node, ())):
                 yield from ((variable, block) for variable in clause.lhs.variables())
         else:
-            block = self.blocks[node][0] if isinstance(node, Function) else self.homes[node]
+            block = self.blocks[node][0] if isinstance(node, Function) else self.block_of[node]
             yield from ((variable, block) for variable in binders(node))
 
     def _uses(self, node: Expr) -> list[tuple[Expr, Block]]:
@@ -121,18 +123,18 @@ class _Scheduler:
             operands = () if isinstance(node, Function) else operands[:1]
         elif isinstance(node, Let):
             operands = (node.value, node.body)
-        uses = [(operand, self.homes[node]) for operand in operands]
+        uses = [(operand, self.block_of[node]) for operand in operands]
         return uses + [(block.result, block) for block in self.blocks.get(node, ())]
 
     def _add_step(self, node: Expr) -> None:
-        if isinstance(node, Binding):
+        if isinstance(node, LetBinding):
             self._check_bound(node.value, self._scope[node.var])
             self._unbound.remove(node.var)
             self._scope[node.var].steps.append(node)
         elif not isinstance(node, ATOMS):
             for operand, block in self._uses(node):
                 self._check_bound(operand, block)
-            self.homes[node].steps.append(node)
+            self.block_of[node].steps.append(node)
 
     def _check_bound(self, operand: Expr, block: Block) -> None:
         scope = self._scope.get(operand)

@@ -11,7 +11,7 @@ _EXCERPT_REACH = 60
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     name: str
     text: str = field(repr=False)
 
@@ -19,7 +19,7 @@ class Source:
 class Position(NamedTuple):
     """Where a node was read. Unlike a span, it is never printed as part of a program."""
 
-    source: Source
+    source: SourceFile
     offset: int
 
     @property

@@ -11,6 +11,7 @@ from cgen._base.errors import Error
 from cgen._ir.relay.expr import Call, Constant, Expr, Tuple, TupleGetItem
 from cgen._ir.relay.operator import Operator
 from cgen._ir.relay.traversal import post_order
+from cgen._ir.relay.types import TensorType
 
 
 def fold_dataflow(
@@ -74,6 +75,11 @@ class ConstantEvaluator:
             if self._defers_errors:
                 return None
             raise
+
+
+def zeros_of(type_: TensorType) -> Constant:
+    """It takes no memory, so it can stand in for a tensor of which only the type matters."""
+    return Constant(np.broadcast_to(np.zeros((), type_.dtype), type_.concrete_shape))
 
 
 def _is_complete(value: Any) -> bool:

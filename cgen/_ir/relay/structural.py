@@ -41,7 +41,7 @@ class _Definition:
     content: Any
 
 
-class _Flattener:
+class _Linearizer:
     def __init__(self, map_free_vars: bool) -> None:
         self._map_free_vars = map_free_vars
         self._numbers: dict[int, int] = {}
@@ -185,7 +185,7 @@ def _type(type_: types.Type) -> _Layer:
 
 @collection_paused()
 def _first_difference(lhs: Any, rhs: Any, map_free_vars: bool) -> tuple[Any, Any] | None:
-    streams = (_Flattener(map_free_vars).tokens(side) for side in (lhs, rhs))
+    streams = (_Linearizer(map_free_vars).tokens(side) for side in (lhs, rhs))
     for (ours, left), (theirs, right) in zip_longest(*streams, fillvalue=(None, None)):
         if ours != theirs:
             return left, right
@@ -205,5 +205,5 @@ def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> 
 
 
 def structural_hash(node: Any, map_free_vars: bool = False) -> int:
-    tokens = [token for token, _ in _Flattener(map_free_vars).tokens(node)]
+    tokens = [token for token, _ in _Linearizer(map_free_vars).tokens(node)]
     return int.from_bytes(hashlib.sha256(repr(tokens).encode()).digest()[:8], "little")

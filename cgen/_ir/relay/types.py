@@ -264,6 +264,13 @@ def has_open_dimension(type_: Type) -> bool:
     return any(map(has_open_dimension, type_.parts()))
 
 
+def nest_like(type_: Type, leaves: Iterator[Any], tuple_of: Callable[..., Any] = tuple) -> Any:
+    """The reverse of flattening: the next leaves, in tuples that are nested as in the type."""
+    if isinstance(type_, TupleType):
+        return tuple_of(nest_like(field, leaves, tuple_of) for field in type_.fields)
+    return next(leaves)
+
+
 def tensor_leaves(type_: Type) -> Iterator[TensorType]:
     """The tensors of a tensor or of nested tuples, depth first."""
     if isinstance(type_, TupleType):

@@ -14,7 +14,7 @@ from cgen._base.errors import Error
 from cgen._ir.loops import te, tir
 from cgen._ir.loops.nodes import Buffer
 from cgen._ir.relay.types import TensorType
-from cgen._lowering.custom.prototypes import NUMBER_TYPES, Parameter, UserFunction
+from cgen._lowering.custom.prototypes import NUMBER_TYPES, PrototypeParameter, UserFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def call_function(
     return outputs if isinstance(outputs, list) else [outputs]
 
 
-def _number(argument: Any, parameter: Parameter) -> Any:
+def _number(argument: Any, parameter: PrototypeParameter) -> Any:
     dtype = NUMBER_TYPES[parameter.base]
     return tir.const(float(argument) if is_float(dtype) else int(argument), dtype)
 
@@ -81,7 +81,7 @@ def _check_call(function: UserFunction, arguments: Any, results: Sequence[CTenso
             raise Error(f"{name} is not given result {position}", remedy="Add it in c_arguments.")
 
 
-def _tensor_mismatch(tensor: CTensor, is_result: bool, parameter: Parameter) -> str:
+def _tensor_mismatch(tensor: CTensor, is_result: bool, parameter: PrototypeParameter) -> str:
     wanted = f"{'const ' * (not is_result)}{c_type(tensor.dtype)} *"
     fits = parameter.base in ("void", c_type(tensor.dtype)) and parameter.is_const != is_result
     if parameter.is_pointer and fits:
@@ -90,7 +90,7 @@ def _tensor_mismatch(tensor: CTensor, is_result: bool, parameter: Parameter) -> 
     return f"it gets {role} of {tensor.dtype}, which needs `{wanted}`"
 
 
-def _number_mismatch(argument: Any, parameter: Parameter) -> str:
+def _number_mismatch(argument: Any, parameter: PrototypeParameter) -> str:
     if not isinstance(argument, int | float | np.integer | np.floating | np.bool_):
         return f"it gets a {type(argument).__name__}, and only tensors and numbers can be passed"
     if parameter.is_pointer:

@@ -12,7 +12,7 @@ import inspect
 import os
 import re
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -29,6 +29,7 @@ from cgen._ir.relay.types import (
     TupleType,
     Type,
     has_open_dimension,
+    nest_like,
     tensor_leaves,
     walk_type,
 )
@@ -185,7 +186,7 @@ def _as_promised(method: str, operator: Operator, args: Any, result: Any, kind: 
     if strays or _type_of(result) != promised:
         given = type(strays[0]).__name__ if strays else _type_of(result)
         raise Error(f"{method} gives a {given}, but infer promises a {promised}")
-    return _nested(promised, iter(leaves(result)))
+    return nest_like(promised, iter(leaves(result)))
 
 
 def _compute_in_c(operator: Operator, *args: Any) -> Any:
@@ -193,16 +194,10 @@ def _compute_in_c(operator: Operator, *args: Any) -> Any:
     promised = operator.infer(*map(_type_of, args))
     results = list(tensor_leaves(promised))
     outputs = call_function(operator.user_function, leaves(args), results, operator.c_arguments)
-    return _nested(promised, iter(outputs))
+    return nest_like(promised, iter(outputs))
 
 
 def _type_of(value: Any) -> Type:
     if isinstance(value, tuple | list):
         return TupleType(map(_type_of, value))
     return TensorType(value.shape, value.dtype)
-
-
-def _nested(type_: Type, tensors: Iterator[Any]) -> Any:
-    if isinstance(type_, TupleType):
-        return tuple(_nested(field, tensors) for field in type_.fields)
-    return next(tensors)

@@ -38,7 +38,7 @@ _FUNCTION_HEAD = re.compile(r"[^=(]*?\b(\w+)\s*\(.*\)\s*", re.S)
 _PLAIN_TYPES = "Write its head with the types of <stdint.h>, float or int, and without macros."
 
 
-class Parameter(NamedTuple):
+class PrototypeParameter(NamedTuple):
     name: str
     # The type of the number, or of what the pointer points to.
     base: str
@@ -54,7 +54,7 @@ class Parameter(NamedTuple):
 @dataclass(frozen=True)
 class UserFunction:
     name: str
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[PrototypeParameter, ...]
     # The file and line of the definition, and the file's whole text.
     place: str
     source: str
@@ -97,7 +97,7 @@ def read_function(path: Path, name: str) -> UserFunction:
     if not definitions:
         remedy = f"It defines {', '.join(externals)}." if externals else "Define it there."
         raise Error(f"it does not define the function {name}", place=str(path), remedy=remedy)
-    found: list[tuple[Parameter, ...]] = []
+    found: list[tuple[PrototypeParameter, ...]] = []
     for head in definitions:
         try:
             found.append(_parameters(head))
@@ -125,7 +125,7 @@ def _function_heads(source: str) -> Iterator[_Head]:
         start = mark.end()
 
 
-def _parameters(head: _Head) -> tuple[Parameter, ...]:
+def _parameters(head: _Head) -> tuple[PrototypeParameter, ...]:
     # Loading the parser takes a while, and most runs have no C function to read.
     from pycparser import c_ast, c_parser
 
@@ -148,7 +148,9 @@ def _parameters(head: _Head) -> tuple[Parameter, ...]:
         if base not in NUMBER_TYPES and not (base == "void" and is_pointer):
             cause = f"parameter {position} of {head.name} is not a number or a pointer to numbers"
             raise Error(cause, remedy=_PLAIN_TYPES)
-        parameters.append(Parameter(node.name or "", base, is_pointer, "const" in element.quals))
+        parameters.append(
+            PrototypeParameter(node.name or "", base, is_pointer, "const" in element.quals)
+        )
     return tuple(parameters)
 
 

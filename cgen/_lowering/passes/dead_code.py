@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 
 from cgen._ir.relay.analysis import free_vars
-from cgen._ir.relay.blocks import Binding, evaluation_order
+from cgen._ir.relay.blocks import LetBinding, evaluation_order
 from cgen._ir.relay.expr import Expr, Function, Let, Var
 from cgen._ir.relay.traversal import post_order, with_children
 from cgen._lowering.passes.effects import effectful_nodes, shares_effects
@@ -29,7 +29,7 @@ def remove_dead_code(expr: Expr, has_effects: bool, inline_once: bool = False) -
     rebuilt: dict[Expr, Expr] = {}
     dropped: set[Expr] = set()
     for node in evaluation_order(expr):
-        if isinstance(node, Binding):
+        if isinstance(node, LetBinding):
             is_inlined = inline_once and reads[node.var] == 1 and node.var not in captured
             if node.var in optional and (is_inlined or not reads[node.var]):
                 dropped.add(node.var)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from cgen._ir.ops import integer, nn, tensor
-from cgen._ir.relay.evaluation import is_literal
+from cgen._ir.relay.evaluation import is_literal, zeros_of
 from cgen._ir.relay.expr import Call, Constant, Expr, If, Tuple, TupleGetItem
 from cgen._ir.relay.operator import Operator, Pattern
 from cgen._ir.relay.types import has_open_dimension
-from cgen._lowering.passes.building import altered, dtype_of, shape_of
+from cgen._lowering.passes.building import altered
 from cgen._lowering.passes.effects import shares_effects
 from cgen._lowering.passes.evaluation import result_bytes
 from cgen._lowering.passes.rewriting import Graph, apply_rules, rule
@@ -69,8 +69,7 @@ def measure_fixed_shape(call: Call, op: Operator, graph: Graph) -> Expr | None:
     (data,) = call.args
     if has_open_dimension(data.checked_type) or data in graph.effectful:
         return None
-    stand_in = np.broadcast_to(np.zeros((), dtype_of(data)), shape_of(data))
-    return Constant(op.reference(stand_in))
+    return Constant(op.reference(zeros_of(data.tensor_type).array))
 
 
 @rule(TupleGetItem, any_shape=True)

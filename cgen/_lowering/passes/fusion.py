@@ -16,7 +16,7 @@ from cgen._ir.relay.expr import Call, Constant, Expr, Function, Tuple, Var
 from cgen._ir.relay.operator import Pattern
 from cgen._ir.relay.traversal import post_order, with_children
 from cgen._ir.relay.types import TensorType
-from cgen._lowering.passes.building import call_of
+from cgen._lowering.passes.building import call_of, operator_of
 
 MAX_GROUP = 64
 # A layer's kernel gets a pointer for each tensor that it reads, on the stack.
@@ -57,23 +57,19 @@ def find_groups(
         ):
             from_constants.add(node)
     for node in reversed(order):
-        if node in groups or not (_is_operator(node) or isinstance(node, Tuple)):
+        if node in groups or not (operator_of(node) or isinstance(node, Tuple)):
             continue
-        homes = {groups.get(user) for user in users[node]}
-        group = homes.pop() if len(homes) == 1 else None
+        user_groups = {groups.get(user) for user in users[node]}
+        group = user_groups.pop() if len(user_groups) == 1 else None
         if group and not group.sealed and len(group.nodes) < max_size:
             free = isinstance(node, Tuple) or node in from_constants
             count = len(_operands_with(node, group))
             has_room = count <= max(MAX_OPERANDS, len(group.operands))
             if has_room and (free or _may_join(node, users[node], group)):
                 _join(node, users[node], group, groups)
-        if node not in groups and _is_operator(node):
+        if node not in groups and operator_of(node):
             _join(node, [], Group([], sealed=call_of(node, StopFusion) is not None), groups)
     return groups
-
-
-def _is_operator(node: Expr) -> bool:
-    return isinstance(node, Call) and node.operator is not None
 
 
 def _pattern(node: Expr) -> Pattern:

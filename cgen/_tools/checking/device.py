@@ -44,7 +44,7 @@ class Checked:
     flash: int | None
 
 
-class Device:
+class DeviceUnderTest:
     def __init__(self, target: str, options: RunOptions, flash_command: str | None = None) -> None:
         self.target = target
         self._options = options

@@ -24,7 +24,7 @@ from cgen._tools.cli.options import (
 if TYPE_CHECKING:
     from cgen._base.dtypes import Array
     from cgen._tools.compiler import Compiled
-    from cgen._tools.runner import Run
+    from cgen._tools.runner import RunResult
 
 _PREDICTIONS_SHOWN = 20
 _RANDOM_SAMPLES_NOTE = " (random, since no --inputs were given)"
@@ -81,7 +81,7 @@ def _print_accuracy(predicted: Array, classes: Array) -> None:
     print(f"Accuracy: {right / len(classes):.1%} ({right:,} of {len(classes):,})")
 
 
-def _costs(compiled: Compiled, result: Run) -> str:
+def _costs(compiled: Compiled, result: RunResult) -> str:
     figures = {
         "instructions": max(result.instructions, default=None),
         "cycles": max(result.cycles, default=None),

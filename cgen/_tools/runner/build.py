@@ -27,7 +27,7 @@ _CHECK_TOOLS = "`cgen doctor` checks that the toolchain is complete."
 
 
 @dataclass(frozen=True)
-class Image:
+class FirmwareImage:
     program: Path
     # The objects made from the generated files alone.
     model_objects: tuple[Path, ...]
@@ -35,7 +35,7 @@ class Image:
 
 def build_image(
     artifact: Artifact, options: RunOptions, folder: Path, *, aligned: bool = False
-) -> Image:
+) -> FirmwareImage:
     """Build in a new folder. In an `aligned` image only assembly can make an unaligned access."""
     target, machine = artifact.target, artifact.target.machine
     files = {**artifact.files, **options.extra_sources, **firmware.binding_sources(artifact)}
@@ -60,7 +60,7 @@ def build_image(
     command = [linker, *flags, *_link_flags(target), *objects, *_libraries(linker, target, folder)]
     run_tool([*command, "-o", program.name], folder, "the test firmware does not link")
     generated = [folder / compiled[name] for name in compiled if name in artifact.files]
-    return Image(program, tuple(generated))
+    return FirmwareImage(program, tuple(generated))
 
 
 def _write_sources(folder: Path, files: Mapping[str, str]) -> None:

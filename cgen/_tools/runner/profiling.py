@@ -19,13 +19,13 @@ from cgen._base.dtypes import Array
 from cgen._base.errors import Error, UsageError
 from cgen._base.templates import render
 from cgen._tools.runner import elf, firmware
-from cgen._tools.runner.build import Image, build_image
+from cgen._tools.runner.build import FirmwareImage, build_image
 from cgen._tools.runner.disassembly import instructions_at
 from cgen._tools.runner.options import RunOptions
 from cgen._tools.runner.plugins import PLUGIN_REMEDY, prepare_plugin
 from cgen._tools.runner.processes import workspace
 from cgen._tools.runner.protocol import Fault
-from cgen._tools.runner.running import Run, check_request, run_image
+from cgen._tools.runner.running import RunResult, check_request, run_image
 
 _HOOKS = "cgen_firmware_hooks.h"
 _MARK = "cgen_emulator_mark"
@@ -62,7 +62,7 @@ class _PluginError(Error):
 
 
 @dataclass(frozen=True)
-class _Block:
+class _BasicBlock:
     """Instructions that ran in a row, `count` times. A branch may lead into another's middle."""
 
     layer: int
@@ -105,7 +105,7 @@ def profile(
 
 
 def _total_cycles(
-    artifact: Artifact, image: Image, sample: Sequence[Array], options: RunOptions
+    artifact: Artifact, image: FirmwareImage, sample: Sequence[Array], options: RunOptions
 ) -> int:
     counted, blocks = _count_blocks(artifact, image, sample, options)
     if _instructions(blocks) != counted.instructions[0]:
@@ -114,8 +114,12 @@ def _total_cycles(
 
 
 def _count_blocks(
-    artifact: Artifact, image: Image, sample: Sequence[Array], options: RunOptions, **symbols: str
-) -> tuple[Run, list[_Block]]:
+    artifact: Artifact,
+    image: FirmwareImage,
+    sample: Sequence[Array],
+    options: RunOptions,
+    **symbols: str,
+) -> tuple[RunResult, list[_BasicBlock]]:
     machine, entry = artifact.target.machine, firmware.entry_of(artifact)
     assert machine
     try:
@@ -162,32 +166,32 @@ def _layers(
     )
 
 
-def _read_blocks(report: Path) -> list[_Block]:
+def _read_blocks(report: Path) -> list[_BasicBlock]:
     blocks = []
     for line in report.read_text(encoding="ascii").splitlines():
         layer, count, jumps, repeats, *steps = map(int, line.split())
-        blocks.append(_Block(layer, count, jumps, repeats, tuple(accumulate(steps))))
+        blocks.append(_BasicBlock(layer, count, jumps, repeats, tuple(accumulate(steps))))
     return sorted(blocks, key=lambda block: block.bounds)
 
 
-def _instructions(blocks: Iterable[_Block]) -> int:
+def _instructions(blocks: Iterable[_BasicBlock]) -> int:
     return sum(block.count * (len(block.bounds) - 1) for block in blocks)
 
 
 def _pricer(
-    executed: Iterable[_Block], program: Path, target: Core
-) -> Callable[[Iterable[_Block]], int]:
+    executed: Iterable[_BasicBlock], program: Path, target: Core
+) -> Callable[[Iterable[_BasicBlock]], int]:
     """Gives the cycles of any of the executed blocks."""
     code = instructions_at({at for block in executed for at in block.bounds[:-1]}, program, target)
 
-    def decoded(block: _Block) -> BasicBlock:
+    def decoded(block: _BasicBlock) -> BasicBlock:
         instructions = [code[at] for at in block.bounds[:-1]]
         return BasicBlock(instructions, block.count, block.jumps, is_loop=block.repeats > 0)
 
     return lambda blocks: round(target.timing.cycles(map(decoded, blocks)))
 
 
-def _hot_loop_bytes(blocks: Iterable[_Block]) -> int:
+def _hot_loop_bytes(blocks: Iterable[_BasicBlock]) -> int:
     executions: Counter[tuple[int, int]] = Counter()
     for block in blocks:
         for start, end in pairwise(block.bounds):

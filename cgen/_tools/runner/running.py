@@ -1,7 +1,7 @@
 """Runs a model over samples, in one boot of its test firmware.
 
 The state is reset once and then carried from sample to sample. Whatever the firmware finds wrong
-becomes an `Error`, so a `Run` holds only outputs of a model that kept to its own memory.
+becomes an `Error`, so a `RunResult` holds only outputs of a model that kept to its own memory.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from cgen._backend.emit.artifact import Artifact
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._tools.runner import elf, firmware, tools
-from cgen._tools.runner.build import Image, build_image
+from cgen._tools.runner.build import FirmwareImage, build_image
 from cgen._tools.runner.links import process_link, serial_link
 from cgen._tools.runner.options import RunOptions
 from cgen._tools.runner.plugins import Plugin, prepare_plugin
@@ -32,7 +32,7 @@ _UNALIGNED = "unaligned access"
 
 
 @dataclass(frozen=True)
-class Run:
+class RunResult:
     """Outputs and costs. A figure that cannot be had where the model ran is empty or None."""
 
     # For each sample, its outputs.
@@ -56,7 +56,7 @@ class _Inference:
     measurement: Measurement
 
 
-def run(artifact: Artifact, samples: Samples, options: RunOptions | None = None) -> Run:
+def run(artifact: Artifact, samples: Samples, options: RunOptions | None = None) -> RunResult:
     """Run each sample, which is one array for each input, where the target and options say."""
     options = options or RunOptions()
     check_request(artifact, samples, options)
@@ -99,11 +99,11 @@ def check_request(artifact: Artifact, samples: Samples, options: RunOptions) -> 
 
 def run_image(
     artifact: Artifact,
-    image: Image,
+    image: FirmwareImage,
     samples: Samples,
     options: RunOptions,
     plugin: Plugin | None = None,
-) -> Run:
+) -> RunResult:
     """Boot an image once, on the host or under QEMU with this plugin, and run the samples."""
     machine = artifact.target.machine
     arguments = plugin.emulator_arguments if plugin else ()
@@ -116,7 +116,7 @@ def run_image(
     flash, writable = elf.object_sizes(image.model_objects) or (None, None)
     outputs = tuple(inference.outputs for inference in inferences)
     measured = [inference.measurement for inference in inferences] if machine else []
-    return Run(
+    return RunResult(
         outputs,
         instructions=tuple(each.count for each in measured),
         stack_bytes=max((each.stack_bytes for each in measured), default=None),
@@ -126,13 +126,15 @@ def run_image(
     )
 
 
-def _located(fault: Fault, image: Image) -> Fault:
+def _located(fault: Fault, image: FirmwareImage) -> Fault:
     if fault.address:
         fault.cause += f" at {elf.describe_address(image.program, fault.address)}"
     return fault
 
 
-def _run_watched(artifact: Artifact, image: Image, samples: Samples, options: RunOptions) -> Run:
+def _run_watched(
+    artifact: Artifact, image: FirmwareImage, samples: Samples, options: RunOptions
+) -> RunResult:
     machine = artifact.target.machine
     if not (machine and options.watch_alignment):
         return run_image(artifact, image, samples, options)
@@ -151,7 +153,9 @@ def _blame_assembly_if_unaligned(
     _run_watched(artifact, image, samples, replace(options, progress=None, interrupts=False))
 
 
-def _run_on_board(artifact: Artifact, samples: Samples, options: RunOptions, port: str) -> Run:
+def _run_on_board(
+    artifact: Artifact, samples: Samples, options: RunOptions, port: str
+) -> RunResult:
     with serial_link(port, options.baud) as link:
         try:
             client = _greet_board(link, artifact, options)
@@ -163,7 +167,7 @@ def _run_on_board(artifact: Artifact, samples: Samples, options: RunOptions, por
     outputs = tuple(inference.outputs for inference in inferences)
     cycles = tuple(inference.measurement.count for inference in inferences)
     # A counter that is missing or stopped gives 0, which would meet any budget.
-    return Run(outputs, cycles=cycles if any(cycles) else ())
+    return RunResult(outputs, cycles=cycles if any(cycles) else ())
 
 
 def _greet_board(link: Link, artifact: Artifact, options: RunOptions) -> Client:

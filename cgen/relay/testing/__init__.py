@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cgen._ir.relay.expr import Call, Expr, Function, Op
+from cgen._ir.relay.expr import Expr, Function
 from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.ndarray import NDArray
-from cgen._ir.relay.traversal import post_order
+from cgen._lowering.passes.dataflow import operator_calls
 from cgen.relay import transform
 from cgen.relay.testing import (
     dcgan,
@@ -64,5 +64,4 @@ def rand(dtype: str, *shape: int) -> NDArray:
 
 def count_ops(expr: Expr) -> Counter[str]:
     """How often each operator is called."""
-    callees = (node.op for node in post_order(expr) if isinstance(node, Call))
-    return Counter(callee.name for callee in callees if isinstance(callee, Op))
+    return Counter(operator.op_name for _, operator in operator_calls(expr))

@@ -14,7 +14,7 @@ from cgen._base.errors import Error
 from cgen._frontends.loading import load_model
 from cgen._frontends.onnx import import_onnx
 from cgen._ir.interpreter import run_model
-from cgen._ir.ops.tensor.elementwise import Unary
+from cgen._ir.ops.tensor.elementwise import UnaryOperator
 from cgen._ir.relay.operator import OPERATORS, Pattern, operator
 from cgen._ir.relay.signature import signature_of
 from cgen._ir.relay.traversal import post_order
@@ -151,7 +151,7 @@ def test_all_unsupported_operators_are_listed():
 @pytest.mark.parametrize("name", ["Gain", "acme.Gain"])
 def test_a_registered_operator_stands_for_a_custom_one(name):
     @operator(name, Pattern.ELEMWISE)
-    class Gain(Unary):
+    class Gain(UnaryOperator):
         factor: float
 
         def on_arrays(self, x):

@@ -3,7 +3,7 @@ import pytest
 
 from cgen._base.dtypes import DTYPES, FLOATS, INTEGERS
 from cgen._ir.ops import tensor as ops
-from cgen._ir.ops.tensor.elementwise import Binary, Unary
+from cgen._ir.ops.tensor.elementwise import BinaryOperator, UnaryOperator
 from cgen._ir.relay.operator import OPERATORS
 from tests.support.operators import assert_compute_matches_reference, edge_values, random
 
@@ -27,8 +27,10 @@ def plain_operators(family, dtype):
 @pytest.mark.parametrize("dtype", EVERY_DTYPE)
 def test_every_function_on_the_edges_of_its_type(dtype):
     values = edge_values(dtype)
-    cases = [(operator, values) for operator in plain_operators(Unary, dtype)]
-    cases += [(operator, values[:, None], values) for operator in plain_operators(Binary, dtype)]
+    cases = [(operator, values) for operator in plain_operators(UnaryOperator, dtype)]
+    cases += [
+        (operator, values[:, None], values) for operator in plain_operators(BinaryOperator, dtype)
+    ]
     assert_compute_matches_reference(cases)
 
 

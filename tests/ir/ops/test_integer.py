@@ -94,9 +94,11 @@ def test_softmax_and_sigmoids_are_near_the_real_functions():
     real = np.exp(0.05 * logits) / np.exp(0.05 * logits).sum(axis=1, keepdims=True)
     assert_allclose(softmax.reference(logits), real * 65536 - 32768, atol=0.6)
     every, factor = np.arange(-32768, 32768).astype(np.int16), {"multiplier": 3, "right_shift": 0}
-    assert_allclose(sigmoid.Tanh(**factor).reference(every), np.tanh(every / 4096) * 32768, atol=2)
+    assert_allclose(
+        sigmoid.TfliteTanh(**factor).reference(every), np.tanh(every / 4096) * 32768, atol=2
+    )
     logistic = 32768 / (1 + np.exp(every / -4096))
-    assert_allclose(sigmoid.Logistic(**factor).reference(every), logistic, atol=2)
+    assert_allclose(sigmoid.TfliteLogistic(**factor).reference(every), logistic, atol=2)
 
 
 @pytest.mark.parametrize(
@@ -164,12 +166,12 @@ def other_layers(rng):
     for shift, shape, dtype in ((20, (3, 9), "int8"), (26, (40,), "int16"), (1, (5000,), "uint8")):
         softmax = integer.IntegerSoftmax(multiplier=1500000000, shift=shift, out_dtype=dtype)
         yield softmax, [values(rng, shape, "int8")]
-    for definition in (sigmoid.Logistic, sigmoid.Tanh):
+    for definition in (sigmoid.TfliteLogistic, sigmoid.TfliteTanh):
         yield definition(multiplier=21000, right_shift=12), [values(rng, 500, "int16")]
     long_sum = integer.IntegerSum(axis=(0,), input_zero_point=32767, **INT32)
     yield long_sum, [np.full(70000, 32760, np.int16)]
     shifts = rng.integers(-40, 40, 300, np.int32)
-    yield fixed_point.Rescale(), [words, values(rng, (2, 1), "int32"), shifts]
+    yield fixed_point.TfliteRescale(), [words, values(rng, (2, 1), "int32"), shifts]
     yield fixed_point.LeadingZeros(), [words >> (shifts & 31)]
     yield fixed_point.Reciprocal(), [words]
     for mode in ({}, {"align_corners": True}, {"half_pixel_centers": True}):

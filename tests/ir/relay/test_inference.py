@@ -10,7 +10,7 @@ from cgen import relay
 from cgen._base import limits
 from cgen._ir.loops import tir
 from cgen._ir.relay.binding import bind_params, fix_input_shapes
-from cgen._ir.relay.blocks import home_blocks
+from cgen._ir.relay.blocks import enclosing_blocks
 from cgen._ir.relay.inference import infer_types
 from cgen._ir.relay.signature import signature_of
 from cgen._ir.relay.traversal import post_order
@@ -164,7 +164,7 @@ def test_shared_node_lives_in_the_innermost_block_around_its_uses():
     shared = -relay.const(1)
     for above, left, right in itertools.product([0, 1, 6, 14], [0, 3, 7, 20], [1, 7, 8]):
         fork = nested(shared, left) + nested(shared, right)
-        homes = home_blocks(nested(fork, above))
+        homes = enclosing_blocks(nested(fork, above))
         assert homes[shared] is homes[fork]
 
 

@@ -7,7 +7,7 @@ from cgen._base.errors import Error
 from cgen._ir.relay.signature import Port
 from cgen._ir.samples import match_samples
 from cgen._tools.checking.accuracy import predictions, read_labels
-from cgen._tools.checking.device import Device
+from cgen._tools.checking.device import DeviceUnderTest
 from cgen._tools.runner import RunOptions
 from tests.support import corpus
 from tests.support.cli import DIGIT_SAMPLES, DIGITS
@@ -68,7 +68,7 @@ def test_every_reader_of_samples_passes_over_their_labels(command):
     for words in (("eval", DIGITS), ("run", DIGITS, "--target", "generic")):
         assert command(*words, "--inputs", "both.npz") == command(*words, "--inputs", DIGIT_SAMPLES)
     for inputs in ("both.npz", dict(np.load("both.npz"))):
-        assert len(Device("generic", RunOptions()).check(DIGITS, inputs).outputs) == 10
+        assert len(DeviceUnderTest("generic", RunOptions()).check(DIGITS, inputs).outputs) == 10
 
 
 def test_an_input_may_be_named_labels():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cgen
-from cgen._tools.checking.device import Device
+from cgen._tools.checking.device import DeviceUnderTest
 from cgen._tools.runner import RunOptions
 from tests.support.boards import booted, build_firmware
 from tests.support.cli import DIGIT_SAMPLES, DIGITS
@@ -78,4 +78,4 @@ def test_a_parameter_of_a_similar_name_leaves_the_targets(cgen_device, cgen_devi
 
 def test_a_budget_that_cannot_be_measured_fails():
     with pytest.raises(AssertionError, match="max_instructions cannot be checked here"):
-        Device("generic", RunOptions()).check(DIGITS, max_instructions=10**9)
+        DeviceUnderTest("generic", RunOptions()).check(DIGITS, max_instructions=10**9)

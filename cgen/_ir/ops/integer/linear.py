@@ -121,7 +121,7 @@ class IntegerDense(_Weighted):
         return data(*index[:-1], k), weight(index[-1], k), (), [k]
 
 
-class _Convolution(_Weighted):
+class _IntegerConvolution(_Weighted):
     """Data is NHWC, and weights are [filters, height, width, channels / groups]."""
 
     strides: Ints = (1, 1)
@@ -163,7 +163,7 @@ class _Convolution(_Weighted):
 
 
 @operator("integer.conv2d", Pattern.OUT_ELEMWISE_FUSABLE)
-class IntegerConv2D(_Convolution):
+class IntegerConv2D(_IntegerConvolution):
     def sizes(self, window: Window, sizes: Dims) -> Dims:
         return window.output_sizes(sizes)
 
@@ -185,7 +185,7 @@ class IntegerConv2D(_Convolution):
 
 
 @operator("integer.conv2d_transpose", Pattern.OUT_ELEMWISE_FUSABLE)
-class IntegerConv2DTranspose(_Convolution):
+class IntegerConv2DTranspose(_IntegerConvolution):
     """Each pixel adds a window to the result. `padding` is cut off, `output_padding` appended."""
 
     output_padding: Ints = (0, 0)

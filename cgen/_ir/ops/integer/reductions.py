@@ -23,7 +23,7 @@ from cgen._ir.ops.integer.output import (
     require_operand,
 )
 from cgen._ir.ops.nn.window import Window
-from cgen._ir.ops.shapes import Dims, normalize_axes
+from cgen._ir.ops.shapes import Dims, normalize_axes, without_axes
 from cgen._ir.relay.operator import DType, Ints, Operator, Pattern, operator
 from cgen._ir.relay.types import TensorType
 
@@ -100,10 +100,7 @@ class IntegerSum(OneFactor):
         return self.result_type(self._result_shape(data.shape))
 
     def _result_shape(self, shape: Dims) -> Dims:
-        axes = normalize_axes(self.axis, len(shape))
-        if self.keepdims:
-            return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
-        return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+        return without_axes(shape, normalize_axes(self.axis, len(shape)), self.keepdims)
 
     def reference(self, data: Array) -> Array:
         sums = np.sum(widen(data) - self.input_zero_point, self.axis, keepdims=self.keepdims)

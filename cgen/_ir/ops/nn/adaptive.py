@@ -120,12 +120,12 @@ class _Adaptive(RegionPool):
     out_layout: str = ""
 
 
-class _AlongWidth(_Adaptive):
+class _Adaptive1D(_Adaptive):
     dimensions: ClassVar[int] = 1
     layout: str = "NCW"
 
 
-class _InVolume(_Adaptive):
+class _Adaptive3D(_Adaptive):
     dimensions: ClassVar[int] = 3
     layout: str = "NCDHW"
 
@@ -137,7 +137,7 @@ class _Global(RegionPool):
 
 
 @operator("nn.adaptive_max_pool1d", Pattern.OUT_ELEMWISE_FUSABLE)
-class AdaptiveMaxPool1D(_AlongWidth, RegionMaximum):
+class AdaptiveMaxPool1D(_Adaptive1D, RegionMaximum):
     """Bring the width to `output_size`, by the maximum of each region."""
 
 
@@ -147,7 +147,7 @@ class AdaptiveMaxPool2D(_Adaptive, RegionMaximum):
 
 
 @operator("nn.adaptive_max_pool3d", Pattern.OUT_ELEMWISE_FUSABLE)
-class AdaptiveMaxPool3D(_InVolume, RegionMaximum):
+class AdaptiveMaxPool3D(_Adaptive3D, RegionMaximum):
     """Bring depth, height and width to `output_size`, by the maximum of each region."""
 
 
@@ -157,7 +157,7 @@ class GlobalMaxPool2D(_Global, RegionMaximum):
 
 
 @operator("nn.adaptive_avg_pool1d", Pattern.OUT_ELEMWISE_FUSABLE)
-class AdaptiveAvgPool1D(_AlongWidth, RegionAverage):
+class AdaptiveAvgPool1D(_Adaptive1D, RegionAverage):
     """Bring the width to `output_size`, by the average of each region."""
 
 
@@ -167,7 +167,7 @@ class AdaptiveAvgPool2D(_Adaptive, RegionAverage):
 
 
 @operator("nn.adaptive_avg_pool3d", Pattern.OUT_ELEMWISE_FUSABLE)
-class AdaptiveAvgPool3D(_InVolume, RegionAverage):
+class AdaptiveAvgPool3D(_Adaptive3D, RegionAverage):
     """Bring depth, height and width to `output_size`, by the average of each region."""
 
 

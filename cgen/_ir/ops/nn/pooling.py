@@ -100,7 +100,7 @@ class PoolAttributes(Operator):
         return reducer(value, taps, where=all_of(unpadded), init=tir.const(start, value.dtype))
 
 
-class MaxPool(PoolAttributes):
+class WindowMaximum(PoolAttributes):
     def infer(self, data: TensorType) -> TensorType:
         return self.result_type(data)
 
@@ -120,7 +120,7 @@ class AvgPoolAttributes(PoolAttributes):
     count_include_pad: bool = False
 
 
-class AvgPool(AvgPoolAttributes):
+class WindowAverage(AvgPoolAttributes):
     """`count_include_pad` counts the declared padding, but not what `ceil_mode` adds to it."""
 
     def infer(self, data: TensorType) -> TensorType:
@@ -179,30 +179,30 @@ class _InVolume(PoolAttributes):
 
 
 @operator("nn.max_pool1d", Pattern.OUT_ELEMWISE_FUSABLE)
-class MaxPool1D(_AlongWidth, MaxPool):
+class MaxPool1D(_AlongWidth, WindowMaximum):
     """The maximum of each window along the width."""
 
 
 @operator("nn.max_pool2d", Pattern.OUT_ELEMWISE_FUSABLE)
-class MaxPool2D(MaxPool):
+class MaxPool2D(WindowMaximum):
     """The maximum of each window along height and width."""
 
 
 @operator("nn.max_pool3d", Pattern.OUT_ELEMWISE_FUSABLE)
-class MaxPool3D(_InVolume, MaxPool):
+class MaxPool3D(_InVolume, WindowMaximum):
     """The maximum of each window along depth, height and width."""
 
 
 @operator("nn.avg_pool1d", Pattern.OUT_ELEMWISE_FUSABLE)
-class AvgPool1D(_AlongWidth, AvgPool):
+class AvgPool1D(_AlongWidth, WindowAverage):
     """The average of each window along the width."""
 
 
 @operator("nn.avg_pool2d", Pattern.OUT_ELEMWISE_FUSABLE)
-class AvgPool2D(AvgPool):
+class AvgPool2D(WindowAverage):
     """The average of each window along height and width."""
 
 
 @operator("nn.avg_pool3d", Pattern.OUT_ELEMWISE_FUSABLE)
-class AvgPool3D(_InVolume, AvgPool):
+class AvgPool3D(_InVolume, WindowAverage):
     """The average of each window along depth, height and width."""

@@ -22,7 +22,7 @@ def _scaled_size(factor: float, size: int) -> int:
     return round(float(np.float32(size) * np.float32(factor)))
 
 
-class Scaling(Operator):
+class UpsamplingOperator(Operator):
     if TYPE_CHECKING:
         layout: str = ""
         method: str = ""
@@ -65,7 +65,7 @@ class Scaling(Operator):
 
 
 @operator("nn.upsampling", Pattern.INJECTIVE)
-class Upsampling(Scaling):
+class Upsampling(UpsamplingOperator):
     """Scale height and width."""
 
     scale_h: float
@@ -84,7 +84,7 @@ class Upsampling(Scaling):
 
 
 @operator("nn.upsampling3d", Pattern.INJECTIVE)
-class Upsampling3D(Scaling):
+class Upsampling3D(UpsamplingOperator):
     """Scale depth, height and width."""
 
     scale_d: float

@@ -11,12 +11,12 @@ import numpy as np
 from cgen._base.dtypes import FLOATS, Array, is_float
 from cgen._ir.loops import tir
 from cgen._ir.ops.checks import NUMBERS
-from cgen._ir.ops.tensor.elementwise import Binary
+from cgen._ir.ops.tensor.elementwise import BinaryOperator
 from cgen._ir.relay.operator import Pattern, operator
 
 
 @operator("add", Pattern.BROADCAST)
-class Add(Binary):
+class Add(BinaryOperator):
     def on_arrays(self, lhs: Array, rhs: Array) -> Array:
         return lhs ^ rhs if lhs.dtype == bool else lhs + rhs
 
@@ -25,7 +25,7 @@ class Add(Binary):
 
 
 @operator("subtract", Pattern.BROADCAST)
-class Subtract(Binary):
+class Subtract(BinaryOperator):
     def on_arrays(self, lhs: Array, rhs: Array) -> Array:
         return lhs ^ rhs if lhs.dtype == bool else lhs - rhs
 
@@ -34,7 +34,7 @@ class Subtract(Binary):
 
 
 @operator("multiply", Pattern.BROADCAST)
-class Multiply(Binary):
+class Multiply(BinaryOperator):
     on_arrays = staticmethod(np.multiply)
 
     def on_elements(self, lhs: tir.PrimExpr, rhs: tir.PrimExpr) -> tir.PrimExpr:
@@ -42,25 +42,25 @@ class Multiply(Binary):
 
 
 @operator("power", Pattern.BROADCAST)
-class Power(Binary):
+class Power(BinaryOperator):
     dtypes = FLOATS
     on_arrays = staticmethod(np.power)
     on_elements = staticmethod(tir.power)
 
 
 @operator("maximum", Pattern.BROADCAST)
-class Maximum(Binary):
+class Maximum(BinaryOperator):
     on_arrays = staticmethod(np.maximum)
     on_elements = staticmethod(tir.max)
 
 
 @operator("minimum", Pattern.BROADCAST)
-class Minimum(Binary):
+class Minimum(BinaryOperator):
     on_arrays = staticmethod(np.minimum)
     on_elements = staticmethod(tir.min)
 
 
-class Division(Binary):
+class Division(BinaryOperator):
     dtypes = NUMBERS
 
 

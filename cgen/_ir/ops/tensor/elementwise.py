@@ -69,13 +69,13 @@ class Elementwise(Operator):
         return map_elements(self.on_elements, *operands)
 
 
-class Unary(Elementwise):
+class UnaryOperator(Elementwise):
     def infer(self, data: TensorType) -> TensorType:
         require_dtype(data, self.dtypes)
         return TensorType(data.shape, self.result_dtype(data.dtype))
 
 
-class Binary(Elementwise):
+class BinaryOperator(Elementwise):
     def infer(self, lhs: TensorType, rhs: TensorType) -> TensorType:
         dtype = same_dtype(lhs, rhs)
         require_dtype(lhs, self.dtypes, "the operands")

@@ -13,7 +13,7 @@ from cgen._base.dtypes import Array, integer_range
 from cgen._ir.loops import te, tir
 from cgen._ir.ops.checks import require, require_dtype, require_shape
 from cgen._ir.ops.shapes import normalize_axes
-from cgen._ir.ops.tensor.elementwise import Unary
+from cgen._ir.ops.tensor.elementwise import UnaryOperator
 from cgen._ir.relay.operator import Ints, Operator, Pattern, operator
 from cgen._ir.relay.types import TensorType
 
@@ -39,7 +39,7 @@ def _scaled_element(
 
 
 @operator("fixed_point_multiply", Pattern.ELEMWISE)
-class FixedPointMultiply(Unary):
+class FixedPointMultiply(UnaryOperator):
     multiplier: int
     shift: int
 

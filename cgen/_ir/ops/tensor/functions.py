@@ -8,11 +8,11 @@ import numpy as np
 
 from cgen._base.dtypes import FLOATS, Array
 from cgen._ir.loops import tir
-from cgen._ir.ops.tensor.elementwise import Unary
+from cgen._ir.ops.tensor.elementwise import UnaryOperator
 from cgen._ir.relay.operator import Pattern, operator
 
 
-class FloatFunction(Unary):
+class FloatFunction(UnaryOperator):
     dtypes = FLOATS
 
 

@@ -24,7 +24,15 @@ from cgen._ir.ops.checks import (
     require_rank,
     same_dtype,
 )
-from cgen._ir.ops.shapes import Dim, Dims, dim_product, is_fixed, normalize_axes, ravel_index
+from cgen._ir.ops.shapes import (
+    Dim,
+    Dims,
+    dim_product,
+    is_fixed,
+    normalize_axes,
+    ravel_index,
+    without_axes,
+)
 from cgen._ir.ops.tensor.arithmetic import Divide
 from cgen._ir.ops.tensor.elementwise import Index, broadcast_load, widened
 from cgen._ir.relay.operator import Ints, Operator, Pattern, operator
@@ -60,10 +68,7 @@ class AlongAxes(Operator):
         return dim_product(shape[axis] for axis in self.reduced_axes(len(shape)))
 
     def reduced_shape(self, shape: Dims) -> Dims:
-        axes = self.reduced_axes(len(shape))
-        if self.keepdims:
-            return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape))
-        return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
+        return without_axes(shape, self.reduced_axes(len(shape)), self.keepdims)
 
     def fold(
         self, shape: Ints, element: Callable[[Index, Sequence[tir.IterVar]], tir.Operand]
@@ -79,14 +84,14 @@ class AlongAxes(Operator):
         return te.compute(self.reduced_shape(shape), result)
 
 
-class Reduction(AlongAxes):
+class AxisReduction(AlongAxes):
     exclude: bool = False
 
     def excludes(self) -> bool:
         return self.exclude
 
 
-class Fold(Reduction):
+class Fold(AxisReduction):
     """A reduction by one associative function."""
 
     dtypes: ClassVar[tuple[str, ...]] = NUMBERS
@@ -160,7 +165,7 @@ class Any(Fold):
 
 
 @operator("mean", Pattern.COMM_REDUCE)
-class Mean(Reduction):
+class Mean(AxisReduction):
     """For integers the wrapped sum divided by the count, truncating toward zero."""
 
     def infer(self, data: TensorType) -> TensorType:
@@ -190,7 +195,7 @@ class Mean(Reduction):
 
 
 @operator("variance", Pattern.COMM_REDUCE)
-class Variance(Reduction):
+class Variance(AxisReduction):
     """The mean squared distance from a given mean."""
 
     unbiased: bool = False

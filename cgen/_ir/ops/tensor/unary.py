@@ -10,13 +10,13 @@ import numpy as np
 from cgen._base.dtypes import Array, integer_range, is_float
 from cgen._ir.loops import tir
 from cgen._ir.ops.checks import NUMBERS, require
-from cgen._ir.ops.tensor.elementwise import Unary
+from cgen._ir.ops.tensor.elementwise import UnaryOperator
 from cgen._ir.relay.operator import Pattern, operator
 from cgen._ir.relay.types import TensorType
 
 
 @operator("copy", Pattern.ELEMWISE)
-class Copy(Unary):
+class Copy(UnaryOperator):
     on_arrays = staticmethod(np.copy)
 
     def on_elements(self, x: tir.PrimExpr) -> tir.PrimExpr:
@@ -29,7 +29,7 @@ class StopFusion(Copy):
 
 
 @operator("negative", Pattern.ELEMWISE)
-class Negative(Unary):
+class Negative(UnaryOperator):
     dtypes = NUMBERS
     on_arrays = staticmethod(np.negative)
 
@@ -38,14 +38,14 @@ class Negative(Unary):
 
 
 @operator("abs", Pattern.ELEMWISE)
-class Abs(Unary):
+class Abs(UnaryOperator):
     dtypes = NUMBERS
     on_arrays = staticmethod(np.abs)
     on_elements = staticmethod(tir.abs)
 
 
 @operator("sign", Pattern.ELEMWISE)
-class Sign(Unary):
+class Sign(UnaryOperator):
     """-1, 0 or 1. The sign of NaN is 0."""
 
     dtypes = NUMBERS
@@ -61,7 +61,7 @@ class Sign(Unary):
         return tir.Select(x < zero, tir.const(-1, x.dtype), positive)
 
 
-class Rounding(Unary):
+class Rounding(UnaryOperator):
     """A way to round floats to whole numbers. Integers stay as they are."""
 
     dtypes = NUMBERS
@@ -100,7 +100,7 @@ class Round(Rounding):
 
 
 @operator("clip", Pattern.ELEMWISE)
-class Clip(Unary):
+class Clip(UnaryOperator):
     """`maximum(minimum(x, a_max), a_min)`."""
 
     a_min: float
@@ -132,21 +132,21 @@ class Clip(Unary):
 
 
 @operator("isnan", Pattern.ELEMWISE)
-class Isnan(Unary):
+class Isnan(UnaryOperator):
     gives_bool = True
     on_arrays = staticmethod(np.isnan)
     on_elements = staticmethod(tir.isnan)
 
 
 @operator("isinf", Pattern.ELEMWISE)
-class Isinf(Unary):
+class Isinf(UnaryOperator):
     gives_bool = True
     on_arrays = staticmethod(np.isinf)
     on_elements = staticmethod(tir.isinf)
 
 
 @operator("isfinite", Pattern.ELEMWISE)
-class Isfinite(Unary):
+class Isfinite(UnaryOperator):
     gives_bool = True
     on_arrays = staticmethod(np.isfinite)
     on_elements = staticmethod(tir.isfinite)

@@ -16,7 +16,7 @@ from cgen._ir.relay.types import TensorType
 
 
 @operator("tflite.rescale", Pattern.BROADCAST)
-class Rescale(Operator):
+class TfliteRescale(Operator):
     """The "double" rounding of `data * multiplier * 2^(shift - 31)`. All three broadcast.
 
     A shift below -31 gives 0, and one above 31 counts as 31.

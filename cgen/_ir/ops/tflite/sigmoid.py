@@ -74,7 +74,7 @@ class _Sigmoid(Operator):
 
 
 @operator("tflite.logistic", Pattern.ELEMWISE)
-class Logistic(_Sigmoid):
+class TfliteLogistic(_Sigmoid):
     def reference(self, data: Array) -> Array:
         is_negative, upper = self.interpolated(data, 9, 0x7FFF << 10)
         rounded = (np.where(is_negative, 2**25 - 1 - upper, upper) + 2**9) // 2**10
@@ -90,7 +90,7 @@ class Logistic(_Sigmoid):
 
 
 @operator("tflite.tanh", Pattern.ELEMWISE)
-class Tanh(_Sigmoid):
+class TfliteTanh(_Sigmoid):
     """`2 * sigmoid(2 * x) - 1`."""
 
     def reference(self, data: Array) -> Array:

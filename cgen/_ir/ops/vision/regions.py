@@ -45,7 +45,7 @@ Image = Callable[[tir.PrimExpr, tir.PrimExpr], tir.PrimExpr]
 
 
 @dataclass(frozen=True)
-class Span:
+class RegionAxis:
     """Along one axis of `pixels`: a region's scaled corners, and which of its `bins` is meant."""
 
     start: tir.PrimExpr
@@ -66,7 +66,7 @@ class RegionPooling(Operator):
         """The (channel, y, x) bins of a (channel, y, x) image between two scaled (y, x) corners."""
         raise NotImplementedError
 
-    def pool_bin(self, image: Image, spans: Sequence[Span]) -> tir.PrimExpr:
+    def pool_bin(self, image: Image, spans: Sequence[RegionAxis]) -> tir.PrimExpr:
         """One bin of one channel, given where it lies along y and along x."""
         raise NotImplementedError
 
@@ -109,8 +109,8 @@ class RegionPooling(Operator):
             item = clamp(rois[roi, 0].astype("int32"), 0, batch - 1)
             x1, y1, x2, y2 = (widened(rois[roi, i]) * self.spatial_scale for i in range(1, 5))
             spans = [
-                Span(y1, y2, row, self.pooled_size[0], height),
-                Span(x1, x2, column, self.pooled_size[1], width),
+                RegionAxis(y1, y2, row, self.pooled_size[0], height),
+                RegionAxis(x1, x2, column, self.pooled_size[1], width),
             ]
             value = self.pool_bin(
                 lambda y, x: widened(data[self._arranged((item, channel, y, x))]), spans
@@ -149,13 +149,13 @@ class RoiPool(RegionPooling):
                 result[:, row, column] = pixels.max((1, 2))
         return result
 
-    def pool_bin(self, image: Image, spans: Sequence[Span]) -> tir.PrimExpr:
+    def pool_bin(self, image: Image, spans: Sequence[RegionAxis]) -> tir.PrimExpr:
         (top, bottom), (left, right) = map(_pixel_range, spans)
         y, x = te.reduce_axis((top, bottom)), te.reduce_axis((left, right))
         return tir.if_then_else((top < bottom) & (left < right), te.max(image(y, x), [y, x]), 0)
 
 
-def _pixel_range(span: Span) -> tuple[tir.PrimExpr, tir.PrimExpr]:
+def _pixel_range(span: RegionAxis) -> tuple[tir.PrimExpr, tir.PrimExpr]:
     first, last = (
         clamp(tir.round(corner).astype("int32"), -FARTHEST_CORNER, FARTHEST_CORNER)
         for corner in (span.start, span.end)
@@ -203,7 +203,7 @@ class RoiAlign(RegionPooling):
             )
         return result
 
-    def pool_bin(self, image: Image, spans: Sequence[Span]) -> tir.PrimExpr:
+    def pool_bin(self, image: Image, spans: Sequence[RegionAxis]) -> tir.PrimExpr:
         steps, counts, positions = [], [], []
         for span in spans:
             size = tir.max(span.end - span.start, 1) / span.bins

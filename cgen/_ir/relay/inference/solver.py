@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from cgen._base.errors import Error
 from cgen._ir.relay import adt
 from cgen._ir.relay.analysis import binders
-from cgen._ir.relay.blocks import Binding, evaluation_order, schedule
+from cgen._ir.relay.blocks import LetBinding, evaluation_order, schedule
 from cgen._ir.relay.diagnostics import DiagnosticError
 from cgen._ir.relay.expr import (
     Call,
@@ -166,7 +166,7 @@ class Solver:
                 return self._signatures[node.name_hint]
             case Tuple():
                 return self.unifier.resolve(TupleType(types[item] for item in node.fields))
-            case Binding():
+            case LetBinding():
                 variable = self._variable(typing, node.var)
                 return self._require(types[node.value], variable, "the value")
             case Let():

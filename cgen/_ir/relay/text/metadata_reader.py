@@ -14,7 +14,7 @@ from cgen._base import limits
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._ir.relay.attributes import attribute_kinds
-from cgen._ir.relay.diagnostics import ParseError, Position, Source
+from cgen._ir.relay.diagnostics import ParseError, Position, SourceFile
 from cgen._ir.relay.expr import Constant
 from cgen._ir.relay.operator import Operator
 from cgen._ir.relay.serialization import decode_array
@@ -28,7 +28,7 @@ _DAMAGE = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 
 class Metadata:
-    def __init__(self, source: Source, offset: int, given: MetaTable) -> None:
+    def __init__(self, source: SourceFile, offset: int, given: MetaTable) -> None:
         self._given = given
         self._graph = _load_json(source, offset)
         self._unique: dict[int, Any] = {}
@@ -135,7 +135,7 @@ def _representation(node: Any) -> str:
     return str(node.get("repr_str", ""))
 
 
-def _load_json(source: Source, offset: int) -> Any:
+def _load_json(source: SourceFile, offset: int) -> Any:
     section = source.text[offset:]
     if not section.strip():
         return None

@@ -6,7 +6,7 @@ from cgen._base import limits
 from cgen._base.collection import collection_paused
 from cgen._base.errors import Error
 from cgen._ir.relay.adt import Constructor, TypeData
-from cgen._ir.relay.diagnostics import ParseError, Source
+from cgen._ir.relay.diagnostics import ParseError, SourceFile
 from cgen._ir.relay.expr import Expr
 from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.text import spelling
@@ -24,7 +24,7 @@ def parse_program(
     """What the text holds, not yet typed. It may use, and adds to, the definitions of `base`."""
     if len(text) > limits.FILE_BYTES:
         raise ParseError(f"the text is longer than {limits.FILE_BYTES} bytes", place=file_name)
-    tokens = Tokens(Source(file_name, text.removeprefix("\ufeff")))
+    tokens = Tokens(SourceFile(file_name, text.removeprefix("\ufeff")))
     metadata = Metadata(tokens.source, tokens.metadata_offset, meta_table or {})
     try:
         return _ProgramParser(tokens, metadata, base or IRModule()).program()

@@ -13,7 +13,7 @@ from cgen._base import limits
 from cgen._base.collection import collection_paused
 from cgen._base.errors import Error
 from cgen._ir.relay import adt
-from cgen._ir.relay.blocks import home_blocks, outer_operands
+from cgen._ir.relay.blocks import enclosing_blocks, outer_operands
 from cgen._ir.relay.expr import (
     Call,
     Constant,
@@ -104,8 +104,8 @@ class _Printer:
         # Constants and annotated variables always have a type, so they do not tell.
         self._typed = any(isinstance(n, Call | Function | Let) and n.known_type for n in nodes)
         # TVM prints a node within the first scope that uses it, which nests a long chain of ifs.
-        self._homes = home_blocks(root) if _nesting(nodes) > limits.NESTING // 2 else {}
-        if any(home.depth > limits.NESTING for home in self._homes.values()):
+        self._block_of = enclosing_blocks(root) if _nesting(nodes) > limits.NESTING // 2 else {}
+        if any(block.depth > limits.NESTING for block in self._block_of.values()):
             raise _too_deep()
         self._composed: dict[Expr, str] = {}
         self._labels: dict[Expr, str] = {}
@@ -200,8 +200,8 @@ class _Printer:
         """What is composed before the node, instead of within it."""
         if isinstance(node, _DATAFLOW):
             return node.children()
-        is_flattened = self._homes and not isinstance(node, Let)
-        return outer_operands(node, self._homes) if is_flattened else ()
+        is_flattened = self._block_of and not isinstance(node, Let)
+        return outer_operands(node, self._block_of) if is_flattened else ()
 
     def _compose_nested(self, node: Expr, operands: Sequence[Expr], inline: bool) -> None:
         for operand in operands:

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from cgen._base import limits
 from cgen._base.errors import Error
-from cgen._ir.relay.diagnostics import ParseError, Position, Source
+from cgen._ir.relay.diagnostics import ParseError, Position, SourceFile
 from cgen._ir.relay.expr import Span
 from cgen._ir.relay.text import spelling
 from cgen._ir.relay.text.spelling import IDENTIFIER, NAME, NUMBER, STRING
@@ -49,7 +49,7 @@ def _stray(character: str) -> str:
 
 
 class Tokens:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceFile) -> None:
         self.source = source
         self.kinds: list[str] = []
         self.texts: list[str] = []

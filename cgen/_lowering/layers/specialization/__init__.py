@@ -14,7 +14,7 @@ from cgen._ir.relay.types import TensorType
 from cgen._lowering.layers.program import Program
 from cgen._lowering.layers.specialization.assembly import assemble
 from cgen._lowering.layers.specialization.draft import Draft
-from cgen._lowering.layers.specialization.evaluator import Evaluator
+from cgen._lowering.layers.specialization.evaluator import PartialEvaluator
 from cgen._lowering.layers.specialization.loops import Policy
 from cgen._lowering.layers.specialization.tasks import complete
 from cgen._lowering.layers.specialization.values import UnboundedError
@@ -42,7 +42,7 @@ def _specialize(module: IRModule, policy: Policy) -> Program:
         draft.slot(TensorType(value.shape, value.dtype.name), "state")
         for value in initial_state(main)
     ]
-    results = complete(Evaluator(module, draft, policy).main([*inputs, *state]))
+    results = complete(PartialEvaluator(module, draft, policy).main([*inputs, *state]))
     types = [result.tensor_type for result in results]
     check_results(main, types)
     signature = signature_of(main, types)

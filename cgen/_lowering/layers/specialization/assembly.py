@@ -20,7 +20,7 @@ from cgen._lowering.layers.program import (
     Statement,
     Tensor,
 )
-from cgen._lowering.layers.specialization.draft import Copies, Draft, Fork, Repeat, Section
+from cgen._lowering.layers.specialization.draft import Copies, Draft, DraftLoop, Fork, Section
 from cgen._lowering.layers.splitting import constant_tensor
 
 # A section, and the number of its needed statements that come before the subgraph.
@@ -47,7 +47,7 @@ def assemble(
 def _sections(section: Section) -> Iterator[Section]:
     yield section
     for statement in section.statements:
-        for inner in statement.sections if isinstance(statement, Fork | Repeat) else ():
+        for inner in statement.sections if isinstance(statement, Fork | DraftLoop) else ():
             yield from _sections(inner)
 
 
@@ -63,9 +63,9 @@ def _needed(draft: Draft, results: Sequence[Expr]) -> dict[object, None]:
                     causes[slot] += [value, section]
             elif isinstance(statement, Fork):
                 causes[statement] = [statement.condition]
-            elif isinstance(statement, Repeat) and statement.exits:
+            elif isinstance(statement, DraftLoop) and statement.exits:
                 causes[statement] = list(statement.exits)
-            elif isinstance(statement, Repeat):
+            elif isinstance(statement, DraftLoop):
                 pending += statement.sections
             elif isinstance(statement, Fail):
                 pending.append(section)
@@ -101,7 +101,7 @@ class _Assembler:
     def _is_needed(self, statement: object) -> bool:
         if isinstance(statement, Copies):
             return any(slot in self._needed for slot, _ in statement.pairs)
-        return statement in self._needed or not isinstance(statement, Fork | Repeat)
+        return statement in self._needed or not isinstance(statement, Fork | DraftLoop)
 
     def _find_subgraphs(self) -> dict[Expr, _Subgraph]:
         before = {
@@ -139,7 +139,7 @@ class _Assembler:
             elif isinstance(statement, Fork):
                 then, otherwise = map(self.block, statement.sections)
                 block.append(Branch(self.tensor(statement.condition), then, otherwise))
-            elif isinstance(statement, Repeat):
+            elif isinstance(statement, DraftLoop):
                 block.append(Loop(self.block(statement.sections[0])))
             else:
                 block.append(statement)

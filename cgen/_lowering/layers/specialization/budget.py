@@ -22,7 +22,7 @@ class OpenCall(NamedTuple):
     is_tail: bool
 
 
-class Budget:
+class UnrollBudget:
     def __init__(self) -> None:
         self.calls: list[OpenCall] = []
         self._steps = Meter(

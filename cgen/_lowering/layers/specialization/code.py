@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from cgen._ir.relay.adt import Constructor, Match
 from cgen._ir.relay.analysis import binders
-from cgen._ir.relay.blocks import Binding, Block, schedule
+from cgen._ir.relay.blocks import Block, LetBinding, schedule
 from cgen._ir.relay.expr import Constant, Expr, Function, GlobalVar, If, Let, Tuple, Var
 from cgen._ir.relay.types import TupleType
 
@@ -29,7 +29,7 @@ class Code:
         self.blocks.update(found)
         blocks = [block for each in found.values() for block in each]
         for step in (step for block in blocks for step in block.steps):
-            if isinstance(step, Binding):
+            if isinstance(step, LetBinding):
                 self._note_name(step)
         for owner in reversed(found):
             self.captures[owner] = self._outer_operands(owner)
@@ -38,7 +38,7 @@ class Code:
             _expose_tail(block, self.promised[block])
         return sum(1 + len(block.steps) for block in blocks)
 
-    def _note_name(self, binding: Binding) -> None:
+    def _note_name(self, binding: LetBinding) -> None:
         value = binding.value
         while isinstance(value, Let):
             value = value.body
@@ -50,7 +50,7 @@ class Code:
         early = []
         for step in block.steps:
             captured.update(self.captures.get(step, ()))
-            if isinstance(step, Binding) and step.var in captured:
+            if isinstance(step, LetBinding) and step.var in captured:
                 early.append(step.var)
         return early
 
@@ -59,7 +59,7 @@ class Code:
         used: dict[Expr, None] = {}
         for block in self.blocks.get(owner, ()):
             for step in block.steps:
-                inner.add(step.var if isinstance(step, Binding) else step)
+                inner.add(step.var if isinstance(step, LetBinding) else step)
                 used.update(dict.fromkeys(self._operands(step)))
             used[block.result] = None
         everywhere = Constant | GlobalVar | Constructor
@@ -68,7 +68,7 @@ class Code:
     def _operands(self, step: Expr) -> Iterator[Expr]:
         yield from self.captures.get(step, ())
         direct: Sequence[Expr] = step.children()
-        if isinstance(step, Binding):
+        if isinstance(step, LetBinding):
             direct = [step.value]
         elif isinstance(step, Let):
             direct = [step.body]
@@ -83,9 +83,9 @@ def _expose_tail(block: Block, promised: Sequence[Var]) -> None:
         last, before = block.steps[-1], block.steps[-2:][0]
         if isinstance(last, Let) and last is block.result:
             block.result = last.body
-        elif isinstance(last, Binding) and last.var is block.result and last.var not in promised:
+        elif isinstance(last, LetBinding) and last.var is block.result and last.var not in promised:
             block.result = last.value
-        elif last is block.result and isinstance(before, Binding) and _is_unit(last, before.var):
+        elif last is block.result and isinstance(before, LetBinding) and _is_unit(last, before.var):
             block.result = before.var
         else:
             return

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cgen._ir.relay.evaluation import zeros_of
 from cgen._ir.relay.expr import Constant, Expr, Var
 from cgen._ir.relay.traversal import copy_node
 from cgen._ir.relay.types import TensorType
@@ -27,10 +28,10 @@ class Section:
     """A block of the program. `owner` is the branch or loop in `parent` that it belongs to."""
 
     parent: Section | None = None
-    owner: Fork | Repeat | None = None
+    owner: Fork | DraftLoop | None = None
     depth: int = 0
     in_loop: bool = False
-    statements: list[Copies | Fork | Repeat | Break | Fail] = field(default_factory=list)
+    statements: list[Copies | Fork | DraftLoop | Break | Fail] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -46,13 +47,13 @@ class Fork:
 
 
 @dataclass(eq=False)
-class Repeat:
+class DraftLoop:
     sections: list[Section] = field(default_factory=list)
     # The sections that end in a `Break` of this loop.
     exits: list[Section] = field(default_factory=list)
 
 
-class Place(NamedTuple):
+class ProgramPoint(NamedTuple):
     section: Section
     # The number of the section's statements that come before.
     position: int
@@ -62,13 +63,13 @@ class Place(NamedTuple):
 class Draft:
     def __init__(self) -> None:
         self.root = self.section = Section()
-        self.places: dict[Expr, Place] = {}
+        self.places: dict[Expr, ProgramPoint] = {}
         self.true, self.false = Constant(np.array(True)), Constant(np.array(False))
 
-    def here(self) -> Place:
-        return Place(self.section, len(self.section.statements), len(self.places))
+    def here(self) -> ProgramPoint:
+        return ProgramPoint(self.section, len(self.section.statements), len(self.places))
 
-    def go_back(self, place: Place) -> None:
+    def go_back(self, place: ProgramPoint) -> None:
         """Forget all that was drafted since."""
         self.section = place.section
         del place.section.statements[place.position :]
@@ -79,7 +80,7 @@ class Draft:
     def is_static(self, node: Expr) -> bool:
         return node not in self.places
 
-    def precedes(self, node: Expr, place: Place) -> bool:
+    def precedes(self, node: Expr, place: ProgramPoint) -> bool:
         return self.is_static(node) or self.places[node].time < place.time
 
     def slot(self, type_: TensorType, name: str) -> Var:
@@ -99,7 +100,7 @@ class Draft:
     def assign(self, pairs: Sequence[tuple[Var, Expr | None]]) -> None:
         """All at once. None stands for a value that will not be used; the slot is cleared."""
         changes = [
-            (slot, _zeros(slot.tensor_type) if value is None else self.pinned(value))
+            (slot, zeros_of(slot.tensor_type) if value is None else self.pinned(value))
             for slot, value in pairs
             if value is not slot
         ]
@@ -109,22 +110,18 @@ class Draft:
     def fork(self, condition: Expr) -> list[Section]:
         return self._open(Fork(self.pinned(condition)), 2)
 
-    def repeat(self) -> Repeat:
+    def repeat(self) -> DraftLoop:
         """Begin a loop, and go on in its body."""
-        loop = Repeat()
+        loop = DraftLoop()
         (self.section,) = self._open(loop, 1)
         return loop
 
-    def _open(self, owner: Fork | Repeat, count: int) -> list[Section]:
+    def _open(self, owner: Fork | DraftLoop, count: int) -> list[Section]:
         outer = self.section
         outer.statements.append(owner)
-        in_loop = outer.in_loop or isinstance(owner, Repeat)
+        in_loop = outer.in_loop or isinstance(owner, DraftLoop)
         owner.sections += [Section(outer, owner, outer.depth + 1, in_loop) for _ in range(count)]
         return owner.sections
-
-
-def _zeros(type_: TensorType) -> Constant:
-    return Constant(np.broadcast_to(np.zeros((), type_.dtype), type_.concrete_shape))
 
 
 def same_tensor(first: Expr, second: Expr) -> bool:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cgen._ir.relay import adt
-from cgen._ir.relay.blocks import Binding, Block
+from cgen._ir.relay.blocks import Block, LetBinding
 from cgen._ir.relay.expr import (
     Call,
     Constant,
@@ -24,7 +24,7 @@ from cgen._ir.relay.expr import (
     error_at,
 )
 from cgen._ir.relay.module import IRModule
-from cgen._ir.relay.types import TupleType, Type
+from cgen._ir.relay.types import nest_like
 from cgen._lowering.layers.program import Fail
 from cgen._lowering.layers.specialization.budget import OpenCall
 from cgen._lowering.layers.specialization.code import Code
@@ -59,7 +59,7 @@ class _Trial(NamedTuple):
     taken: dict[Value, Value]
 
 
-class Evaluator:
+class PartialEvaluator:
     """A `chain` is that of the call whose result a step gives. None if more work follows it."""
 
     def __init__(self, module: IRModule, draft: Draft, policy: Policy) -> None:
@@ -76,7 +76,8 @@ class Evaluator:
     def main(self, tensors: Sequence[Expr]) -> Task[list[Expr]]:
         """The tensors of the result of `@main`, given those of its parameters."""
         main, remaining = self._module["main"], iter(tensors)
-        args = [self._nested(param.checked_type, remaining) for param in main.params]
+        tuple_of = self._compounds.tuple_of
+        args = [nest_like(param.checked_type, remaining, tuple_of) for param in main.params]
         start = self._paths.mark()
         callee = self._value(self._module.get_global_var("main"), {})
         exits = yield self._call(main, callee, args, None)
@@ -85,11 +86,6 @@ class Evaluator:
             raise error_at(self._unfit or main, cause)
         result = yield self._paths.join(main, exits, start)
         return [part for part in parts_of(result) if isinstance(part, Expr)]
-
-    def _nested(self, type_: Type, tensors: Iterator[Expr]) -> Value:
-        if isinstance(type_, TupleType):
-            return self._compounds.tuple_of(self._nested(each, tensors) for each in type_.fields)
-        return next(tensors)
 
     def _value(self, node: Expr, frame: _Frame) -> Value:
         if node in frame:
@@ -122,7 +118,7 @@ class Evaluator:
         for variable in self._code.promised[block]:
             frame[variable] = self._promise()
         for step in block.steps:
-            if isinstance(step, Binding):
+            if isinstance(step, LetBinding):
                 self._bind(step, frame)
                 continue
             if not _may_branch(step):
@@ -138,7 +134,7 @@ class Evaluator:
             frame[step] = yield self._paths.join(step, exits, start)
         return self._paths.exit(self._value(block.result, frame))
 
-    def _bind(self, step: Binding, frame: _Frame) -> None:
+    def _bind(self, step: LetBinding, frame: _Frame) -> None:
         value = self._value(step.value, frame)
         if cell := promised_cell(frame.get(step.var)):
             self._paths.write(cell, value)

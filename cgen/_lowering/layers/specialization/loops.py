@@ -15,7 +15,7 @@ from cgen._base.errors import Error
 from cgen._ir.relay.expr import Expr, Var
 from cgen._ir.relay.types import TensorType
 from cgen._lowering.layers.program import Break
-from cgen._lowering.layers.specialization.draft import Repeat, same_tensor
+from cgen._lowering.layers.specialization.draft import DraftLoop, same_tensor
 from cgen._lowering.layers.specialization.paths import Exit, Exits, Mark, Paths
 from cgen._lowering.layers.specialization.values import (
     Cell,
@@ -237,7 +237,7 @@ class Chain:
         flags = [(each.flag, true if each is target else false) for each in loop.entries.values()]
         return [*((slot, tensors[at]) for at, slot in sorted(target.slots.items())), *flags]
 
-    def _begin(self, loop: _Loop, state: Compound) -> Repeat:
+    def _begin(self, loop: _Loop, state: Compound) -> DraftLoop:
         self._paths.go_back(loop.start)
         self._paths.budget.check_nesting(self._draft.section.depth, loop.site)
         loop.is_stale, loop.inlined = False, set()
@@ -256,7 +256,7 @@ class Chain:
             entry.state, lambda part: next(tensors) if isinstance(part, Expr) else part
         )
 
-    def _finish(self, loop: _Loop, repeat: Repeat, exits: list[Exit]) -> Exits:
+    def _finish(self, loop: _Loop, repeat: DraftLoop, exits: list[Exit]) -> Exits:
         for each in exits:
             if each.jumps:
                 self._draft.section = each.section

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from cgen._base.errors import Error
-from cgen._ir.relay.evaluation import ConstantEvaluator
+from cgen._ir.relay.evaluation import ConstantEvaluator, zeros_of
 from cgen._ir.relay.expr import Call, Constant, Expr, Span, Tuple, TupleGetItem, error_at
 from cgen._ir.relay.inference.operators import result_type
 from cgen._ir.relay.sizes import Allowance, total_elements
 from cgen._ir.relay.types import TupleType, Type, has_open_dimension
-from cgen._lowering.layers.specialization.budget import Budget
+from cgen._lowering.layers.specialization.budget import UnrollBudget
 from cgen._lowering.layers.specialization.draft import SMALL, Draft
 from cgen._lowering.layers.specialization.values import (
     Compound,
@@ -28,7 +26,7 @@ _ELEMENTS_PER_STEP = 4096
 
 
 class Operators:
-    def __init__(self, draft: Draft, compounds: Compounds, budget: Budget) -> None:
+    def __init__(self, draft: Draft, compounds: Compounds, budget: UnrollBudget) -> None:
         self._draft = draft
         self._compounds = compounds
         self._budget = budget
@@ -39,8 +37,7 @@ class Operators:
         assert source.operator is not None
         args = [self._expression(value) for value in values]
         if source.operator.op_name in _TYPE_QUERIES:
-            type_ = args[0].tensor_type
-            args = [Constant(np.broadcast_to(np.zeros((), type_.dtype), type_.concrete_shape))]
+            args = [zeros_of(args[0].tensor_type)]
         call = Call(source.op, args, source.operator, span=span)
         call.position = source.position
         call.known_type = _result_type(source, call)

@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from cgen._ir.relay.expr import Expr, Function, Var
-from cgen._lowering.layers.specialization.budget import Budget
-from cgen._lowering.layers.specialization.draft import Draft, Place, Section, same_tensor
+from cgen._lowering.layers.specialization.budget import UnrollBudget
+from cgen._lowering.layers.specialization.draft import Draft, ProgramPoint, Section, same_tensor
 from cgen._lowering.layers.specialization.tasks import Task
 from cgen._lowering.layers.specialization.values import (
     Cell,
@@ -42,7 +42,7 @@ class Exit(NamedTuple):
 class Mark(NamedTuple):
     """The moment before a construct."""
 
-    place: Place
+    place: ProgramPoint
     store: Store
 
 
@@ -55,7 +55,7 @@ class Paths:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.compounds = Compounds()
-        self.budget = Budget()
+        self.budget = UnrollBudget()
         self.store: Store = {}
         # Marks and exits keep the store, so the first write after one of them copies it.
         self._is_shared = False
@@ -119,7 +119,7 @@ class Paths:
 class _Join:
     """Merges values, which are given by the numbers of the paths that have them."""
 
-    def __init__(self, paths: Paths, node: Expr, count: int, start: Place) -> None:
+    def __init__(self, paths: Paths, node: Expr, count: int, start: ProgramPoint) -> None:
         self.copies: list[list[tuple[Var, Expr | None]]] = [[] for _ in range(count)]
         self._paths = paths
         self._node = node

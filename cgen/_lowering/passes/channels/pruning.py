@@ -19,7 +19,12 @@ from cgen._base.numbers import ceil_div
 from cgen._ir.relay.expr import Call, Expr
 from cgen._ir.relay.traversal import post_order, with_children
 from cgen._lowering.passes.building import RESHAPES, altered, operator_of, reshaped, shape_of
-from cgen._lowering.passes.channels.ranges import Range, channel_ranges, filter_arrays, is_padded
+from cgen._lowering.passes.channels.ranges import (
+    ValueRange,
+    channel_ranges,
+    filter_arrays,
+    is_padded,
+)
 from cgen._lowering.passes.channels.spaces import Space, Spaces, find_spaces
 
 # Whole words pay for at most this much more work.
@@ -62,7 +67,7 @@ def _taps(reader: Call, channels: int) -> Array:
     return arrays[0].reshape(len(arrays[0]), -1, channels)
 
 
-def _needed_by(reader: Call, source: Range, result: _Choice | None) -> Array:
+def _needed_by(reader: Call, source: ValueRange, result: _Choice | None) -> Array:
     taps = _taps(reader, len(source.low))
     is_read = (taps[result.needed] if result else taps).any(axis=(0, 1))
     is_foldable = source.low == source.high
@@ -92,7 +97,7 @@ def _rebuilt(
     rebuilt: Mapping[Expr, Expr],
     spaces: Spaces,
     choices: Mapping[Space, _Choice],
-    ranges: Mapping[Expr, Range],
+    ranges: Mapping[Expr, ValueRange],
 ) -> Expr:
     children = [rebuilt[child] for child in node.children()]
     result = choices.get(spaces.of[node]) if node in spaces.of else None
@@ -113,7 +118,7 @@ def _rebuilt(
 
 
 def _full_layer(
-    layer: Call, source: Expr, bounds: Range, inputs: _Choice | None, result: _Choice | None
+    layer: Call, source: Expr, bounds: ValueRange, inputs: _Choice | None, result: _Choice | None
 ) -> Call:
     arrays = filter_arrays(layer)
     assert arrays

@@ -33,7 +33,7 @@ _NO_WRAP = 2**30
 _MOST_CHANNELS = 1 << 20
 
 
-class Range(NamedTuple):
+class ValueRange(NamedTuple):
     low: Array
     high: Array
 
@@ -59,16 +59,16 @@ def is_padded(layer: Call) -> bool:
     return reads_padding(window, shape_of(layer.args[0])[1:3])
 
 
-def channel_ranges(order: Sequence[Expr]) -> dict[Expr, Range]:
+def channel_ranges(order: Sequence[Expr]) -> dict[Expr, ValueRange]:
     """The ranges of all integer tensors among `order`, which is in post order."""
-    ranges: dict[Expr, Range] = {}
+    ranges: dict[Expr, ValueRange] = {}
     for node in filter(has_channels, order):
         found = None
         if isinstance(node, Call) and node.args and node.args[0] in ranges:
             found = _derived(node, node.operator, [ranges[a] for a in node.args if a in ranges])
         bounds = found or _clamp(node)
         channels = shape_of(node)[-1]
-        ranges[node] = Range(*(np.broadcast_to(widen(bound), channels) for bound in bounds))
+        ranges[node] = ValueRange(*(np.broadcast_to(widen(bound), channels) for bound in bounds))
     return ranges
 
 
@@ -79,21 +79,21 @@ def _clamp(node: Expr) -> tuple[int, int]:
     return integer_range(dtype_of(node))
 
 
-def _derived(call: Call, op: Any, operands: list[Range]) -> Range | None:
+def _derived(call: Call, op: Any, operands: list[ValueRange]) -> ValueRange | None:
     source = operands[0]
     if arrays := filter_arrays(call):
         return _filtered(call, source, *arrays)
     match op:
         case integer.IntegerAvgPool2D() if dtype_of(call) != "int32":
             is_small = np.prod(op.pool_size) < 2**15
-            return Range(*np.clip(source, op.a_min, op.a_max)) if is_small else None
+            return ValueRange(*np.clip(source, op.a_min, op.a_max)) if is_small else None
         case nn.MaxPool2D(layout="NHWC") if always_meets_image(op.window):
             return source
         case tensor.Clip():
-            return Range(*(op.reference(bound.astype(dtype_of(call))) for bound in source))
+            return ValueRange(*(op.reference(bound.astype(dtype_of(call))) for bound in source))
         case integer.IntegerSum() if keeps_last_axis(call):
             count = size_of(call.args[0]) // size_of(call)
-            sums = Range(*((bound - op.input_zero_point) * count for bound in source))
+            sums = ValueRange(*((bound - op.input_zero_point) * count for bound in source))
             return _stored(op, sums, op.multiplier, op.shift)
         case integer.IntegerAdd() | integer.IntegerMultiply() if len(operands) == 2:
             return _where_constant(call, operands, [])
@@ -101,7 +101,7 @@ def _derived(call: Call, op: Any, operands: list[Range]) -> Range | None:
             return _where_constant(call, [source], [call.args[1].array])
     repeats, rest = divmod(shape_of(call)[-1], len(source.low))
     if isinstance(op, RESHAPES) and not rest:
-        return Range(*(np.tile(bound, repeats) for bound in source))
+        return ValueRange(*(np.tile(bound, repeats) for bound in source))
     return None
 
 
@@ -110,15 +110,15 @@ def keeps_last_axis(total: Call) -> bool:
     return all(axis % rank != rank - 1 for axis in operator_of(total).axis)
 
 
-def _where_constant(call: Call, operands: list[Range], tables: list[Array]) -> Range:
+def _where_constant(call: Call, operands: list[ValueRange], tables: list[Array]) -> ValueRange:
     """Of an elementwise operator: one value where all operands have one."""
     points = [each.low.astype(dtype_of(arg)) for each, arg in zip(operands, call.args)]
     values = operator_of(call).reference(*points, *tables).astype(np.int64)
     is_constant = sum(each.high - each.low for each in operands) == 0
-    return Range(*(np.where(is_constant, values, bound) for bound in _clamp(call)))
+    return ValueRange(*(np.where(is_constant, values, bound) for bound in _clamp(call)))
 
 
-def _filtered(call: Call, source: Range, *arrays: Array) -> Range:
+def _filtered(call: Call, source: ValueRange, *arrays: Array) -> ValueRange:
     weights, bias, multiplier, shift = arrays
     op = operator_of(call)
     low, high = (bound - op.input_zero_point for bound in source)
@@ -130,12 +130,12 @@ def _filtered(call: Call, source: Range, *arrays: Array) -> Range:
     low, high = (bound.reshape(groups, 1, depth) for bound in (low, high))
     least = (rising * low + falling * high).sum(-1).ravel()
     most = (rising * high + falling * low).sum(-1).ravel()
-    return _stored(op, Range(least + bias, most + bias), multiplier, shift)
+    return _stored(op, ValueRange(least + bias, most + bias), multiplier, shift)
 
 
-def _stored(op: Any, sums: Range, multiplier: Any, shift: Any) -> Range:
+def _stored(op: Any, sums: ValueRange, multiplier: Any, shift: Any) -> ValueRange:
     largest = abs(np.array(sums, np.float64)).max(0) * 2.0 ** np.maximum(shift, 0)
     is_ordered = largest + abs(op.output_zero_point) < _NO_WRAP
     scaled = rescale(np.array(sums), multiplier, shift, op.rounding) + op.output_zero_point
     low, high = scaled.clip(op.a_min, op.a_max)
-    return Range(np.where(is_ordered, low, op.a_min), np.where(is_ordered, high, op.a_max))
+    return ValueRange(np.where(is_ordered, low, op.a_min), np.where(is_ordered, high, op.a_max))

@@ -38,7 +38,7 @@ def convolve_channels_last(call: Call, op: Any, graph: Graph) -> Expr | None:
 
 
 def _with_one_row(op: Any) -> dict[str, Any]:
-    """The attributes of a 1-D operator, for its 2-D twin."""
+    """The attributes of a 1-D operator, for the 2-D operator that replaces it."""
     attributes = asdict(op)
     for name in ("strides", "dilation", "kernel_size", "pool_size"):
         if attributes.get(name):
@@ -64,10 +64,10 @@ def convolve_one_row(call: Call, op: Any, graph: Graph) -> Expr | None:
     if not _has_tuned_kernels(call, graph):
         return None
     data, weights = call.args
-    twin = nn.Conv2D if isinstance(op, nn.Conv1D) else nn.Conv2DTranspose
+    in_2d = nn.Conv2D if isinstance(op, nn.Conv1D) else nn.Conv2DTranspose
     layouts = {"data_layout": "NHWC", "kernel_layout": "H" + op.kernel_layout}
     image = build(
-        twin(**{**_with_one_row(op), **layouts}),
+        in_2d(**{**_with_one_row(op), **layouts}),
         _as_image(relaid(data, op.data_layout, "NWC")),
         reshaped(weights, (1, *shape_of(weights))),
     )
@@ -78,8 +78,8 @@ def convolve_one_row(call: Call, op: Any, graph: Graph) -> Expr | None:
 def pool_one_row(call: Call, op: Any, graph: Graph) -> Expr | None:
     if op.layout != "NWC":
         return None
-    twin = nn.MaxPool2D if isinstance(op, nn.MaxPool1D) else nn.AvgPool2D
-    pool = twin(**{**_with_one_row(op), "layout": "NHWC"})
+    in_2d = nn.MaxPool2D if isinstance(op, nn.MaxPool1D) else nn.AvgPool2D
+    pool = in_2d(**{**_with_one_row(op), "layout": "NHWC"})
     return _as_sequence(build(pool, _as_image(call.args[0])))
 
 

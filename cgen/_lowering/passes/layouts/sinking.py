@@ -16,7 +16,7 @@ from cgen._ir.ops import image, integer, nn, tensor
 from cgen._ir.ops.nn.adaptive import RegionPool
 from cgen._ir.ops.nn.pooling import PoolAttributes
 from cgen._ir.ops.nn.softmax import Normalized
-from cgen._ir.ops.tensor.reduction import ArgExtreme, Reduction
+from cgen._ir.ops.tensor.reduction import ArgExtreme, AxisReduction
 from cgen._ir.relay.expr import Call, Expr, Tuple, TupleGetItem
 from cgen._ir.relay.operator import Ints, Operator
 from cgen._lowering.passes.building import (
@@ -199,7 +199,7 @@ def transpose_after_split(call: Call, op: tensor.Split, graph: Graph) -> Expr | 
     return Tuple(move.after(TupleGetItem(parts, index)) for index in range(count))
 
 
-@rule(Reduction, ArgExtreme, integer.IntegerSum)
+@rule(AxisReduction, ArgExtreme, integer.IntegerSum)
 def transpose_after_reduction(call: Call, op: Any, graph: Graph) -> Expr | None:
     move = _move_of(call.args[0])
     if move is None or len(call.args) > 1:
@@ -265,10 +265,10 @@ def reshape_after_pointwise(call: Call, op: Operator, graph: Graph) -> Expr | No
 
 
 def _before_reshape(operand: Expr, view: Call, keeps_channels: bool) -> Expr | None:
-    twin = call_of(operand, tensor.Reshape)
+    reshape = call_of(operand, tensor.Reshape)
     is_alike = shape_of(operand) == shape_of(view)
-    if twin and is_alike and shape_of(twin.args[0]) == shape_of(view.args[0]):
-        return twin.args[0]
+    if reshape and is_alike and shape_of(reshape.args[0]) == shape_of(view.args[0]):
+        return reshape.args[0]
     if size_of(operand) == 1:
         return reshaped(operand, ())
     if keeps_channels and varies_only_along(shape_of(operand), -1, rank_of(view)):
