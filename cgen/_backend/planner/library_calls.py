@@ -25,7 +25,7 @@ class EmulatedOperation(NamedTuple):
 FLOAT = r"\bfloat\b|f32|f16|\df\b(?<!0x..)"
 DOUBLE = r"\bdouble\b|f64"
 LONG = r"int64_t|_[iu]64|INT64"
-_COMPARISON = r" [<>=!]=? |isnan|isinf"
+_COMPARISON = r" (?:[<>]=?|[=!]=) |isnan|isinf"
 _DIVISION = r" [/%]=? "
 # A remainder, a whole divisor, a quotient in an index, or any quotient where integers are about.
 _INTEGER_DIVISION = (

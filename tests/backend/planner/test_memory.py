@@ -125,10 +125,10 @@ def test_pools_that_are_too_small_are_refused(rng):
         cgen.compile(_hourglass(rng), "cortex-m4", pools={"dtcm": "1k", "sram": "2k"})
 
 
-def test_the_first_pool_is_blamed_if_it_cannot_hold_external_buffers():
-    negated = cgen.relay.negative(layers.operand((4,)))
-    with pytest.raises(cgen.Error, match="at least 12 bytes in the pool fast, not 8"):
-        cgen.compile(negated, pools={"fast": 8, "slow": "1k"}, io="external")
+def test_the_callers_own_buffers_take_no_room_in_a_pool():
+    negated = layers.module_of(cgen.relay.negative(layers.operand((64,))))
+    compiled = cgen.compile(negated, io="external", pools={"fast": 8, "slow": 8})
+    assert compiled.ram <= 16 < 2 * 64 <= compiled.arena_size
 
 
 @pytest.mark.parametrize("io", ["arena", "external"])
