@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cgen._backend.planner.plan import Plan
 from cgen._base.cores.core import Core, RunError
@@ -32,18 +33,17 @@ class LayerSummary:
         return round(instructions / self.macs, 3) if self.macs and not self.in_loop else None
 
 
-@dataclass(frozen=True)
-class BufferSummary:
-    """A block of a pool, in use from its first layer to its last."""
+class BufferSummary(NamedTuple):
+    """A block of a pool or of the state, in use from its first layer to its last."""
 
-    name: str
     pool: str
     offset: int
-    size: int
     first_layer: int
     last_layer: int
+    size: int
+    name: str
     # Scratch and the rows between fused layers, as opposed to a tensor.
-    is_workspace: bool
+    is_workspace: bool = False
 
 
 @dataclass(frozen=True)

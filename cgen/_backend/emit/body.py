@@ -9,7 +9,7 @@ from cgen._backend.emit.pointers import Pointers
 from cgen._backend.emit.symbols import Symbols
 from cgen._backend.emit.text import block, indented, table
 from cgen._backend.planner.plan import Plan, Step
-from cgen._base.names import c_comment
+from cgen._lowering.layers.printing import describe
 from cgen._lowering.layers.program import Assign, Block, Branch, Break, Layer, Loop, Tensor
 
 
@@ -42,7 +42,7 @@ class Body:
         program = self._plan.program
         for tensor, value in zip(program.state, program.signature.initial_state):
             if any(value.tobytes()):
-                comment = f"{c_comment(tensor.name)}: its initial value"
+                comment = f"The initial value of {self._pointer(tensor)}: {describe(tensor)}"
                 # `reset` cannot fail, so it must not read constants that may be stale.
                 data = value.tobytes()
                 initial = self._symbols.constant(data, "initial_state", comment, with_code=True)

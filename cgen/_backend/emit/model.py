@@ -65,7 +65,7 @@ def emit_model(
     checks = [check for feature, check in target.core_checks.items() if feature in features]
     errors = (_WRONG_CONSTANTS, *(check.error for check in checks))
     rom = [array for array in symbols.constants if not array.with_code]
-    stack = stack_bound(plan)
+    stack, buffers = stack_bound(plan), buffer_summaries(plan)
     facts = {
         "name": name,
         "NAME": name.upper(),
@@ -76,7 +76,7 @@ def emit_model(
         "inputs": [port for port in ports if port["side"] == "input"],
         "outputs": [port for port in ports if port["side"] == "output"],
         "body": body,
-        "memory_map": memory_map(plan),
+        "memory_map": memory_map(plan, buffers),
         "constants": symbols.constants,
         "rom": rom,
         "stamp": stamp_of(rom),
@@ -112,7 +112,7 @@ def emit_model(
         constant_bytes=plan.constant_bytes + test_tables,
         estimated_code_bytes=code_bytes(plan, target) + goal.other_flash - test_tables,
         layers=layer_summaries(plan, target),
-        buffers=buffer_summaries(plan),
+        buffers=buffers,
         external_io=goal.external_io,
         features=features,
         errors=errors,

@@ -34,8 +34,7 @@ class Pointers:
         self._symbols = symbols
         self._variables: dict[str | Tensor, _Variable] = {}
         for region in (*plan.pools, STATE):
-            name = region if region in (ARENA, STATE) else f"{region}_pool"
-            self._variables[region] = _Variable(name, "context", f"->{region}")
+            self._variables[region] = _Variable(pool_variable(region), "context", f"->{region}")
         self._listed: dict[str | Tensor, tuple[str, str]] = {}
         for side, tensors in (("input", plan.program.inputs), ("output", plan.program.outputs)):
             for index, tensor in enumerate(tensors if plan.port_offsets else ()):
@@ -87,6 +86,10 @@ class Pointers:
         """Empty for a parameter of `run`."""
         _, origin, member = self._variables[region]
         return member and f"{self.parameter(region)} = {origin}{member};"
+
+
+def pool_variable(pool: str) -> str:
+    return pool if pool in (ARENA, STATE) else f"{pool}_pool"
 
 
 def has_many_ports(plan: Plan) -> bool:

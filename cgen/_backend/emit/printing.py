@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from cgen._backend.emit.artifact import BufferSummary
+from cgen._backend.emit.pointers import pool_variable
 from cgen._backend.emit.summaries import buffer_summaries
 from cgen._backend.emit.text import indented
-from cgen._backend.planner.plan import ARENA, STATE, Address, Plan, Step
+from cgen._backend.planner.plan import STATE, Address, Plan, Step
 from cgen._base.names import c_comment, counted
 from cgen._lowering.layers.printing import layer_lines, program_lines, wrapped
 from cgen._lowering.layers.program import Layer, Tensor
@@ -22,15 +24,15 @@ def plan_text(plan: Plan) -> str:
         if layer not in plan.steps:
             return []
         step, lines = plan.steps[layer], []
-        for binding, number in zip(step.members, numbers):
-            head, *facts = bound_layer_lines(plan, step, step.members.index(binding), number)
+        for position, binding in enumerate(step.members):
+            head, *facts = bound_layer_lines(plan, step, position, next(numbers))
             constants = counted(binding.constant_bytes, "byte")
             cost = f"{constants} of constants, about {counted(round(binding.cycles), 'cycle')}"
             lines += [head, *indented([*facts, cost])]
         return ["chain, whose layers take turns:", *indented(lines)] if step.members[1:] else lines
 
     lines = [*program_lines(plan.program, partial(_places, plan, None), step_lines), ""]
-    lines += [*memory_map(plan), ""]
+    lines += [*memory_map(plan, buffer_summaries(plan)), ""]
     lines.append(
         f"In all: {counted(plan.ram, 'byte')} of RAM, {plan.constant_bytes:,} of constants, "
         f"about {counted(round(plan.cycles), 'cycle')} if each layer runs once"
@@ -68,26 +70,19 @@ def _places(plan: Plan, step: Step | None, tensors: Iterable[Tensor]) -> str:
 def _place(plan: Plan, address: Address) -> str:
     region, offset = address
     if isinstance(region, str):
-        return f"{region} + {offset}"
+        return f"{pool_variable(region)} + {offset}"
     for side, ports in (("input", plan.program.inputs), ("output", plan.program.outputs)):
         if region in plan.port_offsets and region in ports:
             return f"{side}{ports.index(region)} + {offset}"
     return "flash" if region.constant is not None else "nowhere"
 
 
-def memory_map(plan: Plan) -> Iterator[str]:
+def memory_map(plan: Plan, buffers: Sequence[BufferSummary]) -> Iterator[str]:
     """For each pool and the state, its blocks by address, and the layers that they last for."""
-    blocks = [
-        (each.pool, each.offset, each.size, (each.first_layer, each.last_layer), each.name)
-        for each in buffer_summaries(plan)
-    ]
-    throughout = [(ARENA, offset, tensor) for tensor, offset in plan.port_offsets.items()]
-    throughout += [(STATE, plan.address(t).offset, t) for t in plan.program.state]
-    rows = [*blocks, *((pool, at, t.nbytes, (), t.name) for pool, at, t in throughout)]
     for pool, total in {**plan.pools, STATE: plan.state_bytes}.items():
         if total:
-            yield f"{pool}: {counted(total, 'byte')}"
+            yield f"{pool_variable(pool)}: {counted(total, 'byte')}"
             yield f"{'offset':>10} {'bytes':>8}  {'layers':<10}  holds"
-        for _, offset, size, layers, name in sorted(row for row in rows if row[0] == pool):
-            during = "-".join(map(str, dict.fromkeys(layers))) if plan.steps else ""
-            yield f"{offset:>10} {size:>8}  {during or 'all':<10}  {c_comment(name)}"
+        for _, offset, first, last, size, name, _ in sorted(b for b in buffers if b.pool == pool):
+            layers = f"{first}-{last}" if last > first else str(first)
+            yield f"{offset:>10} {size:>8}  {layers:<10}  {c_comment(name)}"

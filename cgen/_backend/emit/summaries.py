@@ -7,11 +7,12 @@ import bisect
 from cgen._backend.emit.artifact import BufferSummary, LayerSummary
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.planner.binding import Binding
-from cgen._backend.planner.plan import Plan
+from cgen._backend.planner.plan import ARENA, STATE, Plan
 from cgen._backend.planner.timeline import Timeline
 from cgen._base.cores.core import Core
 from cgen._ir.relay.sizes import multiply_accumulates
 from cgen._lowering.layers.framings import framings
+from cgen._lowering.layers.printing import describe
 from cgen._lowering.layers.program import Layer, Loop, statements
 from cgen._lowering.passes.dataflow import operator_calls
 
@@ -56,11 +57,15 @@ def _why_generic(layer: Layer, target: Core) -> str:
 def buffer_summaries(plan: Plan) -> tuple[BufferSummary, ...]:
     timeline = Timeline(plan.program, plan.aliases)
     times = [timeline.time[binding.layer] for binding in plan.bindings]
-    summaries = []
+    end, found = max(len(times) - 1, 0), []
     for block, (pool, offset) in plan.blocks.items():
-        first = min(bisect.bisect_left(times, block.first), max(len(times) - 1, 0))
+        first = min(bisect.bisect_left(times, block.first), end)
         last = max(first, bisect.bisect_right(times, block.last) - 1)
-        if block.size:
-            place = str(pool), offset, block.size, first, last
-            summaries.append(BufferSummary(block.name, *place, block.is_workspace))
-    return tuple(summaries)
+        place = str(pool), offset, first, last, block.size
+        found.append(BufferSummary(*place, block.name, block.is_workspace))
+    for tensor, offset in plan.port_offsets.items():
+        found.append(BufferSummary(ARENA, offset, 0, end, tensor.nbytes, tensor.name))
+    for tensor in plan.program.state:
+        offset = plan.address(tensor).offset
+        found.append(BufferSummary(STATE, offset, 0, end, tensor.nbytes, describe(tensor)))
+    return tuple(buffer for buffer in found if buffer.size)

@@ -41,9 +41,9 @@ def test_every_address_can_be_looked_up_in_the_map():
     compiled = cgen.compile(networks.residual(), pools={"near": 3000, "far": "64k"})
     source = compiled.files["model.c"]
     maps = dict(re.findall(r" \* (\w+): [\d,]+ bytes\n((?: \*  .*\n)+)", source))
-    assert list(maps) == ["arena", "far"]
+    assert list(maps) == ["arena", "far_pool"]
     for number, body in re.findall(r"(?s)_LAYER_BEGIN\((\d+)\);(.*?)_LAYER_END", source):
-        addresses = re.findall(r"\b(arena|far)(?:_pool)?(?: \+ (\d+))?", body)
+        addresses = re.findall(r"\b(arena|far_pool)(?: \+ (\d+))?", body)
         assert addresses
         for pool, offset in addresses:
             assert any(

@@ -433,8 +433,8 @@ static CGEN_OPAQUE void tiny_c_max_pool(
  *
  * arena: 216 bytes
  *     offset    bytes  layers      holds
- *          0       24  1           output
  *          0       96  0           scratch of integer.conv2d
+ *          0       24  1           output
  *         96       96  0-1         integer.conv2d
  *        120       96  0           x
  */

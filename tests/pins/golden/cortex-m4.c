@@ -319,8 +319,8 @@ CGEN_ROUTINE(tiny_asm_maximum2x2,
  *
  * arena: 192 bytes
  *     offset    bytes  layers      holds
- *          0       24  1           output
  *          0       96  0-1         integer.conv2d
+ *          0       24  1           output
  *         24       96  0           x
  *        120       72  0           scratch of integer.conv2d
  */

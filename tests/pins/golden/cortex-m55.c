@@ -290,8 +290,8 @@ CGEN_ROUTINE(tiny_asm_max_pool2x2,
  *
  * arena: 152 bytes
  *     offset    bytes  layers      holds
- *          0       24  1           output
  *          0       32  0           scratch of integer.conv2d
+ *          0       24  1           output
  *         32       96  0-1         integer.conv2d
  *         56       96  0           x
  */

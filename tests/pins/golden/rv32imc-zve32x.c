@@ -433,8 +433,8 @@ CGEN_ROUTINE(tiny_asm_max_pool2x2,
  *
  * arena: 192 bytes
  *     offset    bytes  layers      holds
- *          0       24  1           output
  *          0       72  0           scratch of integer.conv2d
+ *          0       24  1           output
  *         72       96  0-1         integer.conv2d
  *         96       96  0           x
  */

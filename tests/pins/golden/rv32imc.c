@@ -697,8 +697,8 @@ static CGEN_OPAQUE void tiny_c_max_pool(
  *
  * arena: 312 bytes
  *     offset    bytes  layers      holds
- *          0       24  1           output
  *          0      192  0           scratch of integer.conv2d
+ *          0       24  1           output
  *        192       96  0-1         integer.conv2d
  *        216       96  0           x
  */

@@ -118,11 +118,11 @@ output "output": float32[2] = output0 + 0
 arena: 24 bytes
     offset    bytes  layers      holds
          0        8  0           result
-         8        8  all         x
-        16        8  all         output
+         8        8  0           x
+        16        8  0           output
 state: 8 bytes
     offset    bytes  layers      holds
-         0        8  all         state
+         0        8  0           float32[2]
 
 In all: 16 bytes of RAM, 8 of constants, about N cycles if each layer runs once
 """
