@@ -8,7 +8,7 @@ from dataclasses import replace
 from cgen._backend.emit.pointers import Pointers
 from cgen._backend.emit.printing import bound_layer_lines
 from cgen._backend.emit.symbols import Symbols
-from cgen._backend.emit.text import block, call, comment, grouped, table, times
+from cgen._backend.emit.text import block, call, comment, grammatical, grouped, table, times
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Reach, Reduction, Routine
 from cgen._backend.planner.plan import Address, Plan, Step, leaves_image, offset_bytes
@@ -111,7 +111,8 @@ class LayerFunction:
         constants = scratch = "NULL"
         if self._kernel.constants:
             owner = f'layer {self._number} "{c_comment(self._binding.layer.name)}"'
-            purpose = "\n     * ".join([owner, *wrapped(self._kernel.constants_layout)])
+            layout = grammatical(self._kernel.constants_layout)
+            purpose = "\n     * ".join([owner, *wrapped(layout)])
             stem = f"layer{self._number}_constants"
             constants = self._symbols.constant(self._kernel.constants, stem, purpose)
         if self._kernel.scratch_bytes:

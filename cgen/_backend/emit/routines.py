@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from cgen._backend.emit.text import indented
+from cgen._backend.emit.text import grammatical, indented
 from cgen._backend.kernels.kernel import Routine
 
 _DIRECTIVES_IN_A_LINE = 3
@@ -25,7 +25,7 @@ def definition(name: str, routine: Routine, body: str) -> str:
     else:
         head = _signature(f"static {'inline' if routine.inline else 'CGEN_OPAQUE'}", name, routine)
         lines = ["{", *indented(textwrap.dedent(body).strip("\n").splitlines()), "}"]
-    return "\n".join([f"/* {routine.summary} */", head, *lines])
+    return "\n".join([f"/* {grammatical(routine.summary)} */", head, *lines])
 
 
 def float_types(routines: Iterable[Routine]) -> set[str]:
@@ -48,7 +48,7 @@ def _assembly_strings(body: str) -> Iterator[str]:
     for unwinds, group in groupby(body.splitlines(), lambda line: ".cfi_" in line):
         lines = list(group)
         if not unwinds:
-            yield from (line.strip() if "/*" in line else f'"{line}\\n"' for line in lines)
+            yield from (grammatical(x.strip()) if "/*" in x else f'"{x}\\n"' for x in lines)
             continue
         for start in range(0, len(lines), _DIRECTIVES_IN_A_LINE):
             directives = map(str.strip, lines[start : start + _DIRECTIVES_IN_A_LINE])

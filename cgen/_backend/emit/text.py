@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
 # Leaves room for three levels of indentation.
 _WIDTH = 88
+_NOUNS = "byte|channel|column|element|filter|group|input|pair|pixel|row|sum|tap|value|weight|word"
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -25,6 +27,12 @@ def table(declaration: str, values: Iterable[int]) -> list[str]:
 
 def comment(lines: Iterable[str]) -> str:
     return "/* " + "\n * ".join(lines) + " */"
+
+
+def grammatical(sentence: str) -> str:
+    """Generators put numbers and types into fixed sentences. This makes the words agree."""
+    sentence = re.sub(rf"(?<![\w,.-])(1 (?:[a-z]+ed |int\d+ )?(?:{_NOUNS}))s\b", r"\1", sentence)
+    return re.sub(r"\b([Aa]) (?=int|8|1[18](?!\d))", r"\1n ", sentence)
 
 
 def times(expression: str, factor: int) -> str:

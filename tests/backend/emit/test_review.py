@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cgen
+from cgen._backend.emit.text import grammatical
 from tests.pins import networks
 from tests.support import layers
 from tests.support.rewrites import parsed
@@ -73,7 +74,19 @@ def test_no_loop_runs_once(models):
         assert [each for each in loops if int(each[0]) + int(each[2] or 1) >= int(each[1])] == []
 
 
-@pytest.mark.parametrize("models", ["cortex-m4"], indirect=True)
+@pytest.mark.parametrize(
+    ("written", "corrected"),
+    [
+        ("A 8x1 window of 1 channels.", "An 8x1 window of 1 channel."),
+        ("Adds 1 sums to 1 gathered pixels.", "Adds 1 sum to 1 gathered pixel."),
+        ("a int8 row, a 11-pixel tile", "an int8 row, an 11-pixel tile"),
+        ("A 110-pixel tile of 21 rows, 3x1 taps and 1 bias; row 1 is less", None),
+    ],
+)
+def test_words_agree_with_numbers(written, corrected):
+    assert grammatical(written) == (corrected or written)
+
+
 def test_comments_are_correct_english(models):
     for model in models:
         comments = " ".join(re.findall(r"(?s)/\*.*?\*/", "".join(model.files.values())))
