@@ -10,7 +10,6 @@ import numpy as np
 
 from cgen._base import limits
 from cgen._base.dtypes import integer_range, is_float
-from cgen._ir.relay.expr import Constant, Expr
 from cgen._lowering.layers.forms import (
     AveragePool,
     Binary,
@@ -24,8 +23,6 @@ from cgen._lowering.layers.forms import (
     Window,
 )
 from cgen._lowering.layers.program import Layer, Tensor
-from cgen._lowering.layers.recognition import recognize
-from cgen._lowering.layers.splitting import constant_tensor
 
 _Windowed = Convolution | MaxPool | AveragePool
 
@@ -57,17 +54,9 @@ def _is_tunable(framing: Framing) -> bool:
 
 
 def _all_framings(layer: Layer) -> Iterator[Framing]:
-    found = recognize(layer.function.body, lambda _: True)
-    tensors: dict[Expr, Tensor] = dict(zip(layer.function.params, layer.inputs))
-    if not found or not all(
-        each in tensors or isinstance(each, Constant) for each in found.operands
-    ):
+    form, operands, batch = layer.form, layer.operands, layer.batch
+    if form is None:
         return
-    operands = tuple(
-        constant_tensor(each) if isinstance(each, Constant) else tensors[each]
-        for each in found.operands
-    )
-    form, batch = found.form, found.batch
     padding = _padding(form)
     if isinstance(form, Convolution) and _covers_image(form):
         yield Framing(form, operands, batch, padding)

@@ -14,6 +14,7 @@ from typing import TypeVar
 from cgen._base.dtypes import Array, Shape, item_bytes
 from cgen._ir.relay.expr import Function
 from cgen._ir.relay.signature import Signature
+from cgen._lowering.layers.forms import Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,11 @@ class Layer:
     function: Function
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    # If tuned kernels know the layer: what it computes for each item of the batch, and the form's
+    # operands in order. Unlike the inputs, these may be constant or repeat.
+    form: Form | None = None
+    operands: tuple[Tensor, ...] = ()
+    batch: int = 1
 
 
 @dataclass(frozen=True, eq=False)

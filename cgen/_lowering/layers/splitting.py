@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from cgen._ir.relay.expr import Call, Constant, Expr, Function, Tuple, TupleGetItem, Var
@@ -10,7 +11,7 @@ from cgen._ir.relay.traversal import post_order, rewrite, use_counts
 from cgen._ir.relay.types import TensorType, TupleType, Type
 from cgen._lowering.layers.narrowing import narrowed
 from cgen._lowering.layers.program import Layer, Statement, Tensor
-from cgen._lowering.layers.recognition import recognize
+from cgen._lowering.layers.recognition import Recognized, recognize
 from cgen._lowering.passes.dataflow import leaves
 from cgen._lowering.passes.fusion import Group, find_groups, outline
 
@@ -19,7 +20,8 @@ def split_layer(whole: Layer) -> list[Statement]:
     """Small layers that together read and write the same tensors as `whole`."""
     body = narrowed(whole.function.body)
     order = post_order(body)
-    groups = find_groups(order, _recognized(order))
+    recognized = _recognized(order)
+    groups = find_groups(order, (found.nodes for found in recognized.values()))
     wanted: dict[Expr, Tensor] = {}
     for node, output in zip(_result_nodes(body), whole.outputs):
         if node in groups:
@@ -31,7 +33,11 @@ def split_layer(whole: Layer) -> list[Statement]:
             if node is groups[node].nodes[0]:
                 name = _layer_name(groups[node])
                 values[node] = wanted.get(node) or _tensors(name, node.checked_type)
-                layers.append(_layer(name, groups[node], values))
+                layer = _layer(name, groups[node], values)
+                if found := recognized.get(node):
+                    operands = tuple(values[operand] for operand in found.operands)
+                    layer = replace(layer, form=found.form, operands=operands, batch=found.batch)
+                layers.append(layer)
         elif isinstance(node, Constant):
             values[node] = constant_tensor(node)
         elif isinstance(node, Tuple):
@@ -47,14 +53,17 @@ def constant_tensor(constant: Constant) -> Tensor:
     return Tensor(constant.layer_name or "constant", array.shape, array.dtype.name, array)
 
 
-def _recognized(order: Sequence[Expr]) -> Iterator[Sequence[Expr]]:
+def _recognized(order: Sequence[Expr]) -> dict[Expr, Recognized]:
+    """The layers that tuned kernels know, each by its last node."""
     uses = use_counts(order[-1])
     taken: set[Expr] = set()
+    layers = {}
     for node in reversed(order):
         found = None if node in taken else recognize(node, lambda inner: uses[inner] == 1)
         if found:
             taken.update(found.nodes)
-            yield found.nodes
+            layers[node] = found
+    return layers
 
 
 def _result_nodes(expr: Expr) -> list[Expr | None]:
