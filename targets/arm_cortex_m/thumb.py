@@ -59,6 +59,16 @@ class Thumb(CountingAssembly):
         self.add("sp", "sp", frame)
         self(f"pop {listed([*saved, 'pc'])}")
 
+    def call(self, label: int) -> None:
+        self(f"bl {label}f")
+
+    @contextmanager
+    def subroutine(self, label: int, slot: int) -> Iterator[None]:
+        self.place(label)
+        self.store_word("lr", "sp", slot)
+        yield
+        self.load_word("pc", "sp", slot)
+
     def constant(self, register: str, value: int) -> None:
         """Sets a register to any 32 bits, without a literal pool. Keeps the flags."""
         value &= 0xFFFFFFFF
@@ -94,13 +104,6 @@ class Thumb(CountingAssembly):
 
     def store_word(self, register: str, base: str, offset: int) -> None:
         self(f"str {register}, {address(base, offset)}")
-
-    def advance_slot(self, slot: int, amount: int, temporary: str) -> None:
-        """Adds a constant to the word at `[sp, #slot]`."""
-        if amount:
-            self.load_word(temporary, "sp", slot)
-            self.add(temporary, temporary, amount)
-            self.store_word(temporary, "sp", slot)
 
     def load_words(self, registers: Sequence[str], pointer: str) -> None:
         """Loads consecutive words into ascending registers, and moves the pointer past them."""

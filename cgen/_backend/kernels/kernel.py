@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cgen._base.cores.core import Core
 from cgen._base.numbers import ceil_div
@@ -116,6 +117,11 @@ class Cost:
     def __mul__(self, times: float) -> Cost:
         assembly = self.assembly_instructions * times, self.assembly_cycles * times
         return Cost(*assembly, self.c_instructions * times)
+
+
+class Built(NamedTuple):
+    routine: Routine
+    cost: Cost  # of one call
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,26 @@ the tile's biases, then its weights, then its multipliers.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cgen._base.dtypes import Array
 from cgen._base.numbers import round_up
+
+
+class Packed(NamedTuple):
+    data: bytes
+    # One line on what lies where, for the reader of the generated C.
+    layout: str
+
+
+NO_CONSTANTS = Packed(b"", "")
+
+
+def for_each(count: int, noun: str) -> str:
+    """How a layout starts: "for each filter", or "for each 4 filters"."""
+    return f"for each {noun}" if count == 1 else f"for each {count} {noun}s"
 
 
 def padded(values: Array, multiple: int, axis: int = 0, fill: int = 0) -> Array:

@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachine, Tuning
-from cgen._backend.kernels.scalar.values import Location, Place, Pointer, Register, Value
+from cgen._backend.kernels.scalar.values import Place, Register, Value
 
 from ..thumb import address, listed
 from .assembly import LOW_REGISTERS, Armv6

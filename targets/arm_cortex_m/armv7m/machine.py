@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachine, Tuning
-from cgen._backend.kernels.scalar.values import Location, Place, Pointer, Register, Shifted, Value
+from cgen._backend.kernels.scalar.values import Place, Register, Shifted, Value
 
 from ..thumb import CALLEE_SAVED, MAX_OFFSET, REGISTERS, Thumb, address, listed
 

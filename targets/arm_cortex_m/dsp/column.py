@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.packing import Packed, records, tiled, words
 from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Image, IntegerConv
@@ -33,12 +33,13 @@ class Column:
     rows: int
     epilogue: Epilogue
 
-    def constants(self, conv: IntegerConv, scaling: Scaling) -> bytes:
+    def constants(self, conv: IntegerConv, scaling: Scaling) -> Packed:
         weights = tiled(conv.weights[:, :, 0, 0].astype(np.int16), _CHANNELS)
         even = self.rows // 2 * 2
         pairs = weights[:, :, :even].reshape(len(weights), _CHANNELS, even // 2, 2).swapaxes(1, 2)
         biases = tiled(words(folded_bias(conv) + scaling.adjustment), _CHANNELS)
-        return records(biases, pairs, weights[:, :, even:], tiled(words(scaling.words), _CHANNELS))
+        data = records(biases, pairs, weights[:, :, even:], tiled(words(scaling.words), _CHANNELS))
+        return Packed(data, "for each 4 channels: biases; 16-bit weights by pair of rows; scaling")
 
     def emit(self, asm: Thumb) -> None:
         asm.comment(f"{_TABLE}: rows, {_OFFSET}: offset in a row, {_STREAM}: constants")

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.kernel import MAX_POINTERS, Cost, Kernel, Reach, window_rows
-from cgen._backend.kernels.patches import is_worth_peeling, row_safe_offset
+from cgen._backend.kernels.kernel import MAX_POINTERS, Built, Kernel, window_rows
+from cgen._backend.kernels.offers import multirow_kernel, window_kernel
+from cgen._backend.kernels.packing import Packed
+from cgen._backend.kernels.patches import is_worth_peeling
 from cgen._backend.kernels.requantization import accumulator_bounds, saturated_bounds
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
-from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
 from ..thumb import MAX_OFFSET
@@ -143,13 +143,13 @@ class _Convolution:
         result = replace(conv.result, height=1)
         loop = FilterLoop(products, result, scaling.epilogue, shared, tile.vertical)
         pointed = patch.columns(tile.pixels) if tile.vertical else ()
-        tiles = PatchTiles(loop, conv.input_zero_point, len(constants) // conv.groups, pointed)
+        tiles = PatchTiles(loop, conv.input_zero_point, len(constants.data) // conv.groups, pointed)
         method = f"{tile.pixels}x{2 * pairs}" + ("_direct" if tile.direct else "")
-        if tile.direct:
-            return replace(_kernel(self._core, conv, tiles, method, constants, 0), safe_offset=None)
         if tile.vertical:
-            return _vertical_kernel(self._core, conv, tiles, method, constants)
-        return _kernel(self._core, conv, tiles, method, constants, products.input_bytes)
+            return self._vertical_kernel(tiles, method, constants)
+        if tile.direct:
+            return replace(self._kernel(tiles, method, constants, 0), safe_offset=None)
+        return self._kernel(tiles, method, constants, products.input_bytes)
 
     def winograd_kernel(self) -> Kernel | None:
         conv, scaling = self._conv, self._fastest
@@ -161,7 +161,34 @@ class _Convolution:
             _patch(conv), result, scaling.epilogue, conv.input_zero_point, cache_bytes
         )
         constants = winograd_constants(conv, scaling)
-        return _kernel(self._core, conv, tiles, "winograd", constants, tiles.scratch_bytes)
+        return self._kernel(tiles, "winograd", constants, tiles.scratch_bytes)
+
+    def _routine(self, tiles: Tiles, method: str) -> Built:
+        conv, size = self._conv, "x".join(map(str, self._conv.window.size))
+        channels = f"from {conv.source.channels} to {conv.result.channels} channels"
+        return row_routine(
+            self._core, tiles, f"conv{size}_{method}", f"{size} convolution {channels}."
+        )
+
+    def _kernel(self, tiles: Tiles, method: str, constants: Packed, scratch: int) -> Kernel:
+        conv, row, pixels = self._conv, self._routine(tiles, method), tiles.runs[0].tile_pixels
+        name = f"dsp {row.routine.name}"
+        kernel = window_kernel(
+            name, conv, row, constants, pixels, buffered=True, scratch_bytes=scratch
+        )
+        return kernel if conv.groups == 1 else replace(kernel, safe_offset=None)
+
+    def _vertical_kernel(self, tiles: PatchTiles, method: str, constants: Packed) -> Kernel:
+        """One tile in each call, with a row for each of its pixels."""
+        rows, scratch = tiles.loop.products.pixels, tiles.loop.products.input_bytes
+
+        def build(pixels: int) -> Built:
+            return self._routine(tiles.narrowed(pixels), method)
+
+        name = f"dsp {build(rows).routine.name}"
+        kernel = multirow_kernel(name, self._conv, rows, build, constants, rows, scratch)
+        # Without groups, im2col has read all of the call's input before anything is stored.
+        return replace(kernel, safe_offset=0 if self._conv.groups == 1 else None)
 
 
 def _patch(conv: IntegerConv) -> Patch:
@@ -178,46 +205,4 @@ def _as_one_row(conv: IntegerConv) -> IntegerConv:
     )
     return replace(
         conv, window=Window(size, strides, dilation), weights=conv.weights.swapaxes(1, 2)
-    )
-
-
-def _routine(core: Core, conv: IntegerConv, tiles: Tiles, method: str) -> Built:
-    size = "x".join(map(str, conv.window.size))
-    summary = f"{size} convolution from {conv.source.channels} to {conv.result.channels} channels."
-    return row_routine(core, tiles, f"conv{size}_{method}", summary)
-
-
-def _kernel(
-    core: Core, conv: IntegerConv, tiles: Tiles, method: str, constants: bytes, scratch_bytes: int
-) -> Kernel:
-    entry, cost = _routine(core, conv, tiles, method)
-    pixels = tiles.runs[0].tile_pixels
-    safe_offset = row_safe_offset(conv.source, conv.result, conv.window, pixels, buffered=True)
-    return Kernel(
-        f"dsp {entry.name}",
-        (window_rows(conv.source, conv.window, 1),),
-        Reach(conv.result.height, 1, (0,)),
-        entry,
-        cost * conv.result.height,
-        constants,
-        constant_passes=conv.result.height * sum(run.tiles for run in tiles.runs),
-        scratch_bytes=scratch_bytes,
-        safe_offset=safe_offset if conv.groups == 1 else None,
-    )
-
-
-def _vertical_kernel(
-    core: Core, conv: IntegerConv, tiles: PatchTiles, method: str, constants: bytes
-) -> Kernel:
-    """One tile in each call, with a row for each of its pixels."""
-    products, height = tiles.loop.products, conv.result.height
-    calls, rest = divmod(height, products.pixels)
-    last, last_cost = _routine(core, conv, tiles.narrowed(rest), method) if rest else (None, Cost())
-    return replace(
-        _kernel(core, conv, tiles, method, constants, products.input_bytes),
-        inputs=(window_rows(conv.source, conv.window, products.pixels),),
-        output=Reach(height, products.pixels, tuple(range(products.pixels))),
-        cost=_routine(core, conv, tiles, method).cost * calls + last_cost,
-        constant_passes=ceil_div(height, products.pixels),
-        last=last,
     )

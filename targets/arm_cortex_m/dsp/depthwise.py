@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from cgen._backend.kernels.assembly import Built
 from cgen._backend.kernels.kernel import (
     MAX_POINTERS,
+    Built,
     Kernel,
-    Reach,
-    window_rows,
 )
-from cgen._backend.kernels.patches import is_worth_peeling, row_safe_offset
+from cgen._backend.kernels.offers import window_kernel
+from cgen._backend.kernels.patches import is_worth_peeling
 from cgen._backend.kernels.requantization import accumulator_bounds
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
@@ -61,7 +60,7 @@ def _column(core: Core, conv: IntegerConv, scaling: Scaling) -> Kernel:
     source, result = replace(conv.source, height=1), replace(conv.result, height=1)
     plan = Column(source, result, conv.window.size[0], scaling.epilogue)
     safe_offset = result.row_bytes - result.width * source.pixel_bytes
-    return _kernel(core, conv, plan, plan.constants(conv, scaling), result.width, safe_offset)
+    return replace(_kernel(core, conv, plan, scaling, 1, 4), safe_offset=safe_offset)
 
 
 def _sliding(core: Core, conv: IntegerConv, scaling: Scaling, *, compact: bool) -> Kernel:
@@ -71,36 +70,22 @@ def _sliding(core: Core, conv: IntegerConv, scaling: Scaling, *, compact: bool) 
     plan = Sliding(
         source, result, conv.window, scaling.epilogue, compact, byte_weights, cache_bytes
     )
-    tiles = sum(run.tiles for run in plan.runs)
-    safe_offset = row_safe_offset(
-        source, result, conv.window, plan.runs[0].tile_pixels, buffered=False
-    )
-    return _kernel(core, conv, plan, plan.constants(conv, scaling), tiles, safe_offset)
+    return _kernel(core, conv, plan, scaling, plan.runs[0].tile_pixels, 1)
 
 
 def _kernel(
     core: Core,
     conv: IntegerConv,
     plan: Column | Sliding,
-    constants: bytes,
-    tiles: int,
-    safe_offset: int,
+    scaling: Scaling,
+    pixels: int,
+    channels: int,
 ) -> Kernel:
     rows, columns = conv.window.size
-    tile = "1x4" if isinstance(plan, Column) else f"{plan.runs[0].tile_pixels}x1"
-    name = f"depthwise{rows}x{columns}_{tile}"
+    name = f"depthwise{rows}x{columns}_{pixels}x{channels}"
     summary = f"{rows}x{columns} depthwise convolution of {conv.source.channels} channels."
-    entry, cost = _routine(core, plan, name, summary)
-    return Kernel(
-        f"dsp {name}",
-        (window_rows(conv.source, conv.window, 1),),
-        Reach(conv.result.height, 1, (0,)),
-        entry,
-        cost * conv.result.height,
-        constants,
-        constant_passes=conv.result.height * tiles,
-        safe_offset=safe_offset,
-    )
+    row = _routine(core, plan, name, summary)
+    return window_kernel(f"dsp {name}", conv, row, plan.constants(conv, scaling), pixels)
 
 
 @lru_cache(maxsize=256)

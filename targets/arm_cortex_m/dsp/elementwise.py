@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cgen._backend.kernels.kernel import Kernel, consecutive_rows
-from cgen._backend.kernels.packing import aligned, words
+from cgen._backend.kernels.kernel import Kernel
+from cgen._backend.kernels.offers import rowwise_kernel
+from cgen._backend.kernels.packing import Packed, aligned, words
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._lowering.layers.forms import Add, Binary, Form, Image, Lookup, Multiply
@@ -24,12 +25,13 @@ _UNROLLED = (16, 2)
 def elementwise_layers(form: Form, core: Core) -> Iterator[Kernel]:
     if isinstance(form, Lookup) and item_bytes(form.result.dtype) <= 4:
         entry = Entry(item_bytes(form.result.dtype), integer_range(form.source.dtype)[0])
-        table = aligned(form.table.astype(form.result.dtype).tobytes())
+        data = aligned(form.table.astype(form.result.dtype).tobytes())
+        table = Packed(data, "the result for each value, from the lowest")
         yield from _kernels(core, "lookup", entry, table, (form.source,), form.result)
     elif isinstance(form, Add | Multiply) and _has_narrow_types(form):
         name = type(form).__name__.lower()
         if plan := plan_add(form) if isinstance(form, Add) else plan_multiply(form):
-            constants = words(plan[1]).tobytes()
+            constants = Packed(words(plan[1]).tobytes(), "the formula's factors, then any tables")
             yield from _kernels(
                 core, name, plan[0], constants, (form.source, form.other), form.result
             )
@@ -44,31 +46,26 @@ def _kernels(
     core: Core,
     name: str,
     formula: Formula,
-    constants: bytes,
+    constants: Packed,
     operands: tuple[Image, ...],
     result: Image,
 ) -> Iterator[Kernel]:
     row = _Row(formula, operands, result)
     alike = all(image == operands[0] for image in operands)
+    safe_offset = max(0, result.row_bytes - operands[0].row_bytes) if alike else None
     for unrolled in dict.fromkeys(min(count, row.length) for count in _UNROLLED):
         asm = Thumb(core, "dsp")
         row.emit(asm, unrolled)
         summary = f"Elementwise {name} of a row of {result.width * result.channels} values."
-        routine, cost = asm.built(name, summary)
-        yield Kernel(
-            f"dsp {name}_{unrolled}",
-            tuple(consecutive_rows(image, 1) for image in operands),
-            consecutive_rows(result, 1),
-            routine,
-            cost * result.height,
-            constants,
-            safe_offset=max(0, result.row_bytes - operands[0].row_bytes) if alike else None,
+        built = asm.built(name, summary)
+        yield rowwise_kernel(
+            f"dsp {name}_{unrolled}", operands, result, built, constants, safe_offset=safe_offset
         )
 
 
 @dataclass(frozen=True)
 class _Row:
-    """A row is cut into stretches along which the last operand either moves on or stands still."""
+    """A row is cut into spans along which the last operand either moves on or stands still."""
 
     formula: Formula
     operands: tuple[Image, ...]
@@ -86,19 +83,19 @@ class _Row:
         return result.channels * (result.width if whole else 1)
 
     def emit(self, asm: Thumb, unrolled: int) -> None:
-        stretches = self.result.width * self.result.channels // self.length
+        spans = self.result.width * self.result.channels // self.length
         last = self.operands[-1]
         asm.comment(f"{_FIRST}: operand, {_OUT}: result, {_FREE[0]} and up: constants, then values")
-        with asm.function(4 if stretches > 1 else 0):
+        with asm.function(4 if spans > 1 else 0):
             self.formula.load(asm, _FREE[: self.formula.registers], "r2")
             if len(self.operands) > 1:
                 asm(f"ldr {_SECOND}, [r0, #4]")
             asm(f"ldr {_FIRST}, [r0]", f"ldr {_OUT}, [r1]")
-            with asm.stack_loop(stretches, _PIXEL_COUNT, _COUNTER):
+            with asm.stack_loop(spans, _PIXEL_COUNT, _COUNTER):
                 with asm.loop(self.length // unrolled, _COUNTER):
                     self._elements(asm, unrolled)
                 self._elements(asm, self.length % unrolled)
-                if stretches > 1:
+                if spans > 1:
                     step = last.pixel_bytes if self._stands_still else -last.pixel_bytes
                     asm.add(_SECOND, _SECOND, step)
 

@@ -147,7 +147,7 @@ class PatchTiles:
             asm("ldr r4, [r1]", f"ldr r5, [r1, #{4 * pixel}]", "subs r5, r5, r4")
             asm(f"str r5, [sp, #{frame.OUT_DISTANCES + 4 * (pixel - 1)}]")
 
-    def gather(self, asm: Thumb, run: Run) -> None:
+    def im2col(self, asm: Thumb, run: Run) -> None:
         products = self.narrowed(run.tile_pixels).loop.products
         if not products.direct:
             Gather(

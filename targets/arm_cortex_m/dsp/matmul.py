@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._backend.kernels.kernel import Kernel, consecutive_rows
-from cgen._backend.kernels.packing import words
+from cgen._backend.kernels.kernel import Kernel
+from cgen._backend.kernels.offers import rowwise_kernel
+from cgen._backend.kernels.packing import Packed, words
 from cgen._backend.kernels.requantization import product_bounds
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
@@ -41,15 +42,10 @@ def matrix_products(form: Form, core: Core) -> Iterator[Kernel]:
     asm = Thumb(core, "dsp")
     _Product(form, scaling.epilogue).emit(asm)
     summary = f"Multiplies {form.source.width} rows with {form.other.width} rows."
-    routine, cost = asm.built("matmul", summary)
-    yield Kernel(
-        "dsp matmul_2x2",
-        (consecutive_rows(form.source, 1), consecutive_rows(form.other, 1)),
-        consecutive_rows(form.result, 1),
-        routine,
-        cost * form.result.height,
-        words(np.concatenate([halves, scaling.adjustment, scaling.words[0]])).tobytes(),
-    )
+    data = words(np.concatenate([halves, scaling.adjustment, scaling.words[0]])).tobytes()
+    constants = Packed(data, "each operand's negated zero point, twice; bias; scaling")
+    operands, built = (form.source, form.other), asm.built("matmul", summary)
+    yield rowwise_kernel("dsp matmul_2x2", operands, form.result, built, constants)
 
 
 def _tiles(length: int) -> list[tuple[int, int]]:

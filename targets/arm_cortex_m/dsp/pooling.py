@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel, Reach, window_rows
+from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel
+from cgen._backend.kernels.offers import window_kernel
 from cgen._backend.kernels.patches import reads_padding_rows, tile_runs
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
@@ -96,7 +97,7 @@ def pools(form: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(form, MaxPool | AveragePool) or not is_integer_pool(form):
         return
     source, result, window = form.source, form.result, form.window
-    reach, runs = window_rows(source, window, 1), tile_runs(source, result, window)
+    runs = tile_runs(source, result, window)
     rows = window.size[0]
     too_long = window.taps * _TAP_BYTES > core.flash.code_cache_bytes
     if too_long or rows >= MAX_POINTERS or not all(run.inside[0] for run in runs):
@@ -112,15 +113,8 @@ def pools(form: Form, core: Core) -> Iterator[Kernel]:
     kind = "maximum" if isinstance(form, MaxPool) else "average"
     name = f"{kind}{rows}x{window.size[1]}"
     summary = f"The {kind} over {rows}x{window.size[1]} windows of {source.channels} channels."
-    routine, cost = asm.built(name, summary)
-    yield Kernel(
-        f"dsp {name}",
-        (reach,),
-        Reach(result.height, 1, (0,)),
-        routine,
-        cost * result.height,
-        safe_offset=window.padding[1] * source.pixel_bytes,
-    )
+    kernel = window_kernel(f"dsp {name}", form, asm.built(name, summary))
+    yield replace(kernel, safe_offset=window.padding[1] * source.pixel_bytes)
 
 
 def _can_average(pool: AveragePool) -> bool:

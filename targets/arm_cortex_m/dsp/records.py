@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.packing import Packed, records, tiled, words
 from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import Array, item_bytes
 from cgen._lowering.layers.forms import IntegerConv
@@ -43,7 +43,7 @@ def weight_tiles(weights: Array, products: Products) -> Array:
     return tiles.transpose(0, 3, 1, 4, 2)
 
 
-def filter_records(conv: IntegerConv, products: Products, scaling: Scaling, shared: bool) -> bytes:
+def filter_records(conv: IntegerConv, products: Products, scaling: Scaling, shared: bool) -> Packed:
     raised = second_filters(conv) & products.packed
     seconds = np.flatnonzero(raised)
     bias = folded_bias(conv) + scaling.adjustment
@@ -59,4 +59,7 @@ def filter_records(conv: IntegerConv, products: Products, scaling: Scaling, shar
             return finish.tobytes() + records(*fields)
         return records(*fields, tiled(finish[filters], tile))
 
-    return b"".join(map(group, np.split(np.arange(len(weights)), conv.groups)))
+    data = b"".join(map(group, np.split(np.arange(len(weights)), conv.groups)))
+    record = f"for each {2 * products.pairs} filters: biases; weights in order of use"
+    layout = f"the scaling of all filters, then {record}" if shared else f"{record}; scaling"
+    return Packed(data, layout if conv.groups == 1 else f"for each group: {layout}")

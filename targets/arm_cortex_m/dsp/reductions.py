@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cgen._backend.kernels.kernel import WHOLE, Reach, Reduction
-from cgen._backend.kernels.packing import words
+from cgen._backend.kernels.kernel import Reduction
+from cgen._backend.kernels.offers import reduction_kernel
+from cgen._backend.kernels.packing import Packed, words
 from cgen._backend.kernels.patches import covers_image
 from cgen._backend.kernels.requantization import (
     accumulator_bounds,
@@ -124,7 +125,8 @@ def _dense(core: Core, conv: IntegerConv) -> Iterator[Reduction]:
     entry = _add_products(core, products, filters, 4 * finish.constants.size)
     sums = round_up(filters, 2 * products.pairs)
     reduction = _reduction("dense_rows", source, conv.result, entry, finish, sums + 1)
-    yield replace(reduction, constants=reduction.constants + weights)
+    layout = f"{reduction.constants_layout}; then the weights, by row and tile of filters"
+    yield replace(reduction, constants=reduction.constants + weights, constants_layout=layout)
 
 
 def _add_products(core: Core, products: Products, filters: int, first_weight: int) -> Thumb:
@@ -160,16 +162,10 @@ def _reduction(
     first = _clear(entry.core, scratch_words).built("clear_sums", f"Clears {scratch_words} words.")
     each = entry.built(name, f"Adds one row into {result.channels} sums.")
     last = _store(entry.core, result, finish).built("store_sums", f"Scales {result.channels} sums.")
-    return Reduction(
-        f"dsp {name}",
-        (Reach(source.height, 1, (0,)),),
-        WHOLE,
-        each.routine,
-        first.cost + each.cost * source.height + last.cost,
-        words(finish.constants).tobytes(),
-        scratch_bytes=4 * scratch_words,
-        begin=first.routine,
-        finish=last.routine,
+    layout = "bias and scaling" + (", for each channel" if len(finish.constants) > 1 else "")
+    constants = Packed(words(finish.constants).tobytes(), layout)
+    return reduction_kernel(
+        f"dsp {name}", source, (first, each, last), 4 * scratch_words, constants
     )
 
 

@@ -1,24 +1,23 @@
-"""The routine of a convolution: it walks the tiles of a result row, gathering and multiplying."""
+"""The routine of a convolution: the row walk, with a method's im2col and products plugged in."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Hashable
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
 from typing import Protocol
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.patches import Run, source_column
+from cgen._backend.kernels.kernel import Built
+from cgen._backend.kernels.patches import Run
+from cgen._backend.kernels.walk import Level, Row, SharedProducts, walk_row
 from cgen._base.cores.core import Core
-from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Image
 
 from ..thumb import Thumb
 from . import frame
 from .patch import Patch
 
-# A tile that is this rare in its row is not worth unrolling far.
-_RARE = 8
+# How far a tile is unrolled that serves few of the pixels in its row.
 _RARE_CODE_BYTES = 200
 
 
@@ -44,7 +43,7 @@ class Tiles(Hashable, Protocol):
     def prepare(self, asm: Thumb) -> None:
         """Runs first, with the arguments in r0 to r3. It may change `constants` and `scratch`."""
 
-    def gather(self, asm: Thumb, run: Run) -> None: ...
+    def im2col(self, asm: Thumb, run: Run) -> None: ...
 
     def multiply(self, asm: Thumb, pixels: int) -> None:
         """Stores one group of the tile, and leaves `OUT` behind the first pixel's."""
@@ -52,64 +51,43 @@ class Tiles(Hashable, Protocol):
 
 @lru_cache(maxsize=256)
 def row_routine(core: Core, tiles: Tiles, name: str, summary: str) -> Built:
-    asm = Thumb(core, "dsp")
-    runs = tiles.runs
-    widths = [run.tile_pixels for run in runs]
-    # Runs whose tiles have the same width call one copy of the filter loop.
-    labels = {width: asm.new_label() for width in dict.fromkeys(widths) if widths.count(width) > 1}
+    asm, row, runs = Thumb(core, "dsp"), _row(tiles), tiles.runs
+    shared = SharedProducts(asm, row, runs, partial(tiles.multiply, asm))
+
+    def loop(times: int, level: Level) -> AbstractContextManager[None]:
+        slot = frame.TILE_COUNT if level is Level.TILES else frame.GROUP_COUNT
+        return asm.stack_loop(times, slot, "r0")
+
+    def next_group() -> None:
+        asm.advance_slot(frame.COLUMN, row.group_step, "r0")
+        asm.advance_slot(frame.STREAM, tiles.group_bytes, "r0")
+
+    def next_tile(pixels: int, source_bytes: int) -> None:
+        if row.groups > 1:
+            asm.advance_slot(frame.STREAM, -tiles.group_bytes * row.groups, "r0")
+        asm(f"ldrd r0, r1, [sp, #{frame.OUT}]")
+        asm.add("r0", "r0", (pixels - 1) * row.result.pixel_bytes)
+        asm.add("r1", "r1", source_bytes)
+        asm(f"strd r0, r1, [sp, #{frame.OUT}]")
+
     asm.comment(frame.LEGEND)
     with asm.function(tiles.frame_bytes):
         tiles.prepare(asm)
         asm(f"str r3, [sp, #{frame.PATCH}]", f"strd r2, r0, [sp, #{frame.STREAM}]", "ldr r2, [r1]")
-        asm.constant("r3", source_column(tiles.patch.window, 0) * tiles.patch.source.pixel_bytes)
+        asm.constant("r3", row.first_tap_offset)
         asm(f"strd r2, r3, [sp, #{frame.OUT}]")
-        for run in runs:
-            with asm.stack_loop(run.tiles, frame.TILE_COUNT, "r0"):
-                _tile(asm, tiles, run, labels.get(run.tile_pixels))
-                if run is not runs[-1] or run.tiles > 1:
-                    _next_tile(asm, tiles, run.tile_pixels)
-    for width, label in labels.items():
-        calls = sum(run.tiles for run in runs if run.tile_pixels == width)
-        asm.place(label)
-        with asm.executed(calls * tiles.patch.groups):
-            asm(f"str lr, [sp, #{frame.RETURN}]")
-            tiles.multiply(asm, width)
-            asm(f"ldr pc, [sp, #{frame.RETURN}]")
+        for visit in walk_row(row, runs, loop, next_tile, next_group):
+            tiles.im2col(asm, visit.run)
+            shared.multiply(visit.run)
+    shared.emit_subroutines(frame.RETURN)
     return asm.built(name, summary)
 
 
 def tile_code_bytes(tiles: Tiles, pixels: int, usual: int) -> int:
     """How far to unroll a tile, which may be a narrow one at the end of a long row."""
-    rare = pixels < tiles.runs[0].tile_pixels and tiles.result.width > _RARE * pixels
+    rare = pixels < tiles.runs[0].tile_pixels and _row(tiles).is_rare(pixels)
     return min(usual, _RARE_CODE_BYTES) if rare else usual
 
 
-def _tile(asm: Thumb, tiles: Tiles, run: Run, label: int | None) -> None:
-    with _each_group(asm, tiles):
-        tiles.gather(asm, run)
-        if label is None:
-            tiles.multiply(asm, run.tile_pixels)
-        else:
-            asm(f"bl {label}f")
-
-
-@contextmanager
-def _each_group(asm: Thumb, tiles: Tiles) -> Iterator[None]:
-    """Leaves `COLUMN` one pixel further on, if there are several groups."""
-    patch = tiles.patch
-    with asm.stack_loop(patch.groups, frame.GROUP_COUNT, "r0"):
-        yield
-        if patch.groups > 1:
-            asm.advance_slot(frame.COLUMN, patch.channels * item_bytes(patch.source.dtype), "r0")
-            asm.advance_slot(frame.STREAM, tiles.group_bytes, "r0")
-    if patch.groups > 1:
-        asm.advance_slot(frame.STREAM, -tiles.group_bytes * patch.groups, "r0")
-
-
-def _next_tile(asm: Thumb, tiles: Tiles, pixels: int) -> None:
-    patch = tiles.patch
-    columns = pixels * patch.window.strides[1] - (patch.groups > 1)
-    asm(f"ldrd r0, r1, [sp, #{frame.OUT}]")
-    asm.add("r0", "r0", (pixels - 1) * tiles.result.pixel_bytes)
-    asm.add("r1", "r1", columns * patch.source.pixel_bytes)
-    asm(f"strd r0, r1, [sp, #{frame.OUT}]")
+def _row(tiles: Tiles) -> Row:
+    return Row(tiles.patch.source, tiles.result, tiles.patch.window, tiles.patch.groups)

@@ -9,13 +9,15 @@ weights for each part of each row, then the words of the epilogue.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from cgen._backend.kernels.packing import padded, records, words
+from cgen._backend.kernels.packing import Packed, padded, records, words
 from cgen._backend.kernels.patches import Run, tile_runs
+from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image, IntegerConv, Window
@@ -94,7 +96,7 @@ class Sliding:
         too_long = pixels * self.window.taps * _PRODUCT_BYTES > self.cache_bytes
         return self.window.size[0] > 1 and (self.compact or too_long)
 
-    def constants(self, conv: IntegerConv, scaling: Scaling) -> bytes:
+    def constants(self, conv: IntegerConv, scaling: Scaling) -> Packed:
         weights = conv.weights[..., 0].astype(np.int64)
         inside = [weights[:, :, taps.start : taps.stop].sum(axis=(1, 2)) for taps in self.borders]
         bias = (conv.bias + scaling.adjustment)[:, None]
@@ -102,7 +104,8 @@ class Sliding:
         parts = [weights[:, :, np.array(part)].astype(np.int16) for part in self.parts]
         if self.byte_weights:
             parts = [_interleaved(part) for part in parts]
-        return records(words(biases), np.concatenate(parts, axis=2), words(scaling.words))
+        data = records(words(biases), np.concatenate(parts, axis=2), words(scaling.words))
+        return Packed(data, "for each filter: a bias for each border case; pairs of taps; scaling")
 
     def emit(self, asm: Thumb) -> None:
         rows, pixel_bytes = self.window.size[0], self.source.pixel_bytes
@@ -116,15 +119,17 @@ class Sliding:
                 asm(f"ldr r1, {address('r0', 4 * row)}")
                 asm.add("r1", "r1", (1 - self.window.padding[1]) * pixel_bytes)
                 asm(f"str r1, [sp, #{_ROW_POINTERS + 4 * row}]")
-            for run in self.runs:
-                with asm.stack_loop(run.tiles, _TILE_COUNT, "r0"):
-                    self._tile(asm, run)
-                    if run is not self.runs[-1] or run.tiles > 1:
-                        self._next_tile(asm, run.tile_pixels)
+            geometry = Row(self.source, self.result, self.window)
+            loop, next_tile = partial(self._loop, asm), partial(self._next_tile, asm)
+            for visit in walk_row(geometry, self.runs, loop, next_tile):
+                self._tile(asm, visit.run)
 
-    def _next_tile(self, asm: Thumb, pixels: int) -> None:
+    @staticmethod
+    def _loop(asm: Thumb, times: int, _: Level) -> AbstractContextManager[None]:
+        return asm.stack_loop(times, _TILE_COUNT, "r0")
+
+    def _next_tile(self, asm: Thumb, pixels: int, distance: int) -> None:
         asm.advance_slot(_OUT, (pixels - 1) * self.result.pixel_bytes, "r0")
-        distance = pixels * self.window.strides[1] * self.source.pixel_bytes
         for row in range(self.window.size[0]):
             asm.advance_slot(_ROW_POINTERS + 4 * row, distance, "r0")
 

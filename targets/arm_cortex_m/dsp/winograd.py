@@ -17,7 +17,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.packing import Packed, records, tiled, words
 from cgen._backend.kernels.patches import Run, source_column, tile_runs
 from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import Array, item_bytes
@@ -64,7 +64,7 @@ def suits_winograd(conv: IntegerConv, scaling: Scaling) -> bool:
     )
 
 
-def winograd_constants(conv: IntegerConv, scaling: Scaling) -> bytes:
+def winograd_constants(conv: IntegerConv, scaling: Scaling) -> Packed:
     """For each pair of filters: doubled biases, then weights and epilogue words as they are met."""
     g0, g1, g2 = np.moveaxis(conv.weights.astype(np.int16), 2, 0)
 
@@ -75,7 +75,8 @@ def winograd_constants(conv: IntegerConv, scaling: Scaling) -> bytes:
 
     a, b, left, right = map(ordered, (g0 + g1 + g2, g0 - g1 + g2, g0, g2))
     bias, finish = (tiled(words(each), 2) for each in (2 * _bias(conv, scaling), scaling.words))
-    return records(bias, a, b, left, finish, right, finish)
+    layout = "for each 2 filters: biases; 3 transformed weight sets; scaling; the 4th set; scaling"
+    return Packed(records(bias, a, b, left, finish, right, finish), layout)
 
 
 def _bias(conv: IntegerConv, scaling: Scaling) -> Array:
@@ -111,7 +112,7 @@ class WinogradTiles:
     def prepare(self, asm: Thumb) -> None:
         asm.comment("Winograd's F(2,3) along the row")
 
-    def gather(self, asm: Thumb, run: Run) -> None:
+    def im2col(self, asm: Thumb, run: Run) -> None:
         asm.comment(f"Transform the inputs of a {run.tile_pixels}-pixel tile")
         asm(f"ldr r0, [sp, #{frame.PATCH}]", f"ldr r2, [sp, #{frame.ROWS}]")
         with asm.stack_loop(self.patch.window.size[0], frame.ROW_COUNT, "r1"):

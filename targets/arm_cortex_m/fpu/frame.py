@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import ClassVar
 
-from cgen._backend.kernels.floating.machine import Clamp, FloatMachine, Level
+from cgen._backend.kernels.floating.machine import Clamp, FloatMachine
+from cgen._backend.kernels.walk import Level
 from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
 

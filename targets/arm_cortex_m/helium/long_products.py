@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.packing import padded, records, tiled
 from cgen._backend.kernels.vector.convolution import Products, Unrolling
-from cgen._backend.kernels.vector.machine import Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._backend.kernels.vector.scaling import Operation
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import round_up
@@ -42,6 +43,10 @@ class LongDotProducts(Products):
     @property
     def advance(self) -> int:
         return round_up(self.filters, _FILTERS) * item_bytes(self.epilogue.dtype)
+
+    @property
+    def layout(self) -> str:
+        return f"for each {_FILTERS} filters: biases and weights of the even, of the odd; scaling"
 
     def packed(
         self, weights: Array, bias: Array, columns: Sequence[tuple[Operation, Array]]

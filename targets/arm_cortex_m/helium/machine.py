@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import tiled, words
-from cgen._backend.kernels.vector.machine import Combination, Place, Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import Combination, VectorMachine
 from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
@@ -74,16 +75,6 @@ class Helium(Thumb, VectorMachine):
     def load_next_word(self, register: str, base: str) -> None:
         self.load_words([register], base)
 
-    def call(self, label: int) -> None:
-        self(f"bl {label}f")
-
-    @contextmanager
-    def subroutine(self, label: int, slot: int) -> Iterator[None]:
-        self.place(label)
-        self.store_word("lr", "sp", slot)
-        yield
-        self.load_word("pc", "sp", slot)
-
     def reserve_vectors(self, registers: Sequence[str]) -> None:
         """Keeps constants out of these."""
         assert not set(registers) & set(self._held_vectors.values())
@@ -118,16 +109,23 @@ class Helium(Thumb, VectorMachine):
             return self._vector(value, bits)
         return self._scalar(value, "r12")
 
-    def _address(self, place: Place, size: int, lanes: int) -> str:
-        pointer, offset = place
-        if offset is None:
+    def _address(self, place: Location, size: int, lanes: int) -> str:
+        pointer = place.pointer
+        if place.increments:
             return f"[{pointer.register}], #{size * lanes}"
-        if abs(offset - pointer.moved) > _REACH * size:
-            self.seek(pointer, offset + self.look_back)
-        return address(pointer.register, offset - pointer.moved)
+        if abs(place.offset) > _REACH * size:
+            self.seek(pointer, place.position + self.look_back)
+        return address(pointer.register, place.offset)
 
     def transfer(
-        self, verb: str, register: str, place: Place, size: int, lanes: int, *, masked: bool = False
+        self,
+        verb: str,
+        register: str,
+        place: Location,
+        size: int,
+        lanes: int,
+        *,
+        masked: bool = False,
     ) -> None:
         """A "vldr" or "vstr" of `lanes` elements of `size` bytes, signed where it widens."""
         where = self._address(place, size, lanes)
@@ -140,7 +138,7 @@ class Helium(Thumb, VectorMachine):
         widths = [width for width in _COPY_WIDTHS if width <= whole]
         return next((width for width in widths if width >= rest), widths[-1])
 
-    def copy(self, target: Place, source: Place, width: int) -> None:
+    def copy(self, target: Location, source: Location, width: int) -> None:
         if width == 1:
             self(f"ldrb r12, {self._address(source, 1, 1)}")
             self(f"strb r12, {self._address(target, 1, 1)}")
@@ -148,7 +146,7 @@ class Helium(Thumb, VectorMachine):
             self.transfer("vldr", "q0", source, 1, width)
             self.transfer("vstr", "q0", target, 1, width)
 
-    def fill(self, target: Place, value: int, width: int) -> None:
+    def fill(self, target: Location, value: int, width: int) -> None:
         if width == 1:
             self.constant("r12", value & 0xFF)
             self(f"strb r12, {self._address(target, 1, 1)}")
@@ -217,10 +215,10 @@ class Helium(Thumb, VectorMachine):
         count = self._lanes * self._bits // 128
         return [f"q{vector * count + part}" for part in range(count)]
 
-    def _strip(self, verb: str, register: str, place: Place, dtype: str) -> None:
+    def _strip(self, verb: str, register: str, place: Location, dtype: str) -> None:
         self.transfer(verb, register, place, item_bytes(dtype), self._lanes, masked=self._masked)
 
-    def read(self, vector: int, source: Place, dtype: str) -> None:
+    def read(self, vector: int, source: Location, dtype: str) -> None:
         self._strip("vldr", f"q{vector}", source, dtype)
 
     def read_one(self, vector: int, pointer: Pointer, dtype: str) -> None:
@@ -230,7 +228,7 @@ class Helium(Thumb, VectorMachine):
         for part in self._parts(vector):
             self.transfer("vldr", part, stream.next, 4, 4)
 
-    def write(self, vector: int, target: Place, dtype: str) -> None:
+    def write(self, vector: int, target: Location, dtype: str) -> None:
         self._strip("vstr", f"q{vector}", target, dtype)
 
     def splat(self, vector: int, value: int) -> None:
@@ -282,7 +280,7 @@ class Helium(Thumb, VectorMachine):
         self(f"vadd.i32 {register}, {register}, {sign}")
 
     def finish(
-        self, epilogue: Epilogue, targets: Sequence[Place], stream: Pointer | None = None
+        self, epilogue: Epilogue, targets: Sequence[Location], stream: Pointer | None = None
     ) -> None:
         steps, shifts = _fused_shifts(epilogue)
         vectors = range(len(targets))
@@ -320,7 +318,7 @@ class Helium(Thumb, VectorMachine):
     def _saturate(self, rest: str, shift: int) -> None:
         self(f"vqrshrn{rest}, #{shift}" if shift else f"vqmovn{rest}")
 
-    def read_factor(self, factor: int, source: Place, dtype: str) -> None:
+    def read_factor(self, factor: int, source: Location, dtype: str) -> None:
         self._strip("vldr", f"q{4 + factor}", source, dtype)
 
     def splat_factor(self, factor: int, value: int) -> None:

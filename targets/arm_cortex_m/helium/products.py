@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgen._backend.kernels.packing import records, tiled, words
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
+from cgen._backend.kernels.packing import for_each, records, tiled, words
 from cgen._backend.kernels.vector.convolution import Products, Unrolling
-from cgen._backend.kernels.vector.machine import Place, Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._backend.kernels.vector.scaling import Operation
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import round_up
@@ -76,6 +77,10 @@ class DotProducts(Products):
     def advance(self) -> int:
         return round_up(self.filters, self._tile_filters) * item_bytes(self.epilogue.dtype)
 
+    @property
+    def layout(self) -> str:
+        return f"{for_each(self._tile_filters, 'filter')}: biases; interleaved weights; scaling"
+
     def packed(
         self, weights: Array, bias: Array, columns: Sequence[tuple[Operation, Array]]
     ) -> bytes:
@@ -114,7 +119,7 @@ class DotProducts(Products):
         asm.seek(windows[0], ahead)
         for window in windows[1:]:
             asm.add(window.register, _WINDOWS[0], self.source_step)
-            window.moved = ahead
+            window.held = ahead
         return windows
 
     def _load_resident(self, asm: Helium, windows: list[Pointer]) -> list[list[str]]:
@@ -136,7 +141,7 @@ class DotProducts(Products):
     ) -> None:
         """Goes through the windows, and leaves their pointers where they were."""
         item, chunks = item_bytes(self.dtype), self._chunks
-        starts = [window.moved for window in windows]
+        starts = [window.held for window in windows]
         vectors = ["q0", "q1"][: len(windows)]
         per_chunk = len(windows) + len(sums[0]) * (1 + len(windows))
         full = self.depth // chunks[0].lanes
@@ -151,7 +156,7 @@ class DotProducts(Products):
                 for chunk in chunks[:turn]:
                     self._multiply(asm, chunk, sums, vectors, [window.next for window in windows])
             for window in windows:
-                window.moved = 16 * done
+                window.held = 16 * done
         for chunk in chunks[done:]:
             places = [window.at(chunk.start * item) for window in windows]
             self._multiply(asm, chunk, sums, vectors, places)
@@ -164,7 +169,7 @@ class DotProducts(Products):
         chunk: _Chunk,
         sums: list[tuple[str, ...]],
         vectors: list[str],
-        places: list[Place],
+        places: list[Location],
     ) -> None:
         """Loads stand between the products, so that the two overlap."""
         for number, registers in enumerate(zip(*sums)):

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from cgen._backend.kernels.floating.machine import Address, Level, Product
+from cgen._backend.kernels.floating.machine import Address, Product
+from cgen._backend.kernels.walk import Level
 
 from ..fpu.frame import TEMPORARY, ThumbMachine
 from ..thumb import address

@@ -14,10 +14,10 @@ from cgen._backend.kernels.floating.machine import (
     Address,
     Clamp,
     FloatMachine,
-    Level,
     Product,
 )
 from cgen._backend.kernels.kernel import Routine
+from cgen._backend.kernels.walk import Level
 from cgen._base.cores.core import Core
 
 from ..assembly import RiscV

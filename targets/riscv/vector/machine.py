@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import tiled, words
-from cgen._backend.kernels.vector.machine import Combination, Place, Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import Combination, VectorMachine
 from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
@@ -112,13 +113,13 @@ class Vectors(RiscV, VectorMachine):
             self(f"vsetvli zero, zero, {self._type(bits)}")
             self._selected = bits
 
-    def transfer(self, verb: str, register: str, place: Place, size: int) -> None:
+    def transfer(self, verb: str, register: str, place: Location, size: int) -> None:
         """A "vle" or "vse" of elements of `size` bytes."""
-        pointer, offset = place
-        if offset is not None:
-            self.seek(pointer, offset)
+        pointer = place.pointer
+        if not place.increments:
+            self.seek(pointer, place.position)
         self(f"{verb}{8 * size}.v {register}, ({pointer.register})")
-        if offset is None:
+        if place.increments:
             self.add(pointer.register, pointer.register, size * self._lanes)
 
     def _with_constant(self, name: str, result: str, source: str, value: int) -> None:
@@ -139,12 +140,12 @@ class Vectors(RiscV, VectorMachine):
             self._set_length(width)
             self._copying = width
 
-    def copy(self, target: Place, source: Place, width: int) -> None:
+    def copy(self, target: Location, source: Location, width: int) -> None:
         self._set_copy_length(width)
         self.transfer("vle", "v0", source, 1)
         self.transfer("vse", "v0", target, 1)
 
-    def fill(self, target: Place, value: int, width: int) -> None:
+    def fill(self, target: Location, value: int, width: int) -> None:
         self._set_copy_length(width)
         self._splat("v0", value)
         self.transfer("vse", "v0", target, 1)
@@ -192,7 +193,7 @@ class Vectors(RiscV, VectorMachine):
     def name(self, vector: int) -> str:
         return f"v{vector * group_size(self._lanes, self._bits)}"
 
-    def _read(self, register: str, source: Place, dtype: str, bits: int) -> None:
+    def _read(self, register: str, source: Location, dtype: str, bits: int) -> None:
         size = item_bytes(dtype)
         widening = bits // (8 * size)
         self.transfer("vle", _RAW if widening > 1 else register, source, size)
@@ -200,7 +201,7 @@ class Vectors(RiscV, VectorMachine):
             self.select(bits)
             self(f"vsext.vf{widening} {register}, {_RAW}")
 
-    def read(self, vector: int, source: Place, dtype: str) -> None:
+    def read(self, vector: int, source: Location, dtype: str) -> None:
         self._read(self.name(vector), source, dtype, self._bits)
 
     def read_one(self, vector: int, pointer: Pointer, dtype: str) -> None:
@@ -211,7 +212,7 @@ class Vectors(RiscV, VectorMachine):
     def read_words(self, vector: int, stream: Pointer) -> None:
         self.read(vector, stream.next, "int32")
 
-    def write(self, vector: int, target: Place, dtype: str) -> None:
+    def write(self, vector: int, target: Location, dtype: str) -> None:
         self.transfer("vse", self.name(vector), target, item_bytes(dtype))
 
     def splat(self, vector: int, value: int) -> None:
@@ -272,7 +273,7 @@ class Vectors(RiscV, VectorMachine):
         for register in registers:
             if value is None:
                 assert stream is not None
-                place = stream.next if register == registers[-1] else stream.at(stream.moved)
+                place = stream.next if register == registers[-1] else stream.at(stream.held)
                 self.transfer("vle", _TEMPORARY, place, 4)
                 self(f"vmulh.vv {_TEMPORARY}, {_TEMPORARY}, {register}")
             else:
@@ -280,7 +281,7 @@ class Vectors(RiscV, VectorMachine):
             self(f"vadd.vv {register}, {register}, {_TEMPORARY}")
 
     def finish(
-        self, epilogue: Epilogue, targets: Sequence[Place], stream: Pointer | None = None
+        self, epilogue: Epilogue, targets: Sequence[Location], stream: Pointer | None = None
     ) -> None:
         vectors, bits = range(len(targets)), 8 * item_bytes(epilogue.dtype)
         registers = list(map(self.name, vectors))
@@ -299,7 +300,7 @@ class Vectors(RiscV, VectorMachine):
             self.clamp(vector, epilogue.low, epilogue.high, epilogue.dtype)
             self.write(vector, target, epilogue.dtype)
 
-    def read_factor(self, factor: int, source: Place, dtype: str) -> None:
+    def read_factor(self, factor: int, source: Location, dtype: str) -> None:
         self._read(_FACTORS[factor], source, dtype, 16)
 
     def splat_factor(self, factor: int, value: int) -> None:

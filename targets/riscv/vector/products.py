@@ -12,9 +12,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from cgen._backend.kernels.packing import records, tiled
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.packing import for_each, records, tiled
 from cgen._backend.kernels.vector.convolution import Products, Unrolling
-from cgen._backend.kernels.vector.machine import Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._backend.kernels.vector.scaling import Operation
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div, round_up
@@ -62,6 +63,10 @@ class OuterProducts(Products):
     @property
     def advance(self) -> int:
         return round_up(self.filters, self._lanes) * item_bytes(self.epilogue.dtype)
+
+    @property
+    def layout(self) -> str:
+        return f"{for_each(self._lanes, 'filter')}: biases; weights by tap and channel; scaling"
 
     def packed(
         self, weights: Array, bias: Array, columns: Sequence[tuple[Operation, Array]]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple
 
 from cgen._backend.kernels.assembly.code import (
     Code,
@@ -17,13 +16,8 @@ from cgen._backend.kernels.assembly.code import (
     code_bytes,
 )
 from cgen._backend.kernels.assembly.listing import listing
-from cgen._backend.kernels.kernel import ENTRY_PARAMETERS, Cost, Routine
+from cgen._backend.kernels.kernel import ENTRY_PARAMETERS, Built, Cost, Routine
 from cgen._base.cores.core import Core
-
-
-class Built(NamedTuple):
-    routine: Routine
-    cost: Cost  # of one call
 
 
 def spelled(value: int) -> str:
@@ -131,6 +125,16 @@ class CountingAssembly(Assembly, ABC):
             yield
             if times > 1:
                 self.load_word(temporary, "sp", slot)
+
+    def advance_slot(self, slot: int, amount: int, temporary: str) -> None:
+        """Adds a constant to the word that is `slot` bytes above `sp`."""
+        if amount:
+            self.load_word(temporary, "sp", slot)
+            self.add(temporary, temporary, amount)
+            self.store_word(temporary, "sp", slot)
+
+    @abstractmethod
+    def add(self, result: str, source: str, amount: int) -> None: ...
 
     @abstractmethod
     def _counting_down(self, times: int, counter: str) -> AbstractContextManager[None]:

@@ -18,7 +18,7 @@ def listing(code: Code, instruction_set: InstructionSet) -> Listing:
     for line in lines(code):
         if isinstance(line, Instruction):
             text.append(f"    {line.text}")
-            if frame.in_prologue or "sp" in line.text or line.mnemonic.endswith(("push", "pop")):
+            if frame.in_prologue or (line.increment and line.increment.register == "sp"):
                 text += (f"    {directive}" for directive in frame.directives_after(line))
         elif isinstance(line, Label):
             text += (f"    {directive}" for directive in frame.directives_at_label())

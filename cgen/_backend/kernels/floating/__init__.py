@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from cgen._backend.kernels.floating.machine import FloatMachine
 from cgen._backend.kernels.floating.rows import row_routine
 from cgen._backend.kernels.floating.tiling import COMPACT, FAST, Shape, choose_tiling, constants
-from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel, consecutive_rows, window_rows
-from cgen._backend.kernels.patches import row_safe_offset, tile_runs
+from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel
+from cgen._backend.kernels.offers import window_kernel
+from cgen._backend.kernels.patches import tile_runs
 from cgen._backend.kernels.portable.sums import drifts
 from cgen._base.cores.core import Core
-from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import FloatConv, Form
 
 # Each way in which a tile meets the borders has code for each span of its taps. With more pieces
@@ -31,17 +31,11 @@ def float_kernels(isa: type[FloatMachine], conv: Form, core: Core) -> Iterator[K
         spans = min(window.size[1], tiling.pixels) if shape.taps_adjoin else window.size[1]
         if len(runs) * spans > _MAX_PIECES:
             continue
-        routine, cost = row_routine(isa, core, shape, tiling)
-        if routine in routines:
-            continue
-        routines.append(routine)
-        yield Kernel(
-            f"{isa.name} {routine.name}",
-            (window_rows(source, window, 1),),
-            consecutive_rows(result, 1),
-            isa.entry(routine),
-            cost * result.height,
-            constants(conv, shape, tiling.vectors, isa.lanes),
-            constant_passes=result.height * ceil_div(result.width, tiling.pixels),
-            safe_offset=row_safe_offset(source, result, window, tiling.pixels, buffered=False),
-        )
+        row = row_routine(isa, core, shape, tiling)
+        if row.routine not in routines:
+            routines.append(row.routine)
+            entry = row._replace(routine=isa.entry(row.routine))
+            packed = constants(conv, shape, tiling.vectors, isa.lanes)
+            yield window_kernel(
+                f"{isa.name} {row.routine.name}", conv, entry, packed, tiling.pixels
+            )

@@ -10,24 +10,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
 from cgen._backend.kernels.assembly import Assembly
+from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Routine
+from cgen._backend.kernels.walk import Level
 from cgen._base.cores.core import Core
 
 FLOAT_BYTES = 4
-
-
-class Level(IntEnum):
-    """The loops of a kernel, outermost first. Each has its own counter."""
-
-    TILES = 0
-    GROUPS = 1
-    FILTERS = 2
-    ROWS = 3
-    DEPTH = 4
 
 
 class Address(NamedTuple):
@@ -132,30 +123,20 @@ class FloatMachine(ABC):
     def clamp(self, registers: Sequence[str], spare: str) -> None:
         """Applies the bounds. A NaN stays one."""
 
+    def cover(
+        self, pointer: Pointer, positions: Sequence[int], span: int = 0, spares: Sequence[str] = ()
+    ) -> list[Address]:
+        """The addresses of ascending positions, each with `span` more bytes within reach.
 
-class Cursor:
-    """Pointers whose places are known, and which move only to bring something within reach."""
-
-    def __init__(self, machine: FloatMachine, pointers: Sequence[str]) -> None:
-        self._machine = machine
-        self._pointers = pointers
-        # Where the first pointer is, in bytes from where it started.
-        self.position = 0
-
-    def move_to(self, position: int) -> None:
-        first = self._pointers[0]
-        self._machine.add(first, first, position - self.position)
-        self.position = position
-
-    def cover(self, positions: Sequence[int], span: int = 0) -> list[Address]:
-        """The addresses of ascending positions. Each can be moved on by up to `span` bytes."""
-        reach, (first, *unused) = self._machine.reach - span, self._pointers
-        if positions[0] < self.position or positions[-1] > self.position + reach:
-            self.move_to(positions[0])
-        pointer, base, addresses = first, self.position, []
+        The pointer moves only if it must. Positions too far apart for it take spare registers.
+        """
+        reach, unused = self.reach - span, iter(spares)
+        if positions[0] < pointer.held or positions[-1] > pointer.held + reach:
+            pointer.seek(positions[0], self.add)
+        base, addresses = pointer, []
         for position in positions:
-            if position > base + reach:
-                pointer, base = unused.pop(0), position
-                self._machine.add(pointer, first, base - self.position)
-            addresses.append(Address(pointer, position - base))
+            if position > base.held + reach:
+                base = Pointer(next(unused), position)
+                self.add(base.register, pointer.register, position - pointer.held)
+            addresses.append(Address(base.register, position - base.held))
         return addresses

@@ -10,15 +10,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.floating.machine import (
     FLOAT_BYTES,
     Address,
-    Cursor,
     FloatMachine,
-    Level,
     Product,
 )
 from cgen._backend.kernels.floating.tiling import HELD_TAPS, Shape, Tiling
+from cgen._backend.kernels.walk import Level
 from cgen._base.numbers import ceil_div
 
 _MAX_UNROLLED_STEPS = 16
@@ -36,6 +36,7 @@ class Tile:
         filters: int,
     ) -> None:
         self.machine, self.shape, self.filters = machine, shape, filters
+        self.step_bytes = shape.step_bytes(filters, machine.lanes)
         self._inside = inside
         self._unrolled_bytes = tiling.unrolled_bytes
         self._vectors = ceil_div(filters, machine.lanes)
@@ -44,28 +45,22 @@ class Tile:
         self.weights = [next(free) for _ in range(tiling.weights)]
         self._inputs = [next(free) for _ in range(tiling.inputs)] or list(machine.input_registers)
 
-    @property
-    def step_bytes(self) -> int:
-        """Of one weight for each filter."""
-        each = 1 if self.shape.has_int8_weights else FLOAT_BYTES
-        return self._vectors * self.machine.lanes * each
-
     def batches(self) -> Iterator[dict[int, str]]:
         """The vectors of filters, as many at a time as there are registers for their weights."""
         for first in range(0, self._vectors, len(self.weights)):
             yield dict(zip(range(first, self._vectors), self.weights))
 
-    def vectors_at(self, cursor: Cursor, position: int) -> list[tuple[Address, int]]:
+    def vectors_at(self, cursor: Pointer, position: int) -> list[tuple[Address, int]]:
         """For a float of each filter from `position` on: each vector's address and length."""
         lanes = self.machine.lanes
-        ((pointer, offset),) = cursor.cover([position], self.filters * FLOAT_BYTES)
+        ((pointer, offset),) = self.machine.cover(cursor, [position], self.filters * FLOAT_BYTES)
         return [
             (Address(pointer, offset + first * FLOAT_BYTES), min(lanes, self.filters - first))
             for first in range(0, self.filters, lanes)
         ]
 
     def accumulate_row(self) -> None:
-        cursor, taps = Cursor(self.machine, self.machine.sources), self.shape.window.size[1]
+        cursor, taps = Pointer(self.machine.sources[0]), self.shape.window.size[1]
         if self.shape.is_depthwise:
             for first in range(0, taps, HELD_TAPS):
                 self._slide(cursor, range(taps)[first : first + HELD_TAPS])
@@ -93,20 +88,21 @@ class Tile:
         machine = self.machine
         (machine.read_bytes if self.shape.has_int8_weights else machine.read_floats)(registers)
 
-    def _span(self, cursor: Cursor, pixels: list[int], tap: int, steps: int) -> None:
+    def _span(self, cursor: Pointer, pixels: list[int], tap: int, steps: int) -> None:
         """Takes `steps` neighbouring inputs of each pixel, from a tap's first on."""
         machine, unrolled = self.machine, self._unrolled_steps(len(pixels), steps)
         passes, rest = divmod(steps, unrolled)
         if passes == 1:
             passes, rest = 0, steps
         positions = [self._position(pixel, tap) for pixel in pixels]
-        addresses = cursor.cover(positions, max(unrolled, rest) * FLOAT_BYTES)
+        span = max(unrolled, rest) * FLOAT_BYTES
+        addresses = machine.cover(cursor, positions, span, machine.sources[1:])
         if passes:
             with machine.loop(passes, Level.DEPTH):
                 self._steps(pixels, addresses, unrolled)
                 for pointer in dict.fromkeys(address.pointer for address in addresses):
                     machine.add(pointer, pointer, unrolled * FLOAT_BYTES)
-            cursor.position += passes * unrolled * FLOAT_BYTES
+            cursor.held += passes * unrolled * FLOAT_BYTES
         self._steps(pixels, addresses, rest)
 
     def _unrolled_steps(self, pixels: int, steps: int) -> int:
@@ -136,7 +132,7 @@ class Tile:
             ]
             self.machine.accumulate(products)
 
-    def _slide(self, cursor: Cursor, taps: range) -> None:
+    def _slide(self, cursor: Pointer, taps: range) -> None:
         """Holds the weights of a few depthwise taps, and passes over the columns that they read."""
         readers = defaultdict(list)
         for index, tap in enumerate(taps):

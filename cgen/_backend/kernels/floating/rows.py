@@ -6,13 +6,14 @@ tile at a border has code of its own, which leaves out the products of taps outs
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.floating.machine import FLOAT_BYTES, Cursor, FloatMachine, Level
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.floating.machine import FLOAT_BYTES, FloatMachine
 from cgen._backend.kernels.floating.products import Tile
 from cgen._backend.kernels.floating.tiling import Shape, Tiling, filter_tiles
-from cgen._backend.kernels.patches import Run, source_column, tile_runs
+from cgen._backend.kernels.kernel import Built
+from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
 
@@ -23,13 +24,27 @@ def row_routine(isa: type[FloatMachine], core: Core, shape: Shape, tiling: Tilin
     machine.asm.comment(
         f"{machine.result}: result, {machine.stream}: constants, {machine.sources[0]}: source row"
     )
+    row = Row(source, result, shape.window, shape.blocks)
+    sizes = filter_tiles(shape, tiling.vectors * isa.lanes)
+
+    def next_tile(pixels: int, source_bytes: int) -> None:
+        # Depthwise filters have moved the column through a whole pixel.
+        machine.move_column(source_bytes - shape.is_depthwise * source.pixel_bytes)
+        stream_bytes = sum(
+            tiles * _record_bytes(shape, filters, isa.lanes) for tiles, filters in sizes
+        )
+        machine.add(machine.stream, machine.stream, -shape.blocks * stream_bytes)
+        machine.add(machine.result, machine.result, (pixels - 1) * result.pixel_bytes)
+
+    next_group = partial(machine.move_column, row.group_step)
     with machine.function(tiling.registers):
-        machine.move_column(source_column(shape.window, 0) * source.pixel_bytes)
-        for run in tile_runs(source, result, shape.window, tiling.pixels):
-            last = run.start + run.tiles * run.tile_pixels - 1
-            machine.asm.comment(f"Pixels {run.start} to {last}, {run.tile_pixels} at a time.")
-            with machine.loop(run.tiles, Level.TILES):
-                _all_filters(machine, shape, tiling, run)
+        machine.move_column(row.first_tap_offset)
+        for visit in walk_row(row, row.runs(tiling.pixels), machine.loop, next_tile, next_group):
+            run = visit.run
+            machine.asm.comment(f"{run.tile_pixels}-pixel tiles from column {run.start} on")
+            for tiles, filters in sizes:
+                with machine.loop(tiles, Level.FILTERS):
+                    _compute(Tile(machine, shape, tiling, run.inside, filters))
     kind = "depthwise" if shape.is_depthwise else "conv"
     filters = min(tiling.vectors * isa.lanes, shape.block_filters)
     name = f"{kind}_{'hybrid' if shape.has_int8_weights else 'f32'}_{tiling.pixels}x{filters}"
@@ -40,34 +55,11 @@ def row_routine(isa: type[FloatMachine], core: Core, shape: Shape, tiling: Tilin
     return machine.asm.built(name, summary)
 
 
-def _all_filters(machine: FloatMachine, shape: Shape, tiling: Tiling, run: Run) -> None:
-    """Computes a tile of pixels, and leaves every pointer ready for the next."""
-    source, block_bytes = shape.source, 0
-    with machine.loop(shape.blocks, Level.GROUPS):
-        for tiles, filters in filter_tiles(shape, tiling.vectors * machine.lanes):
-            tile = Tile(machine, shape, tiling, run.inside, filters)
-            with machine.loop(tiles, Level.FILTERS):
-                _compute(tile)
-            block_bytes += tiles * _record_bytes(tile)
-        if shape.blocks > 1:
-            machine.move_column(shape.depth * FLOAT_BYTES)
-    if run.start + run.tile_pixels < shape.result.width:
-        passed_pixels = int(shape.groups > 1)
-        step = run.tile_pixels * shape.window.strides[1]
-        machine.move_column((step - passed_pixels) * source.pixel_bytes)
-        machine.add(machine.stream, machine.stream, -shape.blocks * block_bytes)
-        machine.add(
-            machine.result, machine.result, (run.tile_pixels - 1) * shape.result.pixel_bytes
-        )
-
-
-def _weight_bytes(tile: Tile) -> int:
-    return tile.shape.window.taps * tile.shape.depth * tile.step_bytes
-
-
-def _record_bytes(tile: Tile) -> int:
-    factors = (1 + tile.shape.has_int8_weights) * round_up(tile.filters, tile.machine.lanes)
-    return round_up(_weight_bytes(tile), FLOAT_BYTES) + factors * FLOAT_BYTES
+def _record_bytes(shape: Shape, filters: int, lanes: int) -> int:
+    """The constants of one tile of filters."""
+    weights = shape.window.taps * shape.depth * shape.step_bytes(filters, lanes)
+    factors = (1 + shape.has_int8_weights) * round_up(filters, lanes)
+    return round_up(weights, FLOAT_BYTES) + factors * FLOAT_BYTES
 
 
 def _compute(tile: Tile) -> None:
@@ -94,7 +86,8 @@ def _compute(tile: Tile) -> None:
 def _finish(tile: Tile) -> None:
     machine, is_scaled = tile.machine, tile.shape.has_int8_weights
     machine.asm.comment("The scales, then the biases." if is_scaled else "The biases.")
-    machine.add(machine.stream, machine.stream, -_weight_bytes(tile) % FLOAT_BYTES)
+    weight_bytes = tile.shape.window.taps * tile.shape.depth * tile.step_bytes
+    machine.add(machine.stream, machine.stream, -weight_bytes % FLOAT_BYTES)
     for operation in ("mul", "add") if is_scaled else ("add",):
         for batch in tile.batches():
             machine.read_floats(list(batch.values()))
@@ -105,9 +98,9 @@ def _finish(tile: Tile) -> None:
 
 def _store(tile: Tile) -> None:
     machine = tile.machine
-    cursor = Cursor(machine, [machine.result])
+    cursor = Pointer(machine.result)
     for index, pixel in enumerate(tile.sums):
         start = index * tile.shape.result.pixel_bytes
         for total, (address, count) in zip(pixel, tile.vectors_at(cursor, start)):
             machine.store(total, address, count)
-    cursor.move_to(tile.filters * FLOAT_BYTES)
+    cursor.seek(tile.filters * FLOAT_BYTES, machine.add)

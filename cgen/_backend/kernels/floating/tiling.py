@@ -13,9 +13,9 @@ from itertools import product
 
 import numpy as np
 
-from cgen._backend.kernels.floating.machine import Clamp, FloatMachine
-from cgen._backend.kernels.packing import padded, records
-from cgen._base.numbers import ceil_div
+from cgen._backend.kernels.floating.machine import FLOAT_BYTES, Clamp, FloatMachine
+from cgen._backend.kernels.packing import Packed, for_each, padded, records
+from cgen._base.numbers import ceil_div, round_up
 from cgen._lowering.layers.forms import FloatConv, Image, Window
 from cgen._lowering.passes.scales import is_small_shift
 
@@ -74,6 +74,10 @@ class Shape:
     @property
     def block_filters(self) -> int:
         return self.result.channels // self.blocks
+
+    def step_bytes(self, filters: int, lanes: int) -> int:
+        """Of one weight for each filter of a tile, in whole vectors."""
+        return round_up(filters, lanes) * (1 if self.has_int8_weights else FLOAT_BYTES)
 
 
 def _bits(bound: float, unbounded: float) -> int | None:
@@ -154,7 +158,7 @@ def filter_tiles(shape: Shape, size: int) -> list[tuple[int, int]]:
     return [(tiles, filters) for tiles, filters in ((whole, size), (1, rest)) if tiles * filters]
 
 
-def constants(conv: FloatConv, shape: Shape, vectors: int, lanes: int) -> bytes:
+def constants(conv: FloatConv, shape: Shape, vectors: int, lanes: int) -> Packed:
     """Zeros fill a tile's last vector."""
     scales = [] if conv.weight_scales is None else [conv.weight_scales]
     fields = (conv.weights, *scales, conv.bias)
@@ -173,4 +177,7 @@ def constants(conv: FloatConv, shape: Shape, vectors: int, lanes: int) -> bytes:
         ordered = (weights, *factors) if shape.adds_biases_last else (*factors, weights)
         parts.append(np.frombuffer(records(*ordered), np.uint8).reshape(shape.blocks, -1))
         first += tiles * filters
-    return records(*parts)
+    names = ["weights by tap, channel and filter", *["scales"] * len(scales)]
+    names.insert(len(names) if shape.adds_biases_last else 0, "biases")
+    size = min(vectors * lanes, shape.block_filters)
+    return Packed(records(*parts), f"{for_each(size, 'filter')}: {'; '.join(names)}")

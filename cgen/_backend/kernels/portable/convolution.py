@@ -10,14 +10,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 import numpy as np
 
-from cgen._backend.kernels.kernel import ENTRY_PARAMETERS, Kernel, consecutive_rows, window_rows
-from cgen._backend.kernels.packing import aligned, records, tiled
-from cgen._backend.kernels.patches import inside_taps, row_safe_offset, source_column
-from cgen._backend.kernels.portable.source import Function, Source, index, lanes_for
-from cgen._backend.kernels.portable.sums import Sums, drifts, sums_of, tile_filters
+from cgen._backend.kernels.c_builder import CBuilder, Index, variable
+from cgen._backend.kernels.kernel import (
+    ENTRY_PARAMETERS,
+    Built,
+    Kernel,
+)
+from cgen._backend.kernels.offers import window_kernel
+from cgen._backend.kernels.packing import Packed, aligned, records, tiled
+from cgen._backend.kernels.patches import inside_taps, source_column
+from cgen._backend.kernels.portable.sums import Sums, drifts, lanes_for, sums_of, tile_filters
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 from cgen._base.numbers import ceil_div
@@ -27,6 +33,7 @@ from cgen._lowering.layers.forms import FloatConv, Form, IntegerConv
 _TILE_PIXELS = {"float32": 3, "int32": 2, "int64": 1}
 _UNROLLED_TAPS = 5
 _PARAMETERS = (*ENTRY_PARAMETERS[:3], "int32_t x")
+_X = variable("x")
 
 
 def convolution_kernels(conv: Form, core: Core) -> Iterator[Kernel]:
@@ -45,7 +52,7 @@ class _Convolution(ABC):
 
     name: str
 
-    def __init__(self, sums: Sums, lanes: int, weights: Array) -> None:
+    def __init__(self, sums: Sums, lanes: int, weights: Array, order: str) -> None:
         self.sums, self.conv, self.lanes = sums, sums.conv, lanes
         conv = sums.conv
         inside = [
@@ -55,18 +62,21 @@ class _Convolution(ABC):
         ]
         self.interior = range(inside[0], inside[-1] + 1) if inside else range(0)
         self.is_padded = len(inside) < conv.result.width
-        self._constants = aligned(sums.constants(weights))
-        self._padding_offset = len(self._constants)
+        data, layout = sums.constants(weights, order)
+        data = aligned(data)
+        self._padding_offset = len(data)
         if self.is_padded:
             value = conv.input_zero_point if isinstance(conv, IntegerConv) else 0
             count = max(conv.weights.shape[3], lanes)
-            self._constants += records(np.full((1, count), value, conv.source.dtype))
+            data += records(np.full((1, count), value, conv.source.dtype))
+            layout += "; a pixel of padding"
+        self._constants = Packed(data, layout)
 
     @abstractmethod
-    def compute(self, code: Source, pixels: int, at_border: bool) -> None: ...
+    def compute(self, code: CBuilder, pixels: int, at_border: bool) -> None: ...
 
     def kernel(self, tiled_pixels: range, pixels: int) -> Kernel:
-        conv, code = self.conv, Source()
+        conv, code = self.conv, CBuilder()
         rest = len(tiled_pixels) % pixels
         whole_tiles = tiled_pixels[: len(tiled_pixels) - rest]
         spans = (
@@ -77,76 +87,71 @@ class _Convolution(ABC):
         )
         for span, step, at_border in spans:
             if span:
-                with code.loop("x", span.stop, step, span.start):
-                    code.call(self._tile(step, at_border), "in", "out", "constants", "x")
-        entry = code.function(self.name, f"Computes a row of {conv.result.width} pixels.")
+                with code.loop("x", span.stop, step, span.start) as x:
+                    code.call(self._tile(step, at_border), "in", "out", "constants", x)
+        entry = code.built(self.name, f"Computes a row of {conv.result.width} pixels.")
         tiles = sum(ceil_div(len(span), step) for span, step, _ in spans if span)
-        # No tile ends further into the result, past its first input, than a whole one would.
-        safe_offset = row_safe_offset(conv.source, conv.result, conv.window, 1, buffered=False)
-        return Kernel(
-            f"portable {self.name} {pixels}x{self.lanes}",
-            (window_rows(conv.source, conv.window, 1),),
-            consecutive_rows(conv.result, 1),
-            entry.routine,
-            entry.cost(conv.result.height),
-            self._constants,
-            constant_passes=conv.result.height * tiles,
-            safe_offset=safe_offset + (pixels - 1) * conv.result.pixel_bytes,
+        kernel = window_kernel(
+            f"portable {self.name} {pixels}x{self.lanes}", conv, entry, self._constants
         )
+        # No tile ends further into the result, past its first input, than a whole one would.
+        assert kernel.safe_offset is not None
+        safe_offset = kernel.safe_offset + (pixels - 1) * conv.result.pixel_bytes
+        return replace(kernel, constant_passes=conv.result.height * tiles, safe_offset=safe_offset)
 
-    def _tile(self, pixels: int, at_border: bool) -> Function:
-        conv, code = self.conv, Source()
+    def _tile(self, pixels: int, at_border: bool) -> Built:
+        conv, code = self.conv, CBuilder()
         self.sums.store.declare(code)
         self.sums.declare_weights(code)
         if at_border:
             start = f"((const char *)constants + {self._padding_offset})"
             code.reader("outside", conv.source.dtype, start)
-        code.writer("result", conv.result.dtype, "out[0]", index(x=conv.result.channels))
+        code.writer("result", conv.result.dtype, "out[0]", _X * conv.result.channels)
         self.compute(code, pixels, at_border)
         name = f"{self.name}_border" if at_border else f"{self.name}_{pixels}x{self.lanes}"
         what = "the pixel at column x" if pixels == 1 else f"{pixels} pixels from column x on"
         variables = (pixels + 1) * self.lanes
-        return code.function(name, f"Computes {what}.", _PARAMETERS, variables=variables)
+        return code.built(name, f"Computes {what}.", _PARAMETERS, variables=variables)
 
     @contextmanager
-    def each_tap(self, code: Source, at_border: bool, **channel: int) -> Iterator[None]:
-        """Points `source` at each tap of a row in turn, at the channel `index(**channel)`."""
+    def each_tap(self, code: CBuilder, at_border: bool, y: Index, channel: Index) -> Iterator[None]:
+        """Points `source` at a channel of each tap in row `y` of the window in turn."""
         source, window = self.conv.source, self.conv.window
-        with code.loop("tap", window.size[1]):
-            column = index(source_column(window, 0), x=window.strides[1], tap=window.dilation[1])
+        with code.loop("tap", window.size[1]) as tap:
+            column = _X * window.strides[1] + tap * window.dilation[1] + source_column(window, 0)
             code(f"const int32_t column = {column};")
-            at = index(column=source.channels, **channel)
+            at = variable("column") * source.channels + channel
             if at_border:
-                code.reader("source", source.dtype, "in[y]")
+                code.reader("source", source.dtype, f"in[{y}]")
                 code(
                     f"source = column >= 0 && column < {source.width} ? source + {at} : outside;", 4
                 )
             else:
-                code.reader("source", source.dtype, "in[y]", at)
+                code.reader("source", source.dtype, f"in[{y}]", at)
             yield
 
-    def point_at_window(self, code: Source, **channel: int) -> None:
+    def point_at_window(self, code: CBuilder, y: Index, channel: Index | int = 0) -> None:
         source, window = self.conv.source, self.conv.window
         first = source_column(window, 0) * source.channels
-        code.reader("source", source.dtype, "in[y]", index(first, x=self.pixel_step, **channel))
+        code.reader("source", source.dtype, f"in[{y}]", _X * self.pixel_step + channel + first)
 
     @property
     def pixel_step(self) -> int:
         """The elements between the windows of neighbouring pixels."""
         return self.conv.window.strides[1] * self.conv.source.channels
 
-    def store(self, code: Source, names: list[list[str]], filters: int, **first: int) -> None:
-        """Stores the tile from the filter `index(**first)`. `f` counts up to `filters`."""
+    def store(self, code: CBuilder, names: list[list[str]], filters: int, first: Index) -> None:
+        """Stores the tile from the filter `first` on. Spare lanes occur only in a loop over `f`."""
         for lane in range(self.lanes):
             is_spare = 0 < filters % self.lanes <= lane
             with code.block(f"if (f + {lane} < {filters})") if is_spare else nullcontext():
                 for pixel, row in enumerate(names):
-                    element = f"result[{index(pixel * self.conv.result.channels + lane, **first)}]"
-                    self.sums.store.emit(code, element, row[lane], lane, **first)
+                    element = f"result[{first + pixel * self.conv.result.channels + lane}]"
+                    self.sums.store.emit(code, element, row[lane], first + lane)
 
 
 class _Grouped(_Convolution):
-    """Weights are ordered by group, tile of filters, tap, channel and filter."""
+    """Each filter reads all the channels of its group."""
 
     name = "conv"
 
@@ -155,29 +160,35 @@ class _Grouped(_Convolution):
         self._filters = conv.result.channels // conv.groups
         lanes = tile_filters(self._filters)
         by_filter = conv.weights.reshape(conv.groups, self._filters, -1).swapaxes(0, 1)
-        super().__init__(sums, lanes, tiled(by_filter, lanes).transpose(2, 0, 3, 1))
+        order = f"group, tile of {lanes} filters, tap, channel and filter"
+        super().__init__(sums, lanes, tiled(by_filter, lanes).transpose(2, 0, 3, 1), order)
 
-    def compute(self, code: Source, pixels: int, at_border: bool) -> None:
+    def compute(self, code: CBuilder, pixels: int, at_border: bool) -> None:
         conv = self.conv
         window, depth, has_groups = conv.window, conv.weights.shape[3], conv.groups > 1
-        inputs = [f"source[{index(pixel * self.pixel_step, k=1)}]" for pixel in range(pixels)]
-        groups = code.loop("group", conv.groups) if has_groups else nullcontext()
-        with groups, code.loop("f", self._filters, self.lanes):
+
+        def accumulate(steps: int) -> None:
+            with code.loop("k", steps) as k:
+                inputs = [f"source[{k + pixel * self.pixel_step}]" for pixel in range(pixels)]
+                self.sums.accumulate(code, names, inputs)
+
+        with (
+            code.loop("group", conv.groups) as group,
+            code.loop("f", self._filters, self.lanes) as f,
+        ):
             names = self.sums.declare(code, pixels, self.lanes)
-            with code.loop("y", window.size[0]):
+            with code.loop("y", window.size[0]) as y:
                 if at_border or has_groups or window.dilation[1] > 1:
-                    taps = self.each_tap(code, at_border, group=depth * has_groups)
-                    with taps, code.loop("k", depth):
-                        self.sums.accumulate(code, names, inputs)
+                    with self.each_tap(code, at_border, y, group * depth):
+                        accumulate(depth)
                 else:
-                    self.point_at_window(code)
-                    with code.loop("k", window.size[1] * depth):
-                        self.sums.accumulate(code, names, inputs)
-            self.store(code, names, self._filters, group=self._filters * has_groups, f=1)
+                    self.point_at_window(code, y)
+                    accumulate(window.size[1] * depth)
+            self.store(code, names, self._filters, group * self._filters + f)
 
 
 class _Depthwise(_Convolution):
-    """One filter for each channel. Weights are ordered by tile of channels, tap and channel."""
+    """One filter for each channel."""
 
     name = "depthwise"
 
@@ -185,22 +196,24 @@ class _Depthwise(_Convolution):
         conv = sums.conv
         lanes = lanes_for(conv.groups)
         weights = tiled(conv.weights.reshape(conv.groups, -1), lanes)
-        super().__init__(sums, lanes, weights.swapaxes(1, 2))
+        super().__init__(
+            sums, lanes, weights.swapaxes(1, 2), f"tile of {lanes} channels, tap and channel"
+        )
 
-    def compute(self, code: Source, pixels: int, at_border: bool) -> None:
+    def compute(self, code: CBuilder, pixels: int, at_border: bool) -> None:
         channels, window = self.conv.groups, self.conv.window
-        with code.loop("f", channels, self.lanes):
+        with code.loop("f", channels, self.lanes) as f:
             names = self.sums.declare(code, pixels, self.lanes)
-            with code.loop("y", window.size[0]):
+            with code.loop("y", window.size[0]) as y:
                 if at_border or window.size[1] > _UNROLLED_TAPS:
-                    with self.each_tap(code, at_border, f=1):
+                    with self.each_tap(code, at_border, y, f):
                         self._accumulate(code, names, 1)
                 else:
-                    self.point_at_window(code, f=1)
+                    self.point_at_window(code, y, f)
                     self._accumulate(code, names, window.size[1])
-            self.store(code, names, channels, f=1)
+            self.store(code, names, channels, f)
 
-    def _accumulate(self, code: Source, names: list[list[str]], taps: int) -> None:
+    def _accumulate(self, code: CBuilder, names: list[list[str]], taps: int) -> None:
         tap_step = self.conv.window.dilation[1] * self.conv.groups
         for lane in range(self.lanes):
             for pixel, row in enumerate(names):

@@ -12,24 +12,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cgen._backend.kernels.c_builder import CBuilder, Index, variable
 from cgen._backend.kernels.kernel import (
     WHOLE,
     Kernel,
-    Reach,
     Reduction,
-    consecutive_rows,
-    window_rows,
 )
+from cgen._backend.kernels.offers import reduction_kernel, window_kernel
 from cgen._backend.kernels.patches import (
     Run,
     covers_image,
     reads_padding_rows,
-    row_safe_offset,
     source_column,
     tile_runs,
 )
-from cgen._backend.kernels.portable.source import Source, index, lanes_for
 from cgen._backend.kernels.portable.stores import Store, number, pooling, requantizing
+from cgen._backend.kernels.portable.sums import lanes_for
 from cgen._backend.kernels.requantization import global_sum_bounds
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import c_type, integer_range, item_bytes
@@ -79,25 +77,25 @@ class _Fold:
         is_float = self.dtype == "float32"
         return number(-math.inf if is_float else integer_range(self.source.dtype)[0], self.dtype)
 
-    def declare(self, code: Source, starts: list[str]) -> list[str]:
+    def declare(self, code: CBuilder, starts: list[str]) -> list[str]:
         names = [f"{self.name}{lane}" for lane in range(len(starts))]
         for name, start in zip(names, starts):
             code(f"{c_type(self.dtype)} {name} = {start};")
         return names
 
-    def take(self, code: Source, name: str, element: str) -> None:
+    def take(self, code: CBuilder, name: str, element: str) -> None:
         if self.is_maximum:
             helper = "cgen_max_f32" if self.dtype == "float32" else "cgen_max_i32"
             code(f"{name} = {helper}({name}, {element});", 3)
         else:
             code(f"{name} += {element};", 2)
 
-    def take_pixels(self, code: Source, names: list[str], pixels: int, step: int = 1) -> None:
+    def take_pixels(self, code: CBuilder, names: list[str], pixels: int, step: int = 1) -> None:
         """Takes neighbouring channels of the pixels from `source` on, `step` pixels apart."""
         distance = step * self.source.channels
-        with code.loop("at", pixels * distance, distance):
+        with code.loop("at", pixels * distance, distance) as at:
             for lane, name in enumerate(names):
-                self.take(code, name, f"source[{index(lane, at=1)}]")
+                self.take(code, name, f"source[{at + lane}]")
 
 
 def pool_kernels(form: Form, core: Core) -> Iterator[Kernel]:
@@ -127,30 +125,30 @@ def _sum_store(form: GlobalSum, pixels: int) -> Store:
 
 
 def _at_once(fold: _Fold, store: Store, result: Image) -> Kernel:
-    code, lanes = Source(), lanes_for(result.channels)
+    code, lanes = CBuilder(), lanes_for(result.channels)
     code.writer("result", result.dtype, "out[0]")
-    with code.loop("c", result.channels, lanes):
-        code.reader("source", fold.source.dtype, "in[0]", "c")
+    with code.loop("c", result.channels, lanes) as c:
+        code.reader("source", fold.source.dtype, "in[0]", c)
         names = fold.declare(code, [fold.start] * lanes)
         fold.take_pixels(code, names, fold.count)
         for lane, name in enumerate(names):
-            store.emit(code, f"result[{index(lane, c=1)}]", name)
-    entry = code.function(f"global_{fold.name}", f"Folds {fold.count} pixels into one.")
+            store.emit(code, f"result[{c + lane}]", name)
+    entry = code.built(f"global_{fold.name}", f"Folds {fold.count} pixels into one.")
     safe_offset = 0 if result.pixel_bytes <= fold.source.pixel_bytes else None
-    return Kernel(f"portable {entry.routine.name}", (WHOLE,), WHOLE, entry.routine, entry.cost(),
-                  safe_offset=safe_offset)  # fmt: skip
+    name = f"portable {entry.routine.name}"
+    return Kernel(name, (WHOLE,), WHOLE, entry.routine, entry.cost, safe_offset=safe_offset)
 
 
 def _row_by_row(fold: _Fold, kept_dtype: str, store: Store, result: Image) -> Reduction:
     source, lanes = fold.source, lanes_for(result.channels)
-    first, each, last = Source(), Source(), Source()
+    first, each, last = CBuilder(), CBuilder(), CBuilder()
     for code in (first, each, last):
         code.writer("kept", kept_dtype, "scratch")
-    with first.loop("c", result.channels):
-        first(f"kept[c] = {fold.start};")
-    with each.loop("c", result.channels, lanes):
-        each.reader("source", source.dtype, "in[0]", "c")
-        places = [f"kept[{index(lane, c=1)}]" for lane in range(lanes)]
+    with first.loop("c", result.channels) as c:
+        first(f"kept[{c}] = {fold.start};")
+    with each.loop("c", result.channels, lanes) as c:
+        each.reader("source", source.dtype, "in[0]", c)
+        places = [f"kept[{c + lane}]" for lane in range(lanes)]
         # In a long float sum each row has a sum of its own.
         is_apart = fold.drifts(fold.count)
         names = fold.declare(each, [fold.start] * lanes if is_apart else places)
@@ -158,77 +156,67 @@ def _row_by_row(fold: _Fold, kept_dtype: str, store: Store, result: Image) -> Re
         for place, name in zip(places, names):
             each(f"{place} {'+=' if is_apart else '='} ({c_type(kept_dtype)}){name};")
     last.writer("result", result.dtype, "out[0]")
-    with last.loop("c", result.channels):
-        store.emit(last, "result[c]", "kept[c]")
-    begin = first.function(f"begin_{fold.name}", f"Starts {result.channels} running values.")
-    entry = each.function(f"row_{fold.name}", f"Folds a row of {source.width} pixels into them.")
-    finish = last.function(f"finish_{fold.name}", "Turns the running values into the result.")
-    return Reduction(
-        f"portable {entry.routine.name}",
-        (Reach(source.height, 1, (0,)),),
-        WHOLE,
-        entry.routine,
-        begin.cost() + entry.cost(source.height) + finish.cost(),
-        scratch_bytes=result.channels * item_bytes(kept_dtype),
-        begin=begin.routine,
-        finish=finish.routine,
-    )
+    with last.loop("c", result.channels) as c:
+        store.emit(last, f"result[{c}]", f"kept[{c}]")
+    begin = first.built(f"begin_{fold.name}", f"Starts {result.channels} running values.")
+    entry = each.built(f"row_{fold.name}", f"Folds a row of {source.width} pixels into them.")
+    finish = last.built(f"finish_{fold.name}", "Turns the running values into the result.")
+    name, size = f"portable {entry.routine.name}", result.channels * item_bytes(kept_dtype)
+    return reduction_kernel(name, source, (begin, entry, finish), size)
 
 
 def _sliding(pool: MaxPool | AveragePool, fold: _Fold) -> Iterator[Kernel]:
     source, result, window = pool.source, pool.result, pool.window
-    rows, runs = window_rows(source, window, 1), tile_runs(source, result, window)
+    runs = tile_runs(source, result, window)
     if (reads_padding_rows(pool) and not fold.is_maximum) or len(runs) > _MAX_RUNS:
         return
-    code, is_small = Source(), window.taps <= _UNROLLED_TAPS
+    code, is_small = CBuilder(), window.taps <= _UNROLLED_TAPS
     if is_small:
         for row in range(window.size[0]):
             code.reader(f"row{row}", source.dtype, f"in[{row}]")
     code.writer("result", result.dtype, "out[0]")
     for run in runs:
         store = pooling(pool, window.size[0] * len(run.inside[0]), fold.dtype)
-        with code.loop("x", run.start + run.tiles, start=run.start):
-            (_unrolled_pixel if is_small else _looped_pixel)(code, fold, window, run, store)
+        with code.loop("x", run.start + run.tiles, start=run.start, scoped=len(runs) > 1) as x:
+            (_unrolled_pixel if is_small else _looped_pixel)(code, fold, window, run, x, store)
             code(f"result += {result.channels};")
     name = "max_pool" if fold.is_maximum else "average_pool"
     summary = f"Pools {window.size[0]}x{window.size[1]} windows into {result.width} pixels."
-    entry = code.function(name, summary)
-    yield Kernel(
-        f"portable {name}",
-        (rows,),
-        consecutive_rows(result, 1),
-        entry.routine,
-        entry.cost(result.height),
-        safe_offset=row_safe_offset(source, result, window, 1, buffered=False),
-    )
+    yield window_kernel(f"portable {name}", pool, code.built(name, summary))
 
 
-def _first_element(source: Image, window: Window, run: Run) -> str:
+def _first_element(source: Image, window: Window, run: Run, x: Index, c: Index) -> Index:
     """Where channel `c` of the first tap inside the image lies, for result pixel `x`."""
     column = source_column(window, 0, run.inside[0].start)
-    return index(column * source.channels, x=window.strides[1] * source.channels, c=1)
+    return (x * window.strides[1] + column) * source.channels + c
 
 
-def _unrolled_pixel(code: Source, fold: _Fold, window: Window, run: Run, store: Store) -> None:
+def _unrolled_pixel(
+    code: CBuilder, fold: _Fold, window: Window, run: Run, x: Index, store: Store
+) -> None:
     first, *others = (
-        f"row{row}[{index(tap * window.dilation[1] * fold.source.channels, at=1)}]"
+        f"row{row}[{variable('at') + tap * window.dilation[1] * fold.source.channels}]"
         for row in range(window.size[0])
         for tap in range(len(run.inside[0]))
     )
-    with code.loop("c", fold.source.channels):
-        code(f"const int32_t at = {_first_element(fold.source, window, run)};")
+    with code.loop("c", fold.source.channels) as c:
+        code(f"const int32_t at = {_first_element(fold.source, window, run, x, c)};")
         (name,) = fold.declare(code, [first])
         for element in others:
             fold.take(code, name, element)
-        store.emit(code, "result[c]", name)
+        store.emit(code, f"result[{c}]", name)
 
 
-def _looped_pixel(code: Source, fold: _Fold, window: Window, run: Run, store: Store) -> None:
+def _looped_pixel(
+    code: CBuilder, fold: _Fold, window: Window, run: Run, x: Index, store: Store
+) -> None:
     source, lanes = fold.source, lanes_for(fold.source.channels)
-    with code.loop("c", source.channels, lanes):
+    with code.loop("c", source.channels, lanes) as c:
         names = fold.declare(code, [fold.start] * lanes)
-        with code.loop("y", window.size[0]):
-            code.reader("source", source.dtype, "in[y]", _first_element(source, window, run))
+        with code.loop("y", window.size[0]) as y:
+            code.reader(
+                "source", source.dtype, f"in[{y}]", _first_element(source, window, run, x, c)
+            )
             fold.take_pixels(code, names, len(run.inside[0]), window.dilation[1])
         for lane, name in enumerate(names):
-            store.emit(code, f"result[{index(lane, c=1)}]", name)
+            store.emit(code, f"result[{c + lane}]", name)

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cgen._backend.kernels.c_builder import CBuilder, Index
+from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import words
-from cgen._backend.kernels.portable.source import Function, Source, index
 from cgen._backend.kernels.requantization import Bounds, linear_scaling, used_multiplier
 from cgen._base.dtypes import Array, c_type, integer_range
 from cgen._ir.loops.c.syntax import literal, memory_type
@@ -22,19 +23,17 @@ _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True, eq=False)
 class Store:
-    function: Function
+    function: Built
     # The constants start with these: int32 or float32, with a row for each channel.
     factors: Array
 
-    def declare(self, code: Source) -> None:
+    def declare(self, code: CBuilder) -> None:
         if self.factors.size:
             code.reader("factors", self.factors.dtype.name, "constants")
 
-    def emit(self, code: Source, element: str, total: str, lane: int = 0, **channel: int) -> None:
-        """The channel is `index(lane, **channel)`."""
+    def emit(self, code: CBuilder, element: str, total: str, channel: Index | int = 0) -> None:
         count = self.factors.shape[1]
-        offset = index(lane * count, **{name: each * count for name, each in channel.items()})
-        factors = [f"&factors[{offset}]"] if count else []
+        factors = [f"&factors[{channel * count}]"] if count else []
         code.call(self.function, f"&{element}", total, *factors)
 
 
@@ -53,7 +52,7 @@ class Factors:
         self._columns.append(values)
         return f"factors[{len(self._columns) - 1}]"
 
-    def store(self, code: Source, name: str, summary: str, sum_dtype: str, dtype: str) -> Store:
+    def store(self, code: CBuilder, name: str, summary: str, sum_dtype: str, dtype: str) -> Store:
         """Ends a function whose `value` is the result."""
         code(f"*result = ({c_type(dtype)})value;")
         parameters = [f"{memory_type(dtype)} *result", f"{c_type(sum_dtype)} sum"]
@@ -61,7 +60,7 @@ class Factors:
         if self._columns:
             parameters.append(f"const {memory_type(self._dtype)} *factors")
             table = np.stack(self._columns, axis=1).astype(self._dtype)
-        return Store(code.function(name, summary, parameters, inline=True), table)
+        return Store(code.built(name, summary, parameters, inline=True), table)
 
 
 def number(value: float, dtype: str) -> str:
@@ -71,7 +70,7 @@ def number(value: float, dtype: str) -> str:
     return str(literal(value, dtype))
 
 
-def clamp(code: Source, low: float, high: float, dtype: str, held: str | None = None) -> None:
+def clamp(code: CBuilder, low: float, high: float, dtype: str, held: str | None = None) -> None:
     """Clamps `value`, which is known to fit the type `held`. A NaN stays one."""
     limits = (-math.inf, math.inf) if dtype == "float32" else integer_range(held or dtype)
     for bound, limit, comparison in zip((low, high), limits, "<>"):
@@ -80,13 +79,13 @@ def clamp(code: Source, low: float, high: float, dtype: str, held: str | None = 
             code(f"value = value {comparison} {text} ? {text} : value;", 3)
 
 
-def rescale(code: Source, name: str, scale: Rescale, factors: Factors) -> None:
+def rescale(code: CBuilder, name: str, scale: Rescale, factors: Factors) -> None:
     """Multiplies the int32 variable `name` by a factor, for any value and any factor."""
     if scale.rounding == "wide":
         code(f"{name} = {_wide_product(name, scale, factors)};", 14)
         return
     product = f"(int64_t){name} * {factors(scale.multiplier)}"
-    with code.block(""):
+    with code.block():
         if scale.rounding == "double":
             code(f"const int32_t right = {factors(np.maximum(-scale.shift, 0))};")
             code("const int32_t mask = (int32_t)(((uint32_t)1 << right) - 1);", 2)
@@ -111,7 +110,7 @@ def requantizing(
     output: Requantization, bias: Array, bounds: Bounds, sum_dtype: str, dtype: str
 ) -> Store:
     """`bounds` are those of the sum with its bias."""
-    code, factors = Source(), Factors()
+    code, factors = CBuilder(), Factors()
     if line := linear_scaling(output, bounds):
         code(f"int32_t value = cgen_add_i32((int32_t)sum, {factors(bias + line.adjustment)});", 2)
         code(f"value = (int32_t)(((int64_t)value * {factors(line.multiplier)}) >> 32);", 2)
@@ -133,7 +132,7 @@ def requantizing(
 
 
 def activating(conv: FloatConv) -> Store:
-    code, factors = Source(), Factors("float32")
+    code, factors = CBuilder(), Factors("float32")
     scaled = "sum" if conv.weight_scales is None else f"sum * {factors(conv.weight_scales)}"
     code(f"float value = {scaled} + {factors(conv.bias)};", 3)
     clamp(code, conv.low, conv.high, "float32")
@@ -142,7 +141,7 @@ def activating(conv: FloatConv) -> Store:
 
 def pooling(pool: MaxPool | AveragePool, count: int, sum_dtype: str) -> Store:
     """For a window that has `count` taps inside the image."""
-    code, dtype = Source(), pool.result.dtype
+    code, dtype = CBuilder(), pool.result.dtype
     if isinstance(pool, MaxPool):
         name, summary = "store_maximum", "Stores a window's maximum."
         code(f"{c_type(sum_dtype)} value = sum;", 0)
@@ -156,7 +155,7 @@ def pooling(pool: MaxPool | AveragePool, count: int, sum_dtype: str) -> Store:
     return Factors().store(code, name, summary, sum_dtype, dtype)
 
 
-def _divide(code: Source, count: int, half: int, dtype: str) -> None:
+def _divide(code: CBuilder, count: int, half: int, dtype: str) -> None:
     """Some cores cannot divide, nor multiply into 64 bits, so a short reciprocal is tried first."""
     largest = max(map(abs, integer_range(dtype))) * count + half
     quotient = f"magnitude / {count}u"

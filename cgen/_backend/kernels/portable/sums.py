@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._backend.kernels.packing import records
-from cgen._backend.kernels.portable.source import Source, index
+from cgen._backend.kernels.c_builder import CBuilder, Index
+from cgen._backend.kernels.packing import Packed, records
 from cgen._backend.kernels.portable.stores import Store, activating, requantizing
 from cgen._backend.kernels.requantization import accumulator_bounds, folded_bias
 from cgen._base.dtypes import Array, c_type, integer_range
@@ -42,27 +42,29 @@ class Sums:
         """Of an input and a weight once they are loaded. Their product fits it."""
         return "float" if self.dtype == "float32" else "int32_t"
 
-    def constants(self, weights: Array) -> bytes:
-        return records(self.store.factors[None], weights[None])
+    def constants(self, weights: Array, order: str) -> Packed:
+        data = records(self.store.factors[None], weights[None])
+        factors = "each filter's bias and scaling; " if self.store.factors.size else ""
+        return Packed(data, f"{factors}weights by {order}")
 
-    def declare_weights(self, code: Source, offset: str = "0") -> None:
+    def declare_weights(self, code: CBuilder, offset: Index | int = 0) -> None:
         start = f"((const char *)constants + {self.store.factors.nbytes})"
         code.reader("weights", self.conv.weights.dtype.name, start, offset)
 
-    def declare(self, code: Source, pixels: int, filters: int) -> list[list[str]]:
+    def declare(self, code: CBuilder, pixels: int, filters: int) -> list[list[str]]:
         """Variables that start at 0, by pixel and filter."""
         names = [[f"sum{pixel}{lane}" for lane in range(filters)] for pixel in range(pixels)]
         for row in names:
             code(f"{c_type(self.dtype)} {', '.join(f'{name} = 0' for name in row)};", filters)
         return names
 
-    def accumulate(self, code: Source, names: Sequence[Sequence[str]], inputs: list[str]) -> None:
+    def accumulate(self, code: CBuilder, names: Sequence[Sequence[str]], inputs: list[str]) -> None:
         """Multiplies one input of each pixel by the next weight of each filter."""
         filters = len(names[0])
         for pixel, element in enumerate(inputs):
             code(f"const {self.value_type} x{pixel} = {element};")
         for lane in range(filters):
-            code(f"const {self.value_type} w{lane} = weights[{index(lane)}];")
+            code(f"const {self.value_type} w{lane} = weights[{lane}];")
             for pixel, row in enumerate(names):
                 code(f"{row[lane]} += x{pixel} * w{lane};", 2)
         code(f"weights += {filters};")
@@ -76,6 +78,11 @@ def sums_of(conv: IntegerConv | FloatConv) -> Sums:
     dtype = "int32" if largest < 1 << 31 else "int64"
     bias, bounds = folded_bias(conv), accumulator_bounds(conv)
     return Sums(conv, dtype, requantizing(conv.output, bias, bounds, dtype, conv.result.dtype))
+
+
+def lanes_for(channels: int) -> int:
+    """How many channels to take in each pass, so that none is left over."""
+    return next(lanes for lanes in range(_MAX_FILTERS, 0, -1) if channels % lanes == 0)
 
 
 def tile_filters(filters: int) -> int:

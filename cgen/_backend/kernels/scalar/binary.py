@@ -9,15 +9,16 @@ from typing import Literal
 
 import numpy as np
 
-from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.c_builder import CALLER, OUT, CAddress, CBuilder
 from cgen._backend.kernels.elementwise import add_tables, is_identity, linear_add
-from cgen._backend.kernels.kernel import Kernel, consecutive_rows
-from cgen._backend.kernels.packing import words
+from cgen._backend.kernels.kernel import Built, Kernel
+from cgen._backend.kernels.offers import rowwise_kernel
+from cgen._backend.kernels.packing import Packed, words
 from cgen._backend.kernels.requantization import product_bounds
-from cgen._backend.kernels.scalar.driver import OUT, Address, Driver
 from cgen._backend.kernels.scalar.epilogue import Epilogue, plan_scaling
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.values import Place, Pointer, Register, Shifted
+from cgen._backend.kernels.scalar.values import Place, Register, Shifted
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, item_bytes
 from cgen._lowering.layers.forms import Add, Binary
@@ -25,6 +26,11 @@ from cgen._lowering.layers.forms import Add, Binary
 _PARAMETERS = ("const void *first", "const void *second", "const void *constants", "void *out")
 _UNROLL = 8
 _TABLE_BYTES = 4 * 256
+_LAYOUTS = {
+    "add": "each operand's factor; offset; shift",
+    "add_by_table": "any scaling; for each operand, a word for each unsigned byte",
+    "multiply": "each operand's zero point; bias; scaling",
+}
 
 
 @dataclass(frozen=True)
@@ -47,24 +53,19 @@ def binary_kernels(isa: type[ScalarMachine], form: Binary, core: Core) -> Iterat
     if plan is None:
         return
     formula, constants = plan
+    packed = Packed(words(constants).tobytes(), _LAYOUTS[formula.method])
+    safe_offset = 0 if other == source else None
     broadcast = other.width != source.width
     length = source.pixel_bytes if broadcast else source.row_bytes
     for unroll in (_UNROLL, 1):
-        driver = Driver()
-        with driver.loop("x", source.row_bytes // length) as x:
-            first = Address("in[0]", read_only=True) + x * length
+        code = CBuilder(CALLER)
+        with code.loop("x", source.row_bytes // length) as x:
+            first = CAddress("in[0]", read_only=True) + x * length
             routine = _routine(isa, core, formula, length, unroll)
-            driver.call(routine, first, "in[1]", "constants", OUT + x * length)
+            code.call(routine, first, "in[1]", "constants", OUT + x * length)
         name = formula.method + ("_compact" if unroll == 1 else "")
-        yield Kernel(
-            name,
-            (consecutive_rows(source, 1), consecutive_rows(other, 1)),
-            consecutive_rows(result, 1),
-            driver.routine(name, f"Combines two rows of {source.row_bytes} values."),
-            driver.cost * result.height,
-            words(constants).tobytes(),
-            safe_offset=0 if other == source else None,
-        )
+        row = code.built(name, f"Combines two rows of {source.row_bytes} values.")
+        yield rowwise_kernel(name, (source, other), result, row, packed, safe_offset=safe_offset)
 
 
 def _plan_add(isa: type[ScalarMachine], add: Add) -> tuple[_Formula, Array] | None:

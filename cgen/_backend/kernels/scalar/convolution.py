@@ -10,11 +10,16 @@ from functools import partial
 from itertools import groupby, pairwise, product
 from math import gcd
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.kernel import MAX_POINTERS, Cost, Kernel, consecutive_rows, window_rows
-from cgen._backend.kernels.patches import inside_taps, row_pointers, row_safe_offset, tile_runs
+from cgen._backend.kernels.c_builder import CALLER, SCRATCH, CAddress, CBuilder
+from cgen._backend.kernels.kernel import (
+    MAX_POINTERS,
+    Built,
+    Kernel,
+    window_rows,
+)
+from cgen._backend.kernels.offers import multirow_kernel, window_kernel
+from cgen._backend.kernels.patches import inside_taps, row_pointers
 from cgen._backend.kernels.scalar.dense import GROUP_FILTERS, Dense, dense_records, dense_routine
-from cgen._backend.kernels.scalar.driver import OUT, SCRATCH, Address, Driver, Index, row_kernel
 from cgen._backend.kernels.scalar.epilogue import Scaling
 from cgen._backend.kernels.scalar.gather import Pixel
 from cgen._backend.kernels.scalar.lanes import (
@@ -24,7 +29,7 @@ from cgen._backend.kernels.scalar.lanes import (
     groups_for,
     word_count,
 )
-from cgen._backend.kernels.scalar.layer import Constants, ScalarConv
+from cgen._backend.kernels.scalar.layer import Constants, ScalarConv, walk_in_c
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.products import Products, product_records, product_routine
 from cgen._base.cores.core import Core
@@ -106,21 +111,23 @@ def _tile_filters(filters: int, most: int) -> int:
 
 
 def _by_row_tiles(layer: ScalarConv, tile: _Tile) -> Kernel:
-    conv, driver = layer.conv, Driver()
-    constants = layer.constants([tile.filters], product_records)
-    for run in tile_runs(conv.source, conv.result, conv.window, tile.pixels):
+    code, constants = CBuilder(CALLER), layer.constants([tile.filters], product_records)
+    for run, group, source_offset, out in walk_in_c(code, layer.row, tile.pixels):
         groups = groups_for(run.tile_pixels, tile.group)
         gather = layer.gather(layer.neighbours(run.inside), groups, tile.compact)
-        routines = tile.routines(layer, run.tile_pixels, constants)
-        with driver.loop("tile", run.tiles) as index, driver.loop("group", conv.groups) as group:
-            x = index * tile.pixels + run.start
-            driver.call(gather, "in", layer.source_offset(x, group), SCRATCH)
-            constants.multiply(driver, routines, SCRATCH, OUT + x * conv.result.pixel_bytes, group)
-    kernel = row_kernel(conv, driver, tile.name, layer.summary, constants.data, tile.pixels)
-    safe_offset = row_safe_offset(
-        conv.source, conv.result, conv.window, tile.pixels, buffered=conv.groups == 1
+        code.call(gather, "in", source_offset, SCRATCH)
+        constants.multiply(
+            code, tile.routines(layer, run.tile_pixels, constants), SCRATCH, out, group
+        )
+    return window_kernel(
+        tile.name,
+        layer.conv,
+        code.built(tile.name, layer.summary),
+        constants.packed,
+        tile.pixels,
+        buffered=layer.conv.groups == 1,
+        scratch_bytes=tile.operand_bytes(layer),
     )
-    return replace(kernel, scratch_bytes=tile.operand_bytes(layer), safe_offset=safe_offset)
 
 
 def _across_rows(layer: ScalarConv) -> list[Kernel]:
@@ -138,10 +145,10 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
     if step == 1 or len(tap_rows) > 1 or len(reach.offsets) + step > MAX_POINTERS:
         return []
     constants = layer.constants([tile.filters], product_records)
-    stride = conv.window.strides[1] * conv.source.pixel_bytes
+    name, stride = f"{tile.name}_rows", layer.row.window_step
 
-    def driver_for(rows: int) -> Driver:
-        driver, places = Driver(), list(product(range(rows), range(width)))
+    def build(rows: int) -> Built:
+        code, places = CBuilder(CALLER), list(product(range(rows), range(width)))
         for start in range(0, len(places), tile.pixels):
             members = places[start : start + tile.pixels]
             pixels = tuple(
@@ -149,30 +156,17 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
                 for y, x in members
             )
             gather = layer.gather(pixels, groups_for(len(pixels), tile.group), False, min(tap_rows))
-            _call_across_rows(layer, tile, driver, gather, constants, members)
-        return driver
+            _call_across_rows(layer, tile, code, gather, constants, members)
+        return code.built(name if rows == step else f"{name}_last", layer.summary)
 
-    calls, rest = divmod(height, step)
-    whole, last = driver_for(step), driver_for(rest) if rest else None
-    name = f"{tile.name}_rows"
-    kernel = Kernel(
-        name,
-        (reach,),
-        consecutive_rows(conv.result, step),
-        whole.routine(name, layer.summary),
-        whole.cost * calls + (last.cost if last else Cost()),
-        constants.data,
-        constant_passes=ceil_div(height, step) * ceil_div(step * width, tile.pixels),
-        scratch_bytes=tile.operand_bytes(layer) + tile.pixels * conv.result.pixel_bytes,
-        last=last.routine(f"{name}_last", layer.summary) if last else None,
-    )
-    return [kernel]
+    scratch_bytes = tile.operand_bytes(layer) + tile.pixels * conv.result.pixel_bytes
+    return [multirow_kernel(name, conv, step, build, constants.packed, tile.pixels, scratch_bytes)]
 
 
 def _call_across_rows(
     layer: ScalarConv,
     tile: _Tile,
-    driver: Driver,
+    code: CBuilder,
     gather: Built,
     constants: Constants,
     places: list[tuple[int, int]],
@@ -182,15 +176,15 @@ def _call_across_rows(
     parts = []
     for y, in_row in groupby(places, key=lambda place: place[0]):
         columns = [x for _, x in in_row]
-        parts.append((Address(f"out[{y}]") + columns[0] * pixel_bytes, len(columns) * pixel_bytes))
+        parts.append((CAddress(f"out[{y}]") + columns[0] * pixel_bytes, len(columns) * pixel_bytes))
     results = SCRATCH + tile.operand_bytes(layer) if len(parts) > 1 else parts[0][0]
     routines = tile.routines(layer, len(places), constants)
-    with driver.loop("group", layer.conv.groups) as group:
-        driver.call(gather, "in", layer.source_offset(Index(), group), SCRATCH)
-        constants.multiply(driver, routines, SCRATCH, results, group)
+    with code.loop("group", layer.conv.groups) as group:
+        code.call(gather, "in", group * layer.row.group_step + layer.row.first_tap_offset, SCRATCH)
+        constants.multiply(code, routines, SCRATCH, results, group)
     if len(parts) > 1:
         for target, size in parts:
-            driver.copy(target, results, size)
+            code.copy(target, results, size)
             results += size
 
 
@@ -210,22 +204,19 @@ def _dense_passes(layer: ScalarConv, compact: bool) -> tuple[Constants, list[Bui
 
 def _by_pixels(layer: ScalarConv, compact: bool) -> Kernel:
     """One pixel at a time. A window that is one run of bytes is read where it lies."""
-    conv, driver = layer.conv, Driver()
+    conv, code = layer.conv, CBuilder(CALLER)
     constants, routines = _dense_passes(layer, compact)
     height, width = conv.window.size
     contiguous = height == 1 and (width == 1 or conv.window.dilation[1] == conv.groups == 1)
     scratch_bytes = 0
-    for run in tile_runs(conv.source, conv.result, conv.window):
-        with driver.loop("x", run.tiles) as index, driver.loop("group", conv.groups) as group:
-            x = index + run.start
-            if contiguous and run.is_interior(conv.window):
-                source = Address("in[0]", read_only=True) + layer.source_offset(x, group)
-            else:
-                gather = layer.gather(layer.neighbours(run.inside), None, compact)
-                driver.call(gather, "in", layer.source_offset(x, group), SCRATCH)
-                source, scratch_bytes = SCRATCH, layer.steps
-            constants.multiply(driver, routines, source, OUT + x * conv.result.pixel_bytes, group)
+    for run, group, source_offset, out in walk_in_c(code, layer.row, 1):
+        if contiguous and run.is_interior(conv.window):
+            source = CAddress("in[0]", read_only=True) + source_offset
+        else:
+            gather = layer.gather(layer.neighbours(run.inside), None, compact)
+            code.call(gather, "in", source_offset, SCRATCH)
+            source, scratch_bytes = SCRATCH, layer.steps
+        constants.multiply(code, routines, source, out, group)
     name = "dense_compact" if compact else "dense"
-    kernel = row_kernel(conv, driver, name, layer.summary, constants.data, 1)
-    safe_offset = row_safe_offset(conv.source, conv.result, conv.window, 1, buffered=False)
-    return replace(kernel, scratch_bytes=scratch_bytes, safe_offset=safe_offset)
+    row = code.built(name, layer.summary)
+    return window_kernel(name, conv, row, constants.packed, scratch_bytes=scratch_bytes)

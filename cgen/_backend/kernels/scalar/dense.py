@@ -16,13 +16,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import records, tiled
 from cgen._backend.kernels.scalar.epilogue import Epilogue
 from cgen._backend.kernels.scalar.lanes import FOUR_IN_THREE, separated
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.products import accumulating
-from cgen._backend.kernels.scalar.values import Place, Pointer, Register, Shifted, Value
+from cgen._backend.kernels.scalar.values import Place, Register, Shifted, Value
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 from cgen._base.numbers import ceil_div

@@ -10,19 +10,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.kernel import Kernel
-from cgen._backend.kernels.packing import padded, records, tiled, words
-from cgen._backend.kernels.patches import row_safe_offset, source_column, tile_runs
-from cgen._backend.kernels.scalar.driver import OUT, Driver, row_kernel
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.c_builder import CALLER, CBuilder
+from cgen._backend.kernels.kernel import Built, Kernel
+from cgen._backend.kernels.offers import window_kernel
+from cgen._backend.kernels.packing import Packed, for_each, padded, records, tiled, words
+from cgen._backend.kernels.patches import tile_runs
 from cgen._backend.kernels.scalar.epilogue import Epilogue, Scaling
+from cgen._backend.kernels.scalar.layer import walk_in_c
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.values import Place, Pointer, Register
+from cgen._backend.kernels.scalar.values import Place, Register
+from cgen._backend.kernels.walk import Row
 from cgen._base.cores.core import Core
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import IntegerConv, Window
@@ -76,28 +79,23 @@ def _kernel(
     shape = _Shape(
         window, source.channels, multiplier, channels, borders, scaling.epilogue, unrolled
     )
-    driver = Driver()
-    for run in runs:
-        with driver.loop("tile", run.tiles) as index:
-            x = index * pixels + run.start
-            offset = (x * window.strides[1] + source_column(window, 0)) * source.pixel_bytes
-            routine = _routine(isa, core, shape, run.inside)
-            driver.call(routine, "in", offset, "constants", OUT + x * result.pixel_bytes)
+    code = CBuilder(CALLER)
+    for run, _, source_offset, out in walk_in_c(code, Row.of(conv), pixels):
+        code.call(_routine(isa, core, shape, run.inside), "in", source_offset, "constants", out)
     name = f"depthwise_{pixels}x{channels}" + ("" if unrolled else "_rolled")
     summary = f"A {window.size[0]}x{window.size[1]} depthwise convolution."
-    kernel = row_kernel(conv, driver, name, summary, _constants(conv, scaling, shape), pixels)
-    return replace(
-        kernel, safe_offset=row_safe_offset(source, result, window, pixels, buffered=False)
-    )
+    constants = _constants(conv, scaling, shape)
+    return window_kernel(name, conv, code.built(name, summary), constants, pixels)
 
 
-def _constants(conv: IntegerConv, scaling: Scaling, shape: _Shape) -> bytes:
+def _constants(conv: IntegerConv, scaling: Scaling, shape: _Shape) -> Packed:
     weights, size = conv.weights[..., 0], shape.tile_channels
     sums = [weights[:, :, taps].sum(axis=(1, 2), dtype=np.int64) for taps in shape.borders]
     biases = (conv.bias + scaling.adjustment)[:, None] - conv.input_zero_point * np.stack(sums, 1)
     by_row = tiled(weights.astype(np.int8), size).transpose(0, 2, 1, 3)
     flat = padded(by_row.reshape(len(by_row), -1), 4, axis=1)
-    return records(tiled(words(biases), size), flat, tiled(scaling.words, size))
+    layout = f"{for_each(size, 'filter')}: biases for each border case; weights by row; scaling"
+    return Packed(records(tiled(words(biases), size), flat, tiled(scaling.words, size)), layout)
 
 
 @lru_cache(maxsize=512)

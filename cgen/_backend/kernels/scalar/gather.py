@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
-from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
+from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.scalar.lanes import ALONE, Group
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.values import Location, Pointer, Register, Shifted
+from cgen._backend.kernels.scalar.values import Register, Shifted
 from cgen._base.cores.core import Core
 
 _PARAMETERS = ("const void *const *rows", "int offset", "void *operands")

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.packing import words
-from cgen._backend.kernels.patches import source_column
+from cgen._backend.kernels.c_builder import OUT, CAddress, CBuilder, Index
+from cgen._backend.kernels.kernel import Built
+from cgen._backend.kernels.packing import Packed, for_each, words
+from cgen._backend.kernels.patches import Run
 from cgen._backend.kernels.requantization import folded_bias
-from cgen._backend.kernels.scalar.driver import Address, Driver, Index
 from cgen._backend.kernels.scalar.epilogue import Scaling
 from cgen._backend.kernels.scalar.gather import Gather, Pixel, gather_routine
 from cgen._backend.kernels.scalar.lanes import Group
 from cgen._backend.kernels.scalar.machine import ScalarMachine
+from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 from cgen._lowering.layers.forms import IntegerConv
@@ -36,17 +39,44 @@ class Constants:
 
     passes: tuple[Pass, ...]
     pass_bytes: tuple[int, ...]
-    data: bytes
+    packed: Packed
 
     def multiply(
-        self, driver: Driver, routines: Sequence[Built], source: Address, out: Address, group: Index
+        self,
+        code: CBuilder,
+        routines: Sequence[Built],
+        source: CAddress,
+        out: CAddress,
+        group: Index,
     ) -> None:
         """Calls the routine of each pass, for one group. `out` is where a whole pixel starts."""
         filters = sum(each.filters * each.tiles for each in self.passes)
-        records = Address("constants", read_only=True) + group * sum(self.pass_bytes)
+        records = CAddress("constants", read_only=True) + group * sum(self.pass_bytes)
         for each, routine, size in zip(self.passes, routines, self.pass_bytes):
-            driver.call(routine, source, records, out + (group * filters + each.first))
+            code.call(routine, source, records, out + (group * filters + each.first))
             records += size
+
+
+class TileCall(NamedTuple):
+    """One group of a tile, as the C that calls the assembly routines sees it."""
+
+    run: Run
+    group: Index
+    # Bytes from the start of a source row to the first tap, and where the first pixel starts.
+    source_offset: Index
+    out: CAddress
+
+
+def walk_in_c(code: CBuilder, row: Row, tile_pixels: int) -> Iterator[TileCall]:
+    """The row walk as C loops, for cores whose registers the product loops need for themselves."""
+
+    def loop(times: int, level: Level) -> AbstractContextManager[Index]:
+        return code.loop("tile" if level is Level.TILES else "group", times)
+
+    for visit in walk_row(row, row.runs(tile_pixels), loop):
+        x = visit.tile * tile_pixels + visit.run.start
+        offset = x * row.window_step + visit.group * row.group_step + row.first_tap_offset
+        yield TileCall(visit.run, visit.group, offset, OUT + x * row.result.pixel_bytes)
 
 
 class ScalarConv:
@@ -54,6 +84,7 @@ class ScalarConv:
         self, isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: Scaling
     ) -> None:
         self.isa, self.core, self.conv, self.epilogue = isa, core, conv, scaling.epilogue
+        self.row = Row.of(conv, conv.groups)
         self.weights = conv.weights.reshape(len(conv.weights), -1)
         self.steps: int = self.weights.shape[1]
         # Both of one group.
@@ -88,17 +119,12 @@ class ScalarConv:
                 part = slice(start, start + each.filters * each.tiles)
                 records.append(lay_out(self.weights[part], self._channel_words[part], each.filters))
         sizes = [len(record) for record in records[: len(passes)]]
-        return Constants(tuple(passes), tuple(sizes), b"".join(records))
-
-    def source_offset(self, x: Index, group: Index) -> Index:
-        """From the start of a row to the first tap of result pixel `x`."""
-        window = self.conv.window
-        column = x * window.strides[1] + source_column(window, 0)
-        return column * self.conv.source.pixel_bytes + group * self.channels
+        tile = for_each(passes[0].filters, "filter")
+        layout = f"{tile}: weights by tap, channel and filter; each one's bias and scaling"
+        return Constants(tuple(passes), tuple(sizes), Packed(b"".join(records), layout))
 
     def neighbours(self, inside: Sequence[range]) -> tuple[Pixel, ...]:
-        stride = self.conv.window.strides[1] * self.conv.source.pixel_bytes
-        return tuple(Pixel(0, x * stride, taps) for x, taps in enumerate(inside))
+        return tuple(Pixel(0, x * self.row.window_step, taps) for x, taps in enumerate(inside))
 
     def gather(
         self,

@@ -13,16 +13,10 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from cgen._backend.kernels.assembly import Assembly, Built
-from cgen._backend.kernels.scalar.values import (
-    Location,
-    Place,
-    Pointer,
-    Register,
-    Registers,
-    Shifted,
-    Value,
-)
+from cgen._backend.kernels.assembly import Assembly
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
+from cgen._backend.kernels.kernel import Built
+from cgen._backend.kernels.scalar.values import Place, Register, Registers, Shifted, Value
 from cgen._base.cores.core import Core
 
 Operation = Literal["add", "subtract", "and", "multiply", "left", "right", "unsigned right"]
@@ -180,11 +174,8 @@ class ScalarMachine(ABC):
 
     def point_at(self, memory: Location) -> Register:
         """Makes the place's own pointer register hold its address."""
-        pointer = memory.pointer
-        if memory.offset:
-            self.add_constant(pointer.register, pointer.register, memory.offset)
-            pointer.held = memory.position
-        return pointer.register
+        memory.pointer.seek(memory.position, self.add_constant)
+        return memory.pointer.register
 
     def step(self, pointer: Pointer, amount: int) -> Register:
         """The register for an instruction that moves its pointer by itself."""

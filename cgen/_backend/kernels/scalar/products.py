@@ -13,12 +13,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import padded, records, tiled
 from cgen._backend.kernels.scalar.epilogue import Epilogue
 from cgen._backend.kernels.scalar.lanes import Group, separated, word_count
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.values import Place, Pointer, Register
+from cgen._backend.kernels.scalar.values import Place, Register
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 

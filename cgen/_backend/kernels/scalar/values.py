@@ -6,40 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from cgen._backend.kernels.assembly.pointers import Location
+
 Register = str
-
-
-@dataclass(eq=False)
-class Pointer:
-    """An address in a register, which is moved only when it has to be.
-
-    Both numbers count bytes from where the pointer started. Their difference goes into the offsets
-    of loads and stores, so that an unrolled loop moves each pointer once.
-    """
-
-    register: Register
-    # Where the routine has advanced to.
-    position: int = 0
-    # Where the register points.
-    held: int = 0
-
-    def advance(self, amount: int) -> None:
-        self.position += amount
-
-    def at(self, offset: int = 0) -> Location:
-        return Location(self, self.position + offset)
-
-
-@dataclass(frozen=True)
-class Location:
-    """A place that stays the same while its pointer advances. As a value, the word stored there."""
-
-    pointer: Pointer
-    position: int
-
-    @property
-    def offset(self) -> int:
-        return self.position - self.pointer.held
 
 
 @dataclass(frozen=True)
@@ -50,6 +19,7 @@ class Shifted:
     amount: int
 
 
+# A location stands for the word that is stored there.
 Place = Register | Location
 Value = Place | Shifted | int
 

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.kernel import Kernel, consecutive_rows, window_rows
+from cgen._backend.kernels.kernel import Built, Kernel
+from cgen._backend.kernels.offers import window_kernel
+from cgen._backend.kernels.packing import Packed
 from cgen._backend.kernels.patches import (
     Run,
     is_worth_peeling,
-    row_safe_offset,
     source_column,
-    tile_runs,
 )
 from cgen._backend.kernels.requantization import (
     Bounds,
@@ -36,15 +36,13 @@ from cgen._backend.kernels.vector.scaling import (
     Scaling,
     scaling,
 )
+from cgen._backend.kernels.walk import Level, Row, SharedProducts, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, item_bytes
-from cgen._base.numbers import ceil_div
-from cgen._lowering.layers.forms import Form, Image, IntegerConv, Window
+from cgen._lowering.layers.forms import Form, IntegerConv
 
-# The local words.
+# The slots of the stack frame.
 _TABLE, _CONSTANTS, _SCRATCH, _COLUMN, _TILES, _RETURN, _GROUPS = range(0, 28, 4)
-# A tile that is this rare in its row gets compact code.
-_RARE = 8
 
 
 class Unrolling(IntEnum):
@@ -85,6 +83,11 @@ class Products(ABC):
 
     @property
     @abstractmethod
+    def layout(self) -> str:
+        """What `packed` gives, in words."""
+
+    @property
+    @abstractmethod
     def registers(self) -> int:
         """How many of the machine's registers it uses."""
 
@@ -108,38 +111,9 @@ class Products(ABC):
         """How far `emit` moves the result's register."""
 
 
-@dataclass(frozen=True)
-class _Row:
-    """All that a routine depends on."""
-
-    isa: type[VectorMachine]
-    core: Core
-    products: Products
-    source: Image
-    result: Image
-    window: Window
-    groups: int
-    padding: int
-    unrolling: Unrolling
-
-    @property
-    def direct(self) -> bool:
-        return self.products.direct_step is not None
-
-    @property
-    def runs(self) -> list[Run]:
-        return tile_runs(self.source, self.result, self.window, self.products.pixels)
-
-
 def is_supported(conv: IntegerConv) -> bool:
     narrow_weights = conv.weights.min() >= -128 and conv.weights.max() <= 127
     return bool(narrow_weights) and conv.source.dtype in STORED_TYPES
-
-
-def horizontal(window: Window) -> Window:
-    """Without what only the row pointers depend on, so that more layers share a routine."""
-    across = ((1, window.strides[1]), (1, window.dilation[1]), (0, window.padding[1]))
-    return Window(window.size, *across)
 
 
 def convolutions(
@@ -176,14 +150,21 @@ def _kernels(
         return
     products = _products(kind, form, scaled.epilogue)
     constants = _constants(form, products, scaled)
-    source, result = (replace(image, height=1) for image in (form.source, form.result))
-    window, padding = horizontal(form.window), form.input_zero_point
-    rows = (
-        _Row(isa, core, products, source, result, window, form.groups, padding, unrolling)
-        for unrolling in reversed(Unrolling)
+    row, zero_point = Row.of(form, form.groups), form.input_zero_point
+    gathered = products.direct_step is None
+    routines = (
+        _routine(isa, core, row, products, zero_point, each) for each in reversed(Unrolling)
     )
-    for built in dict.fromkeys(map(_routine, rows)):
-        yield _kernel(isa, form, products, built, constants)
+    for built in dict.fromkeys(routines):
+        yield window_kernel(
+            f"{isa.title} {built.routine.name}",
+            form,
+            built,
+            constants,
+            products.pixels,
+            buffered=gathered and form.groups == 1,
+            scratch_bytes=products.pixels * products.patch_bytes if gathered else 0,
+        )
 
 
 def _products(kind: type[Products], conv: IntegerConv, epilogue: Epilogue) -> Products:
@@ -199,125 +180,106 @@ def _products(kind: type[Products], conv: IntegerConv, epilogue: Epilogue) -> Pr
     return replace(direct, direct_step=None)
 
 
-def _constants(conv: IntegerConv, products: Products, scaled: Scaling) -> bytes:
+def _constants(conv: IntegerConv, products: Products, scaled: Scaling) -> Packed:
     weights, bias = conv.weights.reshape(len(conv.weights), -1), folded_bias(conv)
     parts = []
     for first in range(0, len(weights), products.filters):
         group = slice(first, first + products.filters)
         columns = [(operation, values[group]) for operation, values in scaled.columns]
         parts.append(products.packed(weights[group], bias[group], columns))
-    return b"".join(parts)
-
-
-def _kernel(
-    isa: type[VectorMachine], conv: IntegerConv, products: Products, built: Built, constants: bytes
-) -> Kernel:
-    gathered = products.direct_step is None
-    buffered = gathered and conv.groups == 1
-    tiles = ceil_div(conv.result.width, products.pixels)
-    return Kernel(
-        f"{isa.title} {built.routine.name}",
-        (window_rows(conv.source, conv.window, 1),),
-        consecutive_rows(conv.result, 1),
-        built.routine,
-        built.cost * conv.result.height,
-        constants,
-        constant_passes=conv.result.height * tiles,
-        scratch_bytes=products.pixels * products.patch_bytes if gathered else 0,
-        safe_offset=row_safe_offset(
-            conv.source, conv.result, conv.window, products.pixels, buffered=buffered
-        ),
-    )
+    return Packed(b"".join(parts), products.layout)
 
 
 @lru_cache(maxsize=256)
-def _routine(row: _Row) -> Built:
-    asm, runs = row.isa(row.core), row.runs
-    widths = [run.tile_pixels for run in runs]
-    # Runs whose tiles are equally wide call one copy of the products.
-    labels = {width: asm.new_label() for width in dict.fromkeys(widths) if widths.count(width) > 1}
-    asm.comment("{}: result, {}: windows, {}: constants".format(*asm.registers[1:6:2]))
-    with asm.kernel(row.products.registers, _GROUPS + 4):
-        _enter(asm, row)
-        for run in runs:
-            with asm.stack_loop(run.tiles, _TILES, asm.registers[0]):
-                _tile(asm, row, run, labels.get(run.tile_pixels))
-                if row.result.width > run.tile_pixels:
-                    _next_tile(asm, row, run.tile_pixels)
-    for width, label in labels.items():
-        calls = row.groups * sum(run.tiles for run in runs if run.tile_pixels == width)
-        with asm.executed(calls), asm.subroutine(label, _RETURN):
-            _multiply(asm, row, width)
+def _routine(
+    isa: type[VectorMachine],
+    core: Core,
+    row: Row,
+    products: Products,
+    zero_point: int,
+    unrolling: Unrolling,
+) -> Built:
+    asm = isa(core)
+    _RowEmitter(asm, row, products, zero_point, unrolling).emit()
     rows, columns = row.window.size
     channels = f"from {row.source.channels} to {row.result.channels} channels"
-    name = f"conv{rows}x{columns}_{row.products.pixels}px"
+    name = f"conv{rows}x{columns}_{products.pixels}px"
     return asm.built(name, f"{rows}x{columns} convolution {channels}, for one row.")
 
 
-def _enter(asm: VectorMachine, row: _Row) -> None:
-    table, out, constants, scratch = asm.registers[:4]
-    asm.load_word(out, out)
-    asm.store_word(constants, "sp", _CONSTANTS)
-    if row.direct:
-        asm.load_word(scratch, table)
-        return
-    asm.store_word(table, "sp", _TABLE)
-    asm.store_word(scratch, "sp", _SCRATCH)
-    asm.constant(table, asm.look_back + source_column(row.window, 0) * row.source.pixel_bytes)
-    asm.store_word(table, "sp", _COLUMN)
+@dataclass(frozen=True)
+class _RowEmitter:
+    asm: VectorMachine
+    row: Row
+    products: Products
+    zero_point: int
+    unrolling: Unrolling
 
+    def emit(self) -> None:
+        asm, row, runs = self.asm, self.row, self.row.runs(self.products.pixels)
+        shared = SharedProducts(asm, row, runs, self._multiply)
+        asm.comment("{}: result, {}: windows, {}: constants".format(*asm.registers[1:6:2]))
+        with asm.kernel(self.products.registers, _GROUPS + 4):
+            self._enter()
+            for visit in walk_row(row, runs, self._loop, self._next_tile, self._next_group):
+                if self.products.direct_step is None:
+                    self._im2col(visit.run)
+                shared.multiply(visit.run)
+        shared.emit_subroutines(_RETURN)
 
-def _tile(asm: VectorMachine, row: _Row, run: Run, label: int | None) -> None:
-    temporary, out, stream = (asm.registers[index] for index in (0, 1, 5))
-    asm.load_word(stream, "sp", _CONSTANTS)
-    with asm.stack_loop(row.groups, _GROUPS, temporary):
-        if not row.direct:
-            _gather(asm, row, run)
-        if label is None:
-            _multiply(asm, row, run.tile_pixels)
+    def _enter(self) -> None:
+        asm = self.asm
+        table, out, constants, scratch = asm.registers[:4]
+        asm.load_word(out, out)
+        asm.store_word(constants, "sp", _CONSTANTS)
+        if self.products.direct_step is not None:
+            asm.load_word(scratch, table)
+            return
+        asm.store_word(table, "sp", _TABLE)
+        asm.store_word(scratch, "sp", _SCRATCH)
+        asm.constant(table, asm.look_back + self.row.first_tap_offset)
+        asm.store_word(table, "sp", _COLUMN)
+
+    def _loop(self, times: int, level: Level) -> AbstractContextManager[None]:
+        asm = self.asm
+        if level is Level.GROUPS:  # Each tile reads the constants from their start.
+            asm.load_word(asm.registers[5], "sp", _CONSTANTS)
+        return asm.stack_loop(times, _TILES if level is Level.TILES else _GROUPS, asm.registers[0])
+
+    def _im2col(self, run: Run) -> None:
+        asm, row, patch_bytes = self.asm, self.row, self.products.patch_bytes
+        table, column, scratch = (asm.registers[index] for index in (0, 2, 3))
+        asm.comment("gather the tile's windows")
+        for register, slot in ((table, _TABLE), (column, _COLUMN), (scratch, _SCRATCH)):
+            asm.load_word(register, "sp", slot)
+        im2col = Gather(
+            row.window, row.group_step, row.source.pixel_bytes, patch_bytes, self.zero_point
+        )
+        im2col.emit(asm, run.inside, _MOST_COPIES[self._unrolling(run.tiles * run.tile_pixels)])
+        asm.load_word(scratch, "sp", _SCRATCH)
+
+    def _multiply(self, pixels: int) -> None:
+        result = self.row.result
+        served = result.width if pixels == self.products.pixels else pixels
+        self.products.emit(self.asm, pixels, result.pixel_bytes, self._unrolling(served))
+
+    def _unrolling(self, served_pixels: int) -> Unrolling:
+        return Unrolling.COMPACT if self.row.is_rare(served_pixels) else self.unrolling
+
+    def _next_group(self) -> None:
+        out, row = self.asm.registers[1], self.row
+        self.asm.add(out, out, row.result.pixel_bytes // row.groups - self.products.advance)
+        self._move_column(row.group_step)
+
+    def _next_tile(self, pixels: int, source_bytes: int) -> None:
+        asm, pixel_bytes = self.asm, self.row.result.pixel_bytes
+        out, source = asm.registers[1], asm.registers[3]
+        moved = pixel_bytes if self.row.groups > 1 else self.products.advance
+        asm.add(out, out, pixels * pixel_bytes - moved)
+        if self.products.direct_step is None:
+            self._move_column(source_bytes)
         else:
-            asm.call(label)
-        if row.groups > 1:
-            asm.add(out, out, row.result.pixel_bytes // row.groups - row.products.advance)
-            _move_column(asm, row.source.pixel_bytes // row.groups)
+            asm.add(source, source, source_bytes)
 
-
-def _gather(asm: VectorMachine, row: _Row, run: Run) -> None:
-    table, column, scratch = (asm.registers[index] for index in (0, 2, 3))
-    pixel_bytes, patch_bytes = row.source.pixel_bytes, row.products.patch_bytes
-    gather = Gather(row.window, pixel_bytes // row.groups, pixel_bytes, patch_bytes, row.padding)
-    asm.comment("gather the tile's windows")
-    for register, slot in ((table, _TABLE), (column, _COLUMN), (scratch, _SCRATCH)):
-        asm.load_word(register, "sp", slot)
-    unrolling = _unrolling(row, run.tiles * run.tile_pixels)
-    gather.emit(asm, run.inside, _MOST_COPIES[unrolling])
-    asm.load_word(scratch, "sp", _SCRATCH)
-
-
-def _multiply(asm: VectorMachine, row: _Row, pixels: int) -> None:
-    share = row.result.width if pixels == row.products.pixels else pixels
-    row.products.emit(asm, pixels, row.result.pixel_bytes, _unrolling(row, share))
-
-
-def _unrolling(row: _Row, pixels: int) -> Unrolling:
-    """For code that serves so many of the row's pixels."""
-    return Unrolling.COMPACT if _RARE * pixels < row.result.width else row.unrolling
-
-
-def _next_tile(asm: VectorMachine, row: _Row, pixels: int) -> None:
-    out, source = asm.registers[1], asm.registers[3]
-    grouped = row.groups > 1
-    moved = row.result.pixel_bytes if grouped else row.products.advance
-    asm.add(out, out, pixels * row.result.pixel_bytes - moved)
-    step = (pixels * row.window.strides[1] - grouped) * row.source.pixel_bytes
-    if row.direct:
-        asm.add(source, source, step)
-    else:
-        _move_column(asm, step)
-
-
-def _move_column(asm: VectorMachine, amount: int) -> None:
-    column = asm.registers[2]
-    asm.load_word(column, "sp", _COLUMN)
-    asm.add(column, column, amount)
-    asm.store_word(column, "sp", _COLUMN)
+    def _move_column(self, amount: int) -> None:
+        self.asm.advance_slot(_COLUMN, amount, self.asm.registers[2])

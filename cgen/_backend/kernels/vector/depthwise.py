@@ -7,41 +7,39 @@ Each way in which a tile meets the borders has its own code.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.kernel import Kernel, consecutive_rows, window_rows
-from cgen._backend.kernels.packing import records, tiled
-from cgen._backend.kernels.patches import Run, row_safe_offset, source_column, tile_runs
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.kernel import Built, Kernel
+from cgen._backend.kernels.offers import window_kernel
+from cgen._backend.kernels.packing import Packed, for_each, records, tiled
+from cgen._backend.kernels.patches import Run
 from cgen._backend.kernels.requantization import accumulator_bounds, folded_bias
-from cgen._backend.kernels.vector.convolution import horizontal, is_supported
-from cgen._backend.kernels.vector.machine import Pointer, VectorMachine
+from cgen._backend.kernels.vector.convolution import is_supported
+from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._backend.kernels.vector.scaling import STORED_TYPES, Epilogue, Operation, Scaling, scaling
+from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
-from cgen._base.numbers import ceil_div, round_up
-from cgen._lowering.layers.forms import Form, Image, IntegerConv, Window
+from cgen._base.numbers import round_up
+from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
 # The code for the product of a tap and a pixel, with its share of the epilogue.
 _PRODUCT_BYTES = 25
-# A tile that is this rare in its row gets compact code.
-_RARE = 8
 # Factors 0 and 1 hold columns of the source.
 _WEIGHTS = 2
 
 
-@dataclass(frozen=True)
-class _Row:
+@dataclass(frozen=True, kw_only=True)
+class _Depthwise(Row):
     """All that a routine depends on."""
 
     isa: type[VectorMachine]
     core: Core
-    source: Image
-    result: Image
-    window: Window
     zero_point: int
     epilogue: Epilogue
     pixels: int
@@ -63,29 +61,21 @@ def depthwise_convolutions(isa: type[VectorMachine], form: Form, core: Core) -> 
     if scaled is None or result.dtype not in STORED_TYPES:
         return
     constants = _constants(isa, form, scaled)
-    fast = _Row(
-        isa,
-        core,
-        replace(source, height=1),
-        replace(result, height=1),
-        horizontal(window),
-        form.input_zero_point,
-        scaled.epilogue,
+    row = Row.of(form)
+    fast = _Depthwise(
+        row.source,
+        row.result,
+        row.window,
+        isa=isa,
+        core=core,
+        zero_point=form.input_zero_point,
+        epilogue=scaled.epilogue,
         pixels=min(2, result.width, most_products // window.size[1]),
         compact=False,
     )
     rows = (fast, replace(fast, compact=True), replace(fast, pixels=1, compact=True))
-    for built, pixels in {_routine(row): row.pixels for row in rows}.items():
-        yield Kernel(
-            f"{isa.title} {built.routine.name}",
-            (window_rows(source, window, 1),),
-            consecutive_rows(result, 1),
-            built.routine,
-            built.cost * result.height,
-            constants,
-            constant_passes=result.height * ceil_div(result.width, pixels),
-            safe_offset=row_safe_offset(source, result, window, pixels, buffered=False),
-        )
+    for built, pixels in {_routine(each): each.pixels for each in rows}.items():
+        yield window_kernel(f"{isa.title} {built.routine.name}", form, built, constants, pixels)
 
 
 def _most_products(core: Core) -> int:
@@ -97,35 +87,47 @@ def _tap_order(window: Window) -> list[int]:
     return sorted(range(window.size[1]), key=lambda t: t * window.dilation[1] % window.strides[1])
 
 
-def _constants(isa: type[VectorMachine], conv: IntegerConv, scaled: Scaling) -> bytes:
+def _constants(isa: type[VectorMachine], conv: IntegerConv, scaled: Scaling) -> Packed:
     lanes = isa.product_lanes(conv.source.channels)
     taps = conv.weights[:, :, _tap_order(conv.window)].reshape(len(conv.weights), -1)
     weights = tiled(taps.astype(np.int8), lanes).swapaxes(1, 2)
     bias = isa.strip_words(Operation.ADD, folded_bias(conv), lanes)
-    return records(bias, weights, *(isa.strip_words(*column, lanes) for column in scaled.columns))
+    data = records(bias, weights, *(isa.strip_words(*column, lanes) for column in scaled.columns))
+    return Packed(data, f"{for_each(lanes, 'channel')}: biases; weights by tap; scaling")
 
 
 @lru_cache(maxsize=256)
-def _routine(row: _Row) -> Built:
+def _routine(row: _Depthwise) -> Built:
     asm = row.isa(row.core)
     _, out, _, column = asm.registers[:4]
+    # Only if there are several strips of channels do they move the pointers on.
+    passed = round_up(row.source.channels, row.lanes) if row.source.channels > row.lanes else 0
+
+    def next_tile(pixels: int, source_bytes: int) -> None:
+        moved = passed * item_bytes(row.result.dtype) if passed else target.held
+        asm.add(out, out, pixels * row.result.pixel_bytes - moved)
+        asm.add(column, column, source_bytes - passed * item_bytes(row.source.dtype))
+
+    def loop(times: int, _: Level) -> AbstractContextManager[None]:
+        return asm.loop(times, asm.registers[8])
+
     with asm.kernel(used=9):
         asm.load_word(out, out)
-        asm.constant(column, asm.look_back + source_column(row.window, 0) * row.source.pixel_bytes)
-        for run in tile_runs(row.source, row.result, row.window, row.pixels):
-            with asm.loop(run.tiles, asm.registers[8]):
-                _tile(asm, row, run)
+        asm.constant(column, asm.look_back + row.first_tap_offset)
+        for visit in walk_row(row, row.runs(row.pixels), loop, next_tile):
+            target = Pointer(out)
+            _tile(asm, row, visit.run, target)
     rows, columns = row.window.size
     summary = f"{rows}x{columns} depthwise convolution of {row.source.channels} channels."
     return asm.built(f"depthwise{rows}x{columns}_{row.pixels}px", summary)
 
 
-def _tile(asm: VectorMachine, row: _Row, run: Run) -> None:
-    table, out, constants, column = asm.registers[:4]
-    stream, target = Pointer(asm.registers[5]), Pointer(out)
+def _tile(asm: VectorMachine, row: _Depthwise, run: Run, target: Pointer) -> None:
+    table, _, constants, column = asm.registers[:4]
+    stream = Pointer(asm.registers[5])
     channels, pixels = row.source.channels, run.tile_pixels
     source_item, result_item = item_bytes(row.source.dtype), item_bytes(row.result.dtype)
-    rare = _RARE * run.tiles * pixels < row.result.width
+    rare = row.is_rare(run.tiles * pixels)
     rows = row.window.size[0]
     rolled = rows > 1 and (
         row.compact or rare or row.window.taps * pixels > _most_products(row.core)
@@ -144,17 +146,10 @@ def _tile(asm: VectorMachine, row: _Row, run: Run) -> None:
         if channels > row.lanes:
             asm.seek(target, row.lanes * result_item)
             asm.add(column, column, row.lanes * source_item)
-    # Only further strips have moved the pointers on.
-    passed = round_up(channels, row.lanes) if channels > row.lanes else 0
-    if passed:
-        target.moved = passed * result_item
-    asm.seek(target, pixels * row.result.pixel_bytes)
-    step = pixels * row.window.strides[1] * row.source.pixel_bytes
-    asm.add(column, column, step - passed * source_item)
 
 
 def _window_row(
-    asm: VectorMachine, row: _Row, run: Run, source: Pointer, stream: Pointer, *, starts: bool
+    asm: VectorMachine, row: _Depthwise, run: Run, source: Pointer, stream: Pointer, *, starts: bool
 ) -> None:
     window = row.window
     # The column that each factor holds; None stands for the zero point.

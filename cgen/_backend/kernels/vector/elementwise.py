@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cgen._backend.kernels.assembly import Built
+from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.elementwise import linear_add
-from cgen._backend.kernels.kernel import Kernel, consecutive_rows
+from cgen._backend.kernels.kernel import Built, Kernel
+from cgen._backend.kernels.offers import rowwise_kernel
+from cgen._backend.kernels.packing import Packed
 from cgen._backend.kernels.requantization import scaled_bound, uniform_bounds
-from cgen._backend.kernels.vector.machine import Combination, Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import Combination, VectorMachine
 from cgen._backend.kernels.vector.scaling import (
     Epilogue,
     Operation,
@@ -48,14 +50,9 @@ def binary_kernels(isa: type[VectorMachine], form: Form, core: Core) -> Iterator
     built = _binary_routine(isa, core, form, formula)
     narrows = item_bytes(result.dtype) <= min(item_bytes(source.dtype), item_bytes(other.dtype))
     reads_once = (other.width, other.channels) == (result.width, result.channels)
-    yield Kernel(
-        f"{isa.title} {built.routine.name}",
-        (consecutive_rows(source, 1), consecutive_rows(other, 1)),
-        consecutive_rows(result, 1),
-        built.routine,
-        built.cost * result.height,
-        safe_offset=0 if narrows and reads_once else None,
-        in_place=narrows,
+    name, safe_offset = f"{isa.title} {built.routine.name}", 0 if narrows and reads_once else None
+    yield rowwise_kernel(
+        name, (source, other), result, built, safe_offset=safe_offset, in_place=narrows
     )
 
 
@@ -170,13 +167,10 @@ def lookups(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[Kernel
     built = asm.built("lookup", f"Looks up {count} bytes in a table.")
     # Indices are the operand's bits, read as unsigned.
     entries = np.roll(form.table, integer_range(form.source.dtype)[0])
-    yield Kernel(
-        f"{isa.title} lookup",
-        (consecutive_rows(form.source, 1),),
-        consecutive_rows(form.result, 1),
-        built.routine,
-        built.cost * form.result.height,
-        entries.astype(form.result.dtype).tobytes(),
-        safe_offset=0,
-        in_place=True,
+    packed = Packed(
+        entries.astype(form.result.dtype).tobytes(), "the result for each unsigned byte"
+    )
+    name = f"{isa.title} lookup"
+    yield rowwise_kernel(
+        name, [form.source], form.result, built, packed, safe_offset=0, in_place=True
     )

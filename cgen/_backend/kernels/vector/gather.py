@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cgen._backend.kernels.vector.machine import Pointer, VectorMachine
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Window
 

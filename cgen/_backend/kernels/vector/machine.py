@@ -10,11 +10,11 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 from cgen._backend.kernels.assembly import CountingAssembly
 from cgen._backend.kernels.assembly.code import Region
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
@@ -22,27 +22,6 @@ from cgen._base.dtypes import Array
 Combination = Literal["add", "sub", "mul", "max"]
 # The most dot products that are taken together.
 DOT_ROWS = 4
-
-
-@dataclass
-class Pointer:
-    """A register that holds an address, `moved` bytes past the one that offsets count from."""
-
-    register: str
-    moved: int = 0
-
-    def at(self, offset: int) -> Place:
-        return Place(self, offset)
-
-    @property
-    def next(self) -> Place:
-        """Where the register points. An access moves it on by a whole strip."""
-        return Place(self, None)
-
-
-class Place(NamedTuple):
-    pointer: Pointer
-    offset: int | None
 
 
 class VectorMachine(CountingAssembly):
@@ -86,19 +65,18 @@ class VectorMachine(CountingAssembly):
         return temporary
 
     def seek(self, pointer: Pointer, offset: int) -> None:
-        self.add(pointer.register, pointer.register, offset - pointer.moved)
-        pointer.moved = offset
+        pointer.seek(offset, self.add)
 
     @contextmanager
     def advancing(self, times: int, counter: str, step: int, *pointers: Pointer) -> Iterator[None]:
         """A loop in which offsets from the pointers count from `step` bytes further each time."""
-        starts = [pointer.moved for pointer in pointers]
+        starts = [pointer.held for pointer in pointers]
         with self.loop(times, counter):
             yield
             for pointer, start in zip(pointers, starts):
                 if times > 1:
                     self.seek(pointer, start + step)
-                    pointer.moved = start + times * step
+                    pointer.held = start + times * step
 
     def each_row(self, rows: int, table: str, column: str, *, rolled: bool) -> Iterator[Pointer]:
         """Points at a column of each row in turn. Rolled, the body is emitted only once.
@@ -124,9 +102,6 @@ class VectorMachine(CountingAssembly):
     def _frame(self, local_bytes: int) -> AbstractContextManager[None]: ...
 
     @abstractmethod
-    def add(self, result: str, source: str, amount: int) -> None: ...
-
-    @abstractmethod
     def add_register(self, result: str, other: str) -> None: ...
 
     @abstractmethod
@@ -147,10 +122,10 @@ class VectorMachine(CountingAssembly):
         """The bytes to move next, at most `whole`. More than `rest` overlaps what went before."""
 
     @abstractmethod
-    def copy(self, target: Place, source: Place, width: int) -> None: ...
+    def copy(self, target: Location, source: Location, width: int) -> None: ...
 
     @abstractmethod
-    def fill(self, target: Place, value: int, width: int) -> None: ...
+    def fill(self, target: Location, value: int, width: int) -> None: ...
 
     # Strips.
 
@@ -173,7 +148,7 @@ class VectorMachine(CountingAssembly):
     def strips(self, count: int, lanes: int, bits: int = 32) -> AbstractContextManager[None]: ...
 
     @abstractmethod
-    def read(self, vector: int, source: Place, dtype: str) -> None:
+    def read(self, vector: int, source: Location, dtype: str) -> None:
         """Loads a strip, and widens it to the lanes."""
 
     @abstractmethod
@@ -185,7 +160,7 @@ class VectorMachine(CountingAssembly):
         """Loads the next `strip_words`."""
 
     @abstractmethod
-    def write(self, vector: int, target: Place, dtype: str) -> None:
+    def write(self, vector: int, target: Location, dtype: str) -> None:
         """Stores a strip whose lanes are as wide as the type."""
 
     @abstractmethod
@@ -213,12 +188,12 @@ class VectorMachine(CountingAssembly):
 
     @abstractmethod
     def finish(
-        self, epilogue: Epilogue, targets: Sequence[Place], stream: Pointer | None = None
+        self, epilogue: Epilogue, targets: Sequence[Location], stream: Pointer | None = None
     ) -> None:
         """Scales and stores the first vectors, one for each target."""
 
     @abstractmethod
-    def read_factor(self, factor: int, source: Place, dtype: str) -> None: ...
+    def read_factor(self, factor: int, source: Location, dtype: str) -> None: ...
 
     @abstractmethod
     def splat_factor(self, factor: int, value: int) -> None: ...

@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cgen._backend.kernels.kernel import Kernel, consecutive_rows
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.kernel import Kernel
+from cgen._backend.kernels.offers import rowwise_kernel
 from cgen._backend.kernels.requantization import product_bounds
-from cgen._backend.kernels.vector.machine import DOT_ROWS, Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import DOT_ROWS, VectorMachine
 from cgen._backend.kernels.vector.scaling import Epilogue, Operation, scaling
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
@@ -43,14 +45,8 @@ def matrix_products(isa: type[VectorMachine], form: Form, core: Core) -> Iterato
         with asm.stack_loop(form.source.width, 0, asm.registers[_COUNT]):
             _result_row(asm, form, scratch, scaled.epilogue)
     built = asm.built("matmul", f"Multiplies {form.source.width} rows with {columns} rows.")
-    yield Kernel(
-        f"{isa.title} matmul",
-        (consecutive_rows(form.source, 1), consecutive_rows(form.other, 1)),
-        consecutive_rows(form.result, 1),
-        built.routine,
-        built.cost * form.result.height,
-        scratch_bytes=scratch.ones + depth,
-    )
+    name, operands = f"{isa.title} matmul", (form.source, form.other)
+    yield rowwise_kernel(name, operands, form.result, built, scratch_bytes=scratch.ones + depth)
 
 
 def _in_scratch(asm: VectorMachine, index: int, offset: int) -> Pointer:

@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cgen._backend.kernels.assembly import Built
-from cgen._backend.kernels.kernel import WHOLE, Kernel, Reduction, consecutive_rows, window_rows
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.kernel import (
+    WHOLE,
+    Built,
+    Kernel,
+)
+from cgen._backend.kernels.offers import reduction_kernel, window_kernel
 from cgen._backend.kernels.patches import (
     Run,
     covers_image,
     is_worth_peeling,
     reads_padding_rows,
-    row_safe_offset,
     source_column,
     tile_runs,
 )
 from cgen._backend.kernels.requantization import global_sum_bounds
-from cgen._backend.kernels.vector.machine import Combination, Pointer, VectorMachine
+from cgen._backend.kernels.vector.machine import Combination, VectorMachine
 from cgen._backend.kernels.vector.scaling import (
     Epilogue,
     Operation,
@@ -67,7 +71,6 @@ def window_pools(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[K
     if not is_worth_peeling(form):
         return
     source, result, window = form.source, form.result, form.window
-    reach = window_rows(source, window, 1)
     runs = tile_runs(source, result, window)
     if isinstance(form, AveragePool):
         divides = all(_mean(form, window.size[0] * len(run.inside[0])) for run in runs)
@@ -84,14 +87,7 @@ def window_pools(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[K
     kind = "max" if isinstance(form, MaxPool) else "average"
     size = f"{window.size[0]}x{window.size[1]}"
     built = asm.built(f"{kind}_pool{size}", f"{size} {kind} pool of {source.channels} channels.")
-    yield Kernel(
-        f"{isa.title} {built.routine.name}",
-        (reach,),
-        consecutive_rows(result, 1),
-        built.routine,
-        built.cost * result.height,
-        safe_offset=row_safe_offset(source, result, window, 1, buffered=False),
-    )
+    yield window_kernel(f"{isa.title} {built.routine.name}", form, built)
 
 
 def _pool_pixel(asm: VectorMachine, pool: _Pool, run: Run) -> None:
@@ -128,21 +124,12 @@ def global_pools(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[K
     yield Kernel(f"{isa.title} global_sum", (WHOLE,), WHOLE, whole.routine, whole.cost)
     if source.height == 1:
         return
-    begin, entry = (
+    steps = (
         _clear_routine(isa, core, source),
         _sum_routine(isa, core, source, None, kept=True),
+        _sum_routine(isa, core, replace(source, width=0), epilogue, kept=True),
     )
-    finish = _sum_routine(isa, core, replace(source, width=0), epilogue, kept=True)
-    yield Reduction(
-        f"{isa.title} running_sum",
-        (consecutive_rows(source, 1),),
-        WHOLE,
-        entry.routine,
-        begin.cost + entry.cost * source.height + finish.cost,
-        scratch_bytes=4 * source.channels,
-        begin=begin.routine,
-        finish=finish.routine,
-    )
+    yield reduction_kernel(f"{isa.title} running_sum", source, steps, 4 * source.channels)
 
 
 def _global_epilogue(form: GlobalSum | AveragePool) -> Epilogue | None:
