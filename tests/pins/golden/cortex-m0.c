@@ -34,7 +34,8 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* layer 0 "integer.conv2d" */
+    /* layer 0 "integer.conv2d"
+     * for each filter: weights by tap, channel and filter; each one's bias and scaling */
     .layer0_constants = {
     0x1d4af9e3, 0x06e400b7, 0x460a0ab8, 0x00000407, 0x4c1c2c2f, 0xffffbb2f, 0x00000006, 0x65bd160e,
     0xd9f231aa, 0xfc11e2e3, 0x00000099, 0x6a80b28a, 0xffff054f, 0x00000008, 0xd800ae42, 0x09f1a122,

@@ -34,7 +34,8 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* layer 0 "integer.conv2d" */
+    /* layer 0 "integer.conv2d"
+     * for each 2 filters: biases; weights in order of use; scaling */
     .layer0_constants = {
     0x00000407, 0x00042c07, 0xbd4a0de3, 0x651d15f9, 0xf1e4a9b7, 0xd9063100, 0x110ae2b8, 0xfc46e20a,
     0x4c1c2c2f, 0xffffdaef, 0x1aa02ca3, 0xffe0b500, 0x0000001a, 0x0002aa1a, 0xdd002b42, 0xf6d8d3ae,

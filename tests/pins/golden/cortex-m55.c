@@ -34,7 +34,8 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* layer 0 "integer.conv2d" */
+    /* layer 0 "integer.conv2d"
+     * for each 4 filters: biases; interleaved weights; scaling */
     .layer0_constants = {
     0xfffff290, 0x000009c0, 0x00000df1, 0xfffff893, 0x1d4af9e3, 0x06e400b7, 0x460a0ab8, 0x00000000,
     0x65bd160e, 0xd9f231aa, 0xfc11e2e3, 0x00000000, 0xd800ae42, 0x09f1a122, 0x2d082cbe, 0x00000000,

@@ -34,7 +34,8 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* layer 0 "integer.conv2d" */
+    /* layer 0 "integer.conv2d"
+     * each filter's bias and scaling; weights by group, tile of 4 filters, tap, channel and filter */
     .layer0_constants = {
     0x00000407, 0x4c1c2c2f, 0xffffdaef, 0x00000006, 0x00000099, 0x6a80b28a, 0xffff844f, 0x00000008,
     0x0000001a, 0x58911afe, 0xffffe4ea, 0x00000006, 0x00000137, 0x7b83f750, 0xffffbc15, 0x00000007,
@@ -107,38 +108,36 @@ static CGEN_OPAQUE void tiny_c_conv_2x4(
     const cgen_i32 *factors = (const cgen_i32 *)constants;
     const int8_t *weights = (const int8_t *)((const char *)constants + 64);
     int8_t *result = (int8_t *)out[0] + 4 * x;
-    for (int32_t f = 0; f < 4; f += 4) {
-        int32_t sum00 = 0, sum01 = 0, sum02 = 0, sum03 = 0;
-        int32_t sum10 = 0, sum11 = 0, sum12 = 0, sum13 = 0;
-        for (int32_t y = 0; y < 3; ++y) {
-            const int8_t *source = (const int8_t *)in[y] + 4 * x;
-            for (int32_t k = 0; k < 4; ++k) {
-                const int32_t x0 = source[k];
-                const int32_t x1 = source[k + 4];
-                const int32_t w0 = weights[0];
-                sum00 += x0 * w0;
-                sum10 += x1 * w0;
-                const int32_t w1 = weights[1];
-                sum01 += x0 * w1;
-                sum11 += x1 * w1;
-                const int32_t w2 = weights[2];
-                sum02 += x0 * w2;
-                sum12 += x1 * w2;
-                const int32_t w3 = weights[3];
-                sum03 += x0 * w3;
-                sum13 += x1 * w3;
-                weights += 4;
-            }
+    int32_t sum00 = 0, sum01 = 0, sum02 = 0, sum03 = 0;
+    int32_t sum10 = 0, sum11 = 0, sum12 = 0, sum13 = 0;
+    for (int32_t y = 0; y < 3; ++y) {
+        const int8_t *source = (const int8_t *)in[y] + 4 * x;
+        for (int32_t k = 0; k < 4; ++k) {
+            const int32_t x0 = source[k];
+            const int32_t x1 = source[k + 4];
+            const int32_t w0 = weights[0];
+            sum00 += x0 * w0;
+            sum10 += x1 * w0;
+            const int32_t w1 = weights[1];
+            sum01 += x0 * w1;
+            sum11 += x1 * w1;
+            const int32_t w2 = weights[2];
+            sum02 += x0 * w2;
+            sum12 += x1 * w2;
+            const int32_t w3 = weights[3];
+            sum03 += x0 * w3;
+            sum13 += x1 * w3;
+            weights += 4;
         }
-        tiny_c_requantize(&result[f], sum00, &factors[4 * f]);
-        tiny_c_requantize(&result[f + 4], sum10, &factors[4 * f]);
-        tiny_c_requantize(&result[f + 1], sum01, &factors[4 * f + 4]);
-        tiny_c_requantize(&result[f + 5], sum11, &factors[4 * f + 4]);
-        tiny_c_requantize(&result[f + 2], sum02, &factors[4 * f + 8]);
-        tiny_c_requantize(&result[f + 6], sum12, &factors[4 * f + 8]);
-        tiny_c_requantize(&result[f + 3], sum03, &factors[4 * f + 12]);
-        tiny_c_requantize(&result[f + 7], sum13, &factors[4 * f + 12]);
     }
+    tiny_c_requantize(&result[0], sum00, &factors[0]);
+    tiny_c_requantize(&result[4], sum10, &factors[0]);
+    tiny_c_requantize(&result[1], sum01, &factors[4]);
+    tiny_c_requantize(&result[5], sum11, &factors[4]);
+    tiny_c_requantize(&result[2], sum02, &factors[8]);
+    tiny_c_requantize(&result[6], sum12, &factors[8]);
+    tiny_c_requantize(&result[3], sum03, &factors[12]);
+    tiny_c_requantize(&result[7], sum13, &factors[12]);
 }
 
 /* Computes a row of 6 pixels. */

@@ -34,7 +34,8 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959, 0x59595959,
     },
 
-    /* layer 0 "integer.conv2d" */
+    /* layer 0 "integer.conv2d"
+     * for each 4 filters: biases; weights by tap and channel; scaling */
     .layer0_constants = {
     0xfffff290, 0x000009c0, 0x00000df1, 0xfffff893, 0x2b420ee3, 0xd4ae16f9, 0xdd00bd4a, 0xf7d8651d,
     0x2122aab7, 0x26a13100, 0xe1f1f2e4, 0xe509d906, 0xddbee3b8, 0xe62ce20a, 0xf608110a, 0xfb2dfc46,
