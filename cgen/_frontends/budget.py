@@ -37,7 +37,7 @@ def require_short_list(count: int, what: str) -> None:
     )
 
 
-class Budget:
+class ImportBudget:
     def __init__(self) -> None:
         self.evaluation = Allowance()
         self.calls = Meter(

@@ -18,7 +18,7 @@ import numpy as np
 from cgen._base import limits
 from cgen._base.dtypes import Array, Shape
 from cgen._base.errors import Error
-from cgen._frontends.budget import Budget
+from cgen._frontends.budget import ImportBudget
 from cgen._ir import ops  # noqa: F401 (registers the operators)
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import normalize_axis, replaced, shape_text
@@ -56,7 +56,7 @@ def dtype_of(value: Expr) -> str:
 class Graph:
     """Builds expressions, and collects the global functions that its loops need."""
 
-    def __init__(self, budget: Budget, always_evaluated: int = _SMALL) -> None:
+    def __init__(self, budget: ImportBudget, always_evaluated: int = _SMALL) -> None:
         self.budget = budget
         self.always_evaluated = always_evaluated
         self.functions: dict[GlobalVar, Function] = {}

@@ -12,7 +12,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from cgen._base.errors import Error
-from cgen._frontends.budget import Budget
+from cgen._frontends.budget import ImportBudget
 from cgen._frontends.graph import Graph, dtype_of
 from cgen._frontends.onnx.forms import Forms
 from cgen._frontends.onnx.halves import converted
@@ -50,7 +50,7 @@ class Context:
 
     def __init__(self, model: ModelProto, folder: Path | None) -> None:
         self.functions = local_functions(model)
-        self.graph = Graph(Budget())
+        self.graph = Graph(ImportBudget())
         self.forms = Forms(self.graph)
         self.tensors = TensorReader(folder, self.graph.budget)
 

@@ -13,7 +13,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array, Shape
 from cgen._base.errors import Error
-from cgen._frontends.budget import Budget
+from cgen._frontends.budget import ImportBudget
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import shape_text
 from cgen._ir.relay.sizes import check_bytes
@@ -64,7 +64,7 @@ def require_size(shape: Shape, dtype: str) -> None:
 class TensorReader:
     # Where the model's file is, if it came from one.
     folder: Path | None
-    budget: Budget
+    budget: ImportBudget
 
     def dense(self, tensor: TensorProto) -> Array | Packed:
         widened = _WIDENED.get(_TYPE_NAMES.get(tensor.data_type, ""))

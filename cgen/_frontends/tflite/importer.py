@@ -9,7 +9,7 @@ import numpy as np
 
 from cgen._base.dtypes import DTYPES, Shape
 from cgen._base.errors import Error
-from cgen._frontends.budget import Budget
+from cgen._frontends.budget import ImportBudget
 from cgen._frontends.graph import Graph
 from cgen._frontends.tflite import (  # noqa: F401 (each registers its converters)
     activations,
@@ -48,7 +48,7 @@ def import_tflite(data: bytes, input_shapes: InputShapes | None = None) -> IRMod
     """`input_shapes` replaces the stored shapes of inputs by name. All others are inferred."""
     # Extreme scales overflow to infinity, which the checks on factors then refuse.
     with np.errstate(all="ignore"):
-        graph = Graph(Budget())
+        graph = Graph(ImportBudget())
         model = read_model(data, graph.budget)
         _require_supported(model)
         graph.budget.expect_operations(sum(len(subgraph.operations) for subgraph in model))

@@ -21,7 +21,7 @@ import tflite
 from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array, Shape, integer_range, is_integer, item_bytes
 from cgen._base.errors import Error
-from cgen._frontends.budget import Budget, require_operations
+from cgen._frontends.budget import ImportBudget, require_operations
 from cgen._ir.ops.checks import require
 
 DAMAGED = "Copy or convert the model again."
@@ -92,7 +92,7 @@ class Subgraph:
     operations: tuple[TfliteOperation, ...]
 
 
-def read_model(data: bytes, budget: Budget) -> tuple[Subgraph, ...]:
+def read_model(data: bytes, budget: ImportBudget) -> tuple[Subgraph, ...]:
     """The subgraphs of a model. The first is its entry."""
     require(
         data[4:8] == b"TFL3",
@@ -113,7 +113,7 @@ def enum_names(enum: type) -> Mapping[int, str]:
 
 
 class _ModelReader:
-    def __init__(self, data: bytes, budget: Budget) -> None:
+    def __init__(self, data: bytes, budget: ImportBudget) -> None:
         self.data = data
         self.budget = budget
         self.root = tflite.Model.GetRootAs(data, 0)

@@ -12,7 +12,8 @@ An operator is one class. Its fields are the attributes, so an instance is what 
 
 Fields stand in the order that TVM prints them. Their annotations tell the parser and the printer
 their kinds: `int`, `bool`, `float`, `str`, `DType`, tuples of these, and unions, `None` included.
-The positional parameters of `infer` give the number of arguments.
+The positional parameters of `infer` give the number of arguments. For a plain function of elements,
+`ops.tensor.elementwise.define` makes the class.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from cgen._lowering.layers.narrowing import narrowed
 from cgen._lowering.layers.program import Layer, Statement, Tensor
 from cgen._lowering.layers.recognition import Recognized, recognize
 from cgen._lowering.passes.dataflow import leaves
-from cgen._lowering.passes.fusion import Group, find_groups, outline
+from cgen._lowering.passes.fusion import FusionGroup, find_groups, outline
 
 
 def split_layer(whole: Layer) -> list[Statement]:
@@ -82,14 +82,14 @@ def _tensors(name: str, type_: Type) -> Any:
     return Tensor(name, type_.concrete_shape, type_.dtype)
 
 
-def _layer_name(group: Group) -> str:
+def _layer_name(group: FusionGroup) -> str:
     """The model's name for the result; failing that, the operators'."""
     calls = [node for node in group.nodes if isinstance(node, Call) and node.operator]
     names = dict.fromkeys(call.operator.op_name for call in reversed(calls) if call.operator)
     return next((call.layer_name for call in calls if call.layer_name), "+".join(names))
 
 
-def _layer(name: str, group: Group, values: dict[Expr, Any]) -> Layer:
+def _layer(name: str, group: FusionGroup, values: dict[Expr, Any]) -> Layer:
     function, arguments = outline(group, keep_constants=True)
     params: dict[Tensor, Var] = {}
 

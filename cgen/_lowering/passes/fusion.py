@@ -24,7 +24,7 @@ MAX_OPERANDS = 12
 
 
 @dataclass(eq=False)
-class Group:
+class FusionGroup:
     # Each node stands before those that it uses, so the first is the result.
     nodes: list[Expr]
     # Takes no further operator.
@@ -39,14 +39,14 @@ class Group:
 
 def find_groups(
     order: Sequence[Expr], fixed: Iterable[Sequence[Expr]] = (), max_size: int = MAX_GROUP
-) -> dict[Expr, Group]:
+) -> dict[Expr, FusionGroup]:
     """The group of each operator among the typed nodes `order`, which are in post order.
 
     `fixed` lists groups that are already decided, each with its result first.
     """
-    groups: dict[Expr, Group] = {}
+    groups: dict[Expr, FusionGroup] = {}
     for nodes in fixed:
-        groups.update(dict.fromkeys(nodes, Group(list(nodes), sealed=True)))
+        groups.update(dict.fromkeys(nodes, FusionGroup(list(nodes), sealed=True)))
     users: dict[Expr, list[Expr]] = defaultdict(list)
     from_constants: set[Expr] = set()
     for node in order:
@@ -68,7 +68,7 @@ def find_groups(
             if has_room and (free or _may_join(node, users[node], group)):
                 _join(node, users[node], group, groups)
         if node not in groups and operator_of(node):
-            _join(node, [], Group([], sealed=call_of(node, StopFusion) is not None), groups)
+            _join(node, [], FusionGroup([], sealed=call_of(node, StopFusion) is not None), groups)
     return groups
 
 
@@ -82,7 +82,7 @@ def _shape(node: Expr) -> tuple[object, ...] | None:
     return node.known_type.shape if isinstance(node.known_type, TensorType) else None
 
 
-def _is_aligned(node: Expr, users: Sequence[Expr], group: Group) -> bool:
+def _is_aligned(node: Expr, users: Sequence[Expr], group: FusionGroup) -> bool:
     return all(
         user in group.aligned
         and _pattern(user) <= Pattern.BROADCAST
@@ -91,11 +91,11 @@ def _is_aligned(node: Expr, users: Sequence[Expr], group: Group) -> bool:
     )
 
 
-def _is_reread(users: Sequence[Expr], group: Group) -> bool:
+def _is_reread(users: Sequence[Expr], group: FusionGroup) -> bool:
     return any(user in group.reread or _pattern(user) > Pattern.COMM_REDUCE for user in users)
 
 
-def _may_join(node: Expr, users: Sequence[Expr], group: Group) -> bool:
+def _may_join(node: Expr, users: Sequence[Expr], group: FusionGroup) -> bool:
     pattern = _pattern(node)
     if _is_reread(users, group):
         return False
@@ -110,7 +110,7 @@ def _size(node: Expr) -> int:
     return math.prod(size for size in _shape(node) or () if isinstance(size, int))
 
 
-def _operands_with(node: Expr, group: Group) -> set[Expr]:
+def _operands_with(node: Expr, group: FusionGroup) -> set[Expr]:
     """The group's operands once the node has joined. A single number is written into the code."""
     parts = post_order(node, lambda n: n.children() if n is node or isinstance(n, Tuple) else ())
     tensors = {part for part in parts if not isinstance(part, Tuple)}
@@ -118,7 +118,9 @@ def _operands_with(node: Expr, group: Group) -> set[Expr]:
     return (group.operands | (tensors - numbers)) - {node}
 
 
-def _join(node: Expr, users: Sequence[Expr], group: Group, groups: dict[Expr, Group]) -> None:
+def _join(
+    node: Expr, users: Sequence[Expr], group: FusionGroup, groups: dict[Expr, FusionGroup]
+) -> None:
     groups[node] = group
     group.nodes.append(node)
     group.operands = _operands_with(node, group)
@@ -129,7 +131,7 @@ def _join(node: Expr, users: Sequence[Expr], group: Group, groups: dict[Expr, Gr
         group.reread.add(node)
 
 
-def outline(group: Group, keep_constants: bool) -> tuple[Function, list[Expr]]:
+def outline(group: FusionGroup, keep_constants: bool) -> tuple[Function, list[Expr]]:
     """The group as a function, and its arguments. Scalar constants always stay inside.
 
     The arguments keep the order in which they were evaluated, as they may touch references.

@@ -70,52 +70,30 @@ def requantize(
     return called(qnn.QnnRequantize, locals())
 
 
-def add(
-    lhs: Expr,
-    rhs: Expr,
-    lhs_scale: Expr,
-    lhs_zero_point: Expr,
-    rhs_scale: Expr,
-    rhs_zero_point: Expr,
-    output_scale: Expr,
-    output_zero_point: Expr,
-    lhs_axis: int = -1,
-    rhs_axis: int = -1,
-) -> Call:
-    """Add quantized tensors, with broadcasting."""
-    return called(qnn.QnnAdd, locals())
+def _binary(definition: type[Operator]) -> Callable[..., Call]:
+    @named(definition)
+    def build(
+        lhs: Expr,
+        rhs: Expr,
+        lhs_scale: Expr,
+        lhs_zero_point: Expr,
+        rhs_scale: Expr,
+        rhs_zero_point: Expr,
+        output_scale: Expr,
+        output_zero_point: Expr,
+        lhs_axis: int = -1,
+        rhs_axis: int = -1,
+    ) -> Call:
+        inputs = (lhs, rhs, lhs_scale, lhs_zero_point, rhs_scale, rhs_zero_point)
+        output = (output_scale, output_zero_point)
+        return call(definition, *inputs, *output, lhs_axis=lhs_axis, rhs_axis=rhs_axis)
+
+    return build
 
 
-def subtract(
-    lhs: Expr,
-    rhs: Expr,
-    lhs_scale: Expr,
-    lhs_zero_point: Expr,
-    rhs_scale: Expr,
-    rhs_zero_point: Expr,
-    output_scale: Expr,
-    output_zero_point: Expr,
-    lhs_axis: int = -1,
-    rhs_axis: int = -1,
-) -> Call:
-    """Subtract quantized tensors, with broadcasting."""
-    return called(qnn.QnnSubtract, locals())
-
-
-def mul(
-    lhs: Expr,
-    rhs: Expr,
-    lhs_scale: Expr,
-    lhs_zero_point: Expr,
-    rhs_scale: Expr,
-    rhs_zero_point: Expr,
-    output_scale: Expr,
-    output_zero_point: Expr,
-    lhs_axis: int = -1,
-    rhs_axis: int = -1,
-) -> Call:
-    """Multiply quantized tensors, with broadcasting. The scales are multiplied in float32."""
-    return called(qnn.QnnMul, locals())
+add = _binary(qnn.QnnAdd)
+subtract = _binary(qnn.QnnSubtract)
+mul = _binary(qnn.QnnMul)
 
 
 def concatenate(

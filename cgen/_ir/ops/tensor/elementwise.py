@@ -11,7 +11,7 @@ from cgen._base.dtypes import DTYPES, Array
 from cgen._ir.loops import te, tir
 from cgen._ir.ops.checks import require_dtype, same_dtype
 from cgen._ir.ops.shapes import broadcast_index, broadcast_shapes
-from cgen._ir.relay.operator import Operator
+from cgen._ir.relay.operator import Operator, Pattern, operator
 from cgen._ir.relay.types import TensorType
 
 Index = Sequence[Any]
@@ -80,3 +80,16 @@ class BinaryOperator(Elementwise):
         dtype = same_dtype(lhs, rhs)
         require_dtype(lhs, self.dtypes, "the operands")
         return TensorType(broadcast_shapes(lhs.shape, rhs.shape), self.result_dtype(dtype))
+
+
+def define(
+    name: str,
+    base: type[Elementwise],
+    on_arrays: Callable[..., Any],
+    on_elements: Callable[..., Any],
+) -> type[Elementwise]:
+    """Register an operator that is just one function of numpy and one of the loop IR."""
+    members = {"on_arrays": staticmethod(on_arrays), "on_elements": staticmethod(on_elements)}
+    definition = type(name.title().replace("_", ""), (base,), {**members, "__module__": __name__})
+    pattern = Pattern.ELEMWISE if issubclass(base, UnaryOperator) else Pattern.BROADCAST
+    return operator(name, pattern)(definition)

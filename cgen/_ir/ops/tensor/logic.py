@@ -10,7 +10,7 @@ import numpy as np
 
 from cgen._base.dtypes import INTEGERS
 from cgen._ir.loops import tir
-from cgen._ir.ops.tensor.elementwise import BinaryOperator, UnaryOperator
+from cgen._ir.ops.tensor.elementwise import BinaryOperator, UnaryOperator, define
 from cgen._ir.relay.operator import Pattern, operator
 
 
@@ -18,40 +18,12 @@ class ComparisonOperator(BinaryOperator):
     gives_bool = True
 
 
-@operator("equal", Pattern.BROADCAST)
-class Equal(ComparisonOperator):
-    on_arrays = staticmethod(np.equal)
-    on_elements = staticmethod(tir.EQ)
-
-
-@operator("not_equal", Pattern.BROADCAST)
-class NotEqual(ComparisonOperator):
-    on_arrays = staticmethod(np.not_equal)
-    on_elements = staticmethod(tir.NE)
-
-
-@operator("less", Pattern.BROADCAST)
-class Less(ComparisonOperator):
-    on_arrays = staticmethod(np.less)
-    on_elements = staticmethod(tir.LT)
-
-
-@operator("less_equal", Pattern.BROADCAST)
-class LessEqual(ComparisonOperator):
-    on_arrays = staticmethod(np.less_equal)
-    on_elements = staticmethod(tir.LE)
-
-
-@operator("greater", Pattern.BROADCAST)
-class Greater(ComparisonOperator):
-    on_arrays = staticmethod(np.greater)
-    on_elements = staticmethod(tir.GT)
-
-
-@operator("greater_equal", Pattern.BROADCAST)
-class GreaterEqual(ComparisonOperator):
-    on_arrays = staticmethod(np.greater_equal)
-    on_elements = staticmethod(tir.GE)
+Equal = define("equal", ComparisonOperator, np.equal, tir.EQ)
+NotEqual = define("not_equal", ComparisonOperator, np.not_equal, tir.NE)
+Less = define("less", ComparisonOperator, np.less, tir.LT)
+LessEqual = define("less_equal", ComparisonOperator, np.less_equal, tir.LE)
+Greater = define("greater", ComparisonOperator, np.greater, tir.GT)
+GreaterEqual = define("greater_equal", ComparisonOperator, np.greater_equal, tir.GE)
 
 
 @operator("logical_not", Pattern.ELEMWISE)
@@ -61,25 +33,13 @@ class LogicalNot(UnaryOperator):
     on_elements = staticmethod(tir.Not)
 
 
-@operator("logical_and", Pattern.BROADCAST)
-class LogicalAnd(BinaryOperator):
+class _Logical(BinaryOperator):
     dtypes = ("bool",)
-    on_arrays = staticmethod(np.logical_and)
-    on_elements = staticmethod(tir.And)
 
 
-@operator("logical_or", Pattern.BROADCAST)
-class LogicalOr(BinaryOperator):
-    dtypes = ("bool",)
-    on_arrays = staticmethod(np.logical_or)
-    on_elements = staticmethod(tir.Or)
-
-
-@operator("logical_xor", Pattern.BROADCAST)
-class LogicalXor(BinaryOperator):
-    dtypes = ("bool",)
-    on_arrays = staticmethod(np.logical_xor)
-    on_elements = staticmethod(tir.NE)
+LogicalAnd = define("logical_and", _Logical, np.logical_and, tir.And)
+LogicalOr = define("logical_or", _Logical, np.logical_or, tir.Or)
+LogicalXor = define("logical_xor", _Logical, np.logical_xor, tir.NE)
 
 
 @operator("bitwise_not", Pattern.ELEMWISE)
@@ -89,36 +49,18 @@ class BitwiseNot(UnaryOperator):
     on_elements = staticmethod(tir.bitwise_not)
 
 
-@operator("bitwise_and", Pattern.BROADCAST)
-class BitwiseAnd(BinaryOperator):
+class _Bitwise(BinaryOperator):
     dtypes = ("bool", *INTEGERS)
-    on_arrays = staticmethod(np.bitwise_and)
-    on_elements = staticmethod(tir.bitwise_and)
 
 
-@operator("bitwise_or", Pattern.BROADCAST)
-class BitwiseOr(BinaryOperator):
-    dtypes = ("bool", *INTEGERS)
-    on_arrays = staticmethod(np.bitwise_or)
-    on_elements = staticmethod(tir.bitwise_or)
+BitwiseAnd = define("bitwise_and", _Bitwise, np.bitwise_and, tir.bitwise_and)
+BitwiseOr = define("bitwise_or", _Bitwise, np.bitwise_or, tir.bitwise_or)
+BitwiseXor = define("bitwise_xor", _Bitwise, np.bitwise_xor, tir.bitwise_xor)
 
 
-@operator("bitwise_xor", Pattern.BROADCAST)
-class BitwiseXor(BinaryOperator):
-    dtypes = ("bool", *INTEGERS)
-    on_arrays = staticmethod(np.bitwise_xor)
-    on_elements = staticmethod(tir.bitwise_xor)
-
-
-@operator("left_shift", Pattern.BROADCAST)
-class LeftShift(BinaryOperator):
+class _Shift(BinaryOperator):
     dtypes = INTEGERS
-    on_arrays = staticmethod(np.left_shift)
-    on_elements = staticmethod(tir.shift_left)
 
 
-@operator("right_shift", Pattern.BROADCAST)
-class RightShift(BinaryOperator):
-    dtypes = INTEGERS
-    on_arrays = staticmethod(np.right_shift)
-    on_elements = staticmethod(tir.shift_right)
+LeftShift = define("left_shift", _Shift, np.left_shift, tir.shift_left)
+RightShift = define("right_shift", _Shift, np.right_shift, tir.shift_right)

@@ -10,7 +10,7 @@ import numpy as np
 from cgen._base.dtypes import Array, integer_range, is_float
 from cgen._ir.loops import tir
 from cgen._ir.ops.checks import NUMBERS, require
-from cgen._ir.ops.tensor.elementwise import UnaryOperator
+from cgen._ir.ops.tensor.elementwise import UnaryOperator, define
 from cgen._ir.relay.operator import Pattern, operator
 from cgen._ir.relay.types import TensorType
 
@@ -70,22 +70,9 @@ class Rounding(UnaryOperator):
         return super().reference(*operands) if is_float(operands[0].dtype.name) else operands[0]
 
 
-@operator("floor", Pattern.ELEMWISE)
-class Floor(Rounding):
-    on_arrays = staticmethod(np.floor)
-    on_elements = staticmethod(tir.floor)
-
-
-@operator("ceil", Pattern.ELEMWISE)
-class Ceil(Rounding):
-    on_arrays = staticmethod(np.ceil)
-    on_elements = staticmethod(tir.ceil)
-
-
-@operator("trunc", Pattern.ELEMWISE)
-class Trunc(Rounding):
-    on_arrays = staticmethod(np.trunc)
-    on_elements = staticmethod(tir.trunc)
+Floor = define("floor", Rounding, np.floor, tir.floor)
+Ceil = define("ceil", Rounding, np.ceil, tir.ceil)
+Trunc = define("trunc", Rounding, np.trunc, tir.trunc)
 
 
 @operator("round", Pattern.ELEMWISE)
@@ -131,22 +118,10 @@ class Clip(UnaryOperator):
         return tir.max(tir.min(x, high), low)
 
 
-@operator("isnan", Pattern.ELEMWISE)
-class Isnan(UnaryOperator):
+class _Predicate(UnaryOperator):
     gives_bool = True
-    on_arrays = staticmethod(np.isnan)
-    on_elements = staticmethod(tir.isnan)
 
 
-@operator("isinf", Pattern.ELEMWISE)
-class Isinf(UnaryOperator):
-    gives_bool = True
-    on_arrays = staticmethod(np.isinf)
-    on_elements = staticmethod(tir.isinf)
-
-
-@operator("isfinite", Pattern.ELEMWISE)
-class Isfinite(UnaryOperator):
-    gives_bool = True
-    on_arrays = staticmethod(np.isfinite)
-    on_elements = staticmethod(tir.isfinite)
+Isnan = define("isnan", _Predicate, np.isnan, tir.isnan)
+Isinf = define("isinf", _Predicate, np.isinf, tir.isinf)
+Isfinite = define("isfinite", _Predicate, np.isfinite, tir.isfinite)

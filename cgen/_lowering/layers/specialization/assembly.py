@@ -23,7 +23,8 @@ from cgen._lowering.layers.program import (
 from cgen._lowering.layers.specialization.draft import Copies, Draft, DraftLoop, Fork, Section
 from cgen._lowering.layers.splitting import constant_tensor
 
-# A section, and the number of its needed statements that come before the subgraph.
+# The dataflow between two statements of a section, which becomes one layer. It is known by the
+# section, and by how many of its needed statements come first.
 _Subgraph = tuple[Section, int]
 
 

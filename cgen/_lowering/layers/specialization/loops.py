@@ -1,9 +1,11 @@
 """Finds the loops among calls in tail position, and drafts them.
 
-The state of a call is its callee, its arguments and the references that they reach. When a chain of
-tail calls comes back to a state of the same outline, that is a loop; until then it is inlined, so
-a walk over a list unrolls. The body is specialized again with a slot for each tensor that changed,
-until no more do. All other tensors, weights above all, stay what they were before the loop.
+The state of a call is its callee, its arguments and the references that they reach. Its outline is
+all of that but the values of its tensors. When a chain of tail calls comes back to a state of the
+same outline, that is a loop; until then it is inlined, so a walk over a list unrolls.
+
+The body is specialized again with a slot, which is a variable, for each tensor that changed, until
+no more do. All other tensors, weights above all, stay what they were before the loop.
 """
 
 from __future__ import annotations
