@@ -78,10 +78,6 @@ class Convolution:
         """Each filter reads one channel: filter `f` reads `f // (filters / channels)`."""
         return self.groups == self.source.channels > 1
 
-    @property
-    def macs(self) -> int:
-        return self.result.height * self.result.width * self.weights.size
-
 
 @dataclass(frozen=True, eq=False)
 class IntegerConv(Convolution):
