@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cgen
+from cgen import te, tir
 from cgen._backend.emit.text import grammatical
 from tests.pins import networks
 from tests.support import layers
@@ -72,6 +73,19 @@ def test_no_loop_runs_once(models):
         text = "".join(model.files.values())
         loops = re.findall(r"for \(\w+ \w+ = (\d+);[^;]* < (\d+); \W*\w+(?: \+= (\d+))?", text)
         assert [each for each in loops if int(each[0]) + int(each[2] or 1) >= int(each[1])] == []
+
+
+def test_a_loop_of_one_round_goes_even_if_the_data_says_where_it_starts():
+    def mark(inputs, outputs):
+        at, first = tir.Var("at", "int32"), tir.BufferLoad(inputs[0], [0])
+        return tir.For(at, first, 1, tir.ForKind.SERIAL, tir.BufferStore(outputs[0], at, [at]))
+
+    start = te.placeholder((1,), "int32")
+    marks = te.extern((4,), [start], mark, dtype="int32")
+    built = cgen.build(te.create_schedule(marks.op), [start, marks])
+    result = cgen.nd.array(np.zeros(4, "int32"))
+    built(np.int32([2]), result)
+    assert result.numpy()[2] == 2 and "for (" not in built.get_source()
 
 
 @pytest.mark.parametrize(
