@@ -43,18 +43,18 @@ _DIRECT = {
 _FOLDS = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
 
 
-@converts(*_DIRECT, elementwise=True)
+@converts(*_DIRECT)
 def _direct(layer: OnnxLayer) -> Expr:
     return layer.call(_DIRECT[layer.kind], *layer.inputs())
 
 
-@converts(*_FOLDS, elementwise=True)
+@converts(*_FOLDS)
 def _fold(layer: OnnxLayer) -> Expr:
     result = functools.reduce(functools.partial(layer.call, _FOLDS[layer.kind]), layer.inputs())
     return layer.call("divide", result, len(layer.values)) if layer.kind == "Mean" else result
 
 
-@converts("Reciprocal", elementwise=True)
+@converts("Reciprocal")
 def _reciprocal(layer: OnnxLayer) -> Expr:
     return layer.call("divide", 1, layer.input(0))
 
@@ -70,19 +70,19 @@ def log1p(layer: OnnxLayer, x: Expr) -> Expr:
     )
 
 
-@converts("Log1p", elementwise=True)
+@converts("Log1p")
 def _log1p(layer: OnnxLayer) -> Expr:
     return log1p(layer, layer.input(0))
 
 
-@converts("Expm1", elementwise=True)
+@converts("Expm1")
 def _expm1(layer: OnnxLayer) -> Expr:
     call, x = layer.call, layer.input(0)
     # tanh(x / 2) * (exp(x) + 1) has no cancellation near 0.
     return call("multiply", call("tanh", call("divide", x, 2)), call("add", call("exp", x), 1))
 
 
-@converts("Mod", elementwise=True)
+@converts("Mod")
 def _mod(layer: OnnxLayer) -> Expr:
     call, (dividend, divisor) = layer.call, layer.inputs()
     if layer.flag("fmod"):
@@ -92,7 +92,7 @@ def _mod(layer: OnnxLayer) -> Expr:
     return exact_floor_mod(layer.graph, dividend, divisor)
 
 
-@converts("Pow", elementwise=True)
+@converts("Pow")
 def _pow(layer: OnnxLayer) -> Expr:
     base, exponent = layer.inputs()
     cast = layer.graph.cast
@@ -107,13 +107,13 @@ def _pow(layer: OnnxLayer) -> Expr:
     return cast(layer.call("power", cast(base, working), cast(exponent, working)), dtype_of(base))
 
 
-@converts("BitShift", elementwise=True)
+@converts("BitShift")
 def _bit_shift(layer: OnnxLayer) -> Expr:
     direction = layer.choice("direction", ("LEFT", "RIGHT"))
     return layer.call(f"{direction.lower()}_shift", *layer.inputs())
 
 
-@converts("IsInf", elementwise=True)
+@converts("IsInf")
 def _is_inf(layer: OnnxLayer) -> Expr:
     x, signs = layer.input(0), (layer.flag("detect_negative"), layer.flag("detect_positive"))
     if all(signs):
@@ -121,7 +121,7 @@ def _is_inf(layer: OnnxLayer) -> Expr:
     return layer.call("equal", x, -np.inf if signs[0] else np.inf if signs[1] else np.nan)
 
 
-@converts("Cast", "CastLike", elementwise=True)
+@converts("Cast", "CastLike")
 def _cast(layer: OnnxLayer) -> Expr:
     # These two concern 8-bit floats, which are refused.
     layer.ignore("saturate", "round_mode")

@@ -19,8 +19,8 @@ from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     classical,
     control_flow,
     creation,
+    dynamic_quantization,
     indexing,
-    integer_products,
     linear,
     movement,
     normalization,
@@ -35,7 +35,6 @@ from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     standard_functions,
     trees,
 )
-from cgen._frontends.onnx.forms import OFFSETS, Forms
 from cgen._frontends.onnx.layer import CONVERTERS, as_tensor
 from cgen._frontends.onnx.model import all_nodes, kind_of, parse_model, read_opsets
 from cgen._frontends.onnx.scope import Context, Scope, custom_operator
@@ -46,6 +45,7 @@ from cgen._ir.relay.inference import infer_types
 from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.scales import Quantization, Scales
 from cgen._ir.relay.types import TensorType
+from cgen._lowering.passes.quantized import lower_quantized
 
 InputShapes = Mapping[str, Sequence[int]]
 
@@ -72,12 +72,15 @@ def import_onnx(
         results = [as_tensor(value, "an output") for value in scope.run(model.graph, params)]
     names = [text(output.name) for output in model.graph.output]
     attributes = {"output_tensor_names": names}
-    scales = _scales(context.forms)
+    scales = Scales(context.quantizations, {})
     attributes |= _quantization("input", params, scales.of_input)
     attributes |= _quantization("output", results, scales.of_output)
     main = Function(params, results[0] if len(results) == 1 else Tuple(results), attrs=attributes)
     functions: dict[Any, Function] = {**functions_used_by(context.graph, main), "main": main}
-    return infer_types(IRModule(functions))
+    typed = infer_types(IRModule(functions))
+    if not context.is_quantized:
+        return typed
+    return infer_types(IRModule({name: lower_quantized(typed[name]) for name in functions}))
 
 
 def supported_operators() -> tuple[str, ...]:
@@ -158,23 +161,11 @@ def _input_shape(
     return tuple(shape)
 
 
-def _scales(forms: Forms) -> Scales:
-    """An unsigned tensor moves as its signed twin, so the trail leads through both conversions."""
-    aliases: dict[Expr, Expr] = {}
-    for value, twin in forms.twins.items():
-        aliases |= {value: twin} if twin in value.children() else {twin: value}
-    return Scales(forms.declared, aliases)
-
-
 def _quantization(
     side: str, tensors: Sequence[Expr], find: Callable[[Expr], Quantization]
 ) -> dict[str, Any]:
     pairs = [find(tensor) for tensor in tensors]
     if not any(scale for scale, _ in pairs):
         return {}
-    scales = [scale for scale, _ in pairs]
-    zero_points = [
-        zero_point + OFFSETS.get(tensor.tensor_type.dtype, 0) if scale else 0
-        for tensor, (scale, zero_point) in zip(tensors, pairs)
-    ]
+    scales, zero_points = map(list, zip(*pairs))
     return {f"{side}_scales": scales, f"{side}_zero_points": zero_points}

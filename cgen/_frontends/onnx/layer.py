@@ -1,4 +1,4 @@
-"""What a converter sees of one ONNX node, and the tables of converters."""
+"""What a converter sees of one ONNX node, and the table of converters."""
 
 from __future__ import annotations
 
@@ -59,7 +59,6 @@ class OnnxLayer:
     ) -> None:
         self.scope = scope
         self.graph = scope.context.graph
-        self.forms = scope.context.forms
         self.tensors = scope.context.tensors
         self.budget = self.graph.budget
         self.call = self.graph.call
@@ -178,18 +177,15 @@ Convert = Callable[[OnnxLayer], Value | Sequence[Value]]
 Function = TypeVar("Function", bound=Convert)
 
 CONVERTERS: dict[str, Convert] = {}
-# The operators that compute each element of their result from the same element of each input.
-ELEMENTWISE: set[str] = set()
 
 
-def converts(*kinds: str, elementwise: bool = False) -> Callable[[Function], Function]:
+def converts(*kinds: str) -> Callable[[Function], Function]:
     """Register the decorated function for these operators."""
 
     def register(convert: Function) -> Function:
         for kind in kinds:
             assert kind not in CONVERTERS, f"{kind} has two converters"
             CONVERTERS[kind] = convert
-        ELEMENTWISE.update(kinds if elementwise else ())
         return convert
 
     return register

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from cgen._base.dtypes import Shape
@@ -38,7 +37,7 @@ def _conv(layer: OnnxLayer) -> Expr:
     return _convolved(layer, f"nn.conv{len(window.kernel)}d", attributes)
 
 
-def transposed_window(layer: OnnxLayer) -> tuple[Window, Shape]:
+def _transposed_window(layer: OnnxLayer) -> tuple[Window, Shape]:
     """The window of a transposed convolution, and what is appended to each axis of its result."""
     window, auto_pad = declared_window(layer, shape_of(layer.input(1))[2:])
     sizes = shape_of(layer.input(0))[2:]
@@ -59,21 +58,20 @@ def transposed_window(layer: OnnxLayer) -> tuple[Window, Shape]:
 
 @converts("ConvTranspose")
 def _conv_transpose(layer: OnnxLayer) -> Expr:
-    window, extra = transposed_window(layer)
+    window, extra = _transposed_window(layer)
     attributes = {"groups": layer.attribute("group"), "output_padding": extra, **window.attributes}
     return _convolved(layer, f"nn.conv{len(window.kernel)}d_transpose", attributes)
 
 
-def by_rows(graph: Graph, data: Expr, dense: Callable[[Expr], Expr]) -> Expr:
-    """Apply a layer on matrices to the last axis of data of any rank."""
-    *leading, depth = shape_of(data)
-    result = dense(graph.reshape(data, (math.prod(leading), depth)))
-    return graph.reshape(result, (*leading, shape_of(result)[1]))
+def dense(graph: Graph, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
+    """Along the last axis of data of any rank."""
+    (*leading, depth), units = shape_of(data), shape_of(weights)[0]
+    rows = graph.reshape(data, (math.prod(leading), depth))
+    result = graph.call("nn.dense", rows, weights, units=units, out_dtype=out_dtype)
+    return graph.reshape(result, (*leading, units))
 
 
-def matrix_product(
-    graph: Graph, left: Expr, right: Expr, batched: Callable[[Expr, Expr], Expr]
-) -> Expr:
+def _batched_product(graph: Graph, left: Expr, right: Expr) -> Expr:
     """numpy's matmul, from a product of [B, M, K] and [B, N, K] in which either B may be 1."""
     a, b = shape_of(left), shape_of(right)
     left = graph.reshape(left, a if a[1:] else (1, *a))
@@ -87,7 +85,8 @@ def matrix_product(
         whole = graph.broadcast(matrices, (*batch, rows, columns))
         return graph.reshape(whole, (math.prod(batch), rows, columns))
 
-    product = batched(stacked(left), graph.swap_last_axes(stacked(right)))
+    operands = stacked(left), graph.swap_last_axes(stacked(right))
+    product = graph.call("nn.batch_matmul", *operands, transpose_b=True)
     return graph.reshape(product, (*batch, *a[-2:-1], *(b[-1:] if b[1:] else ())))
 
 
@@ -98,20 +97,13 @@ def require_multipliable(left: Expr, right: Expr) -> None:
     require(a[-1] == b[-2:][0], f"cannot multiply {shape_text(a)} by {shape_text(b)}")
 
 
-def _dense(layer: OnnxLayer, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
-    return layer.call("nn.dense", data, weights, units=shape_of(weights)[0], out_dtype=out_dtype)
-
-
 @converts("MatMul")
 def _matmul(layer: OnnxLayer) -> Expr:
     graph, (left, right) = layer.graph, layer.inputs()
     require_multipliable(left, right)
     if len(shape_of(right)) == 2:
-        weights = layer.forms.transposed(right)
-        return by_rows(graph, left, lambda rows: _dense(layer, rows, weights))
-    return matrix_product(
-        graph, left, right, lambda a, b: layer.call("nn.batch_matmul", a, b, transpose_b=True)
-    )
+        return dense(graph, left, graph.transpose(right, (1, 0)))
+    return _batched_product(graph, left, right)
 
 
 @converts("Gemm")
@@ -126,8 +118,8 @@ def _gemm(layer: OnnxLayer) -> Expr:
         return value if factor == 1 else layer.call("multiply", value, factor)
 
     data = graph.swap_last_axes(left) if layer.flag("transA") else left
-    weights = right if layer.flag("transB") else layer.forms.transposed(right)
-    sums = by_rows(graph, data, lambda rows: _dense(layer, rows, weights, _sum_dtype(data)))
+    weights = right if layer.flag("transB") else graph.transpose(right, (1, 0))
+    sums = dense(graph, data, weights, _sum_dtype(data))
     result = scaled(sums, "alpha")
     if layer.attribute("beta") != 0 and layer.has_input(2):
         require_broadcast(shape_of(layer.input(2)), shape_of(result))

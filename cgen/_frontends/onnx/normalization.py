@@ -23,22 +23,17 @@ def _per_channel(layer: OnnxLayer, index: int, data: Expr) -> Expr:
     return layer.graph.reshape(vector, (channels, *[1] * len(sizes)))
 
 
-def batch_norm_line(layer: OnnxLayer) -> tuple[Expr, Expr]:
-    """The factor and the offset of each channel."""
-    call, data = layer.call, layer.input(0)
-    require_min_rank(data.tensor_type, 2)
-    scale, bias, mean, variance = (_per_channel(layer, index, data) for index in range(1, 5))
-    factor = call("divide", scale, call("sqrt", call("add", variance, layer.attribute("epsilon"))))
-    return factor, call("subtract", bias, call("multiply", mean, factor))
-
-
 @converts("BatchNormalization")
 def _batch_normalization(layer: OnnxLayer) -> Expr:
     layer.ignore("momentum")
     is_training = layer.flag("training_mode") or any(layer.node.output[1:])
     require(not is_training, "it is in training mode", "Export the model in evaluation mode.")
-    factor, offset = batch_norm_line(layer)
-    return layer.call("add", layer.call("multiply", layer.input(0), factor), offset)
+    call, data = layer.call, layer.input(0)
+    require_min_rank(data.tensor_type, 2)
+    scale, bias, mean, variance = (_per_channel(layer, index, data) for index in range(1, 5))
+    factor = call("divide", scale, call("sqrt", call("add", variance, layer.attribute("epsilon"))))
+    offset = call("subtract", bias, call("multiply", mean, factor))
+    return call("add", call("multiply", data, factor), offset)
 
 
 def _mean(layer: OnnxLayer, data: Expr, axes: Sequence[int]) -> Expr:

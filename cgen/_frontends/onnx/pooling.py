@@ -7,18 +7,18 @@ import math
 
 import numpy as np
 
-from cgen._base.dtypes import Array, is_float
+from cgen._base.dtypes import Array
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import require_size
-from cgen._frontends.onnx.windows import Window, declared_window, on_image, per_axis, window_of
+from cgen._frontends.onnx.windows import Window, declared_window, per_axis, window_of
 from cgen._ir.ops.checks import require, require_min_rank, require_positive, require_rank
 from cgen._ir.ops.shapes import replaced
 from cgen._ir.relay.expr import Constant, Expr
 
 
-def pool_windows(layer: OnnxLayer) -> tuple[Window, Window]:
+def _pool_windows(layer: OnnxLayer) -> tuple[Window, Window]:
     """The window as declared, and with the padding that `ceil_mode` adds."""
     window = window_of(layer)
     if not layer.flag("ceil_mode"):
@@ -45,9 +45,9 @@ def _taps(layer: OnnxLayer, window: Window, axis: int, outputs: int) -> Array:
     return np.asarray(starts + np.arange(window.kernel[axis]) * window.dilation[axis])
 
 
-def average_divisors(layer: OnnxLayer, result: Expr) -> Array:
+def _average_divisors(layer: OnnxLayer, result: Expr) -> Array:
     """How many taps count at each position of an average pool's result."""
-    declared, window = pool_windows(layer)
+    declared, window = _pool_windows(layer)
     with_pads, divisors = layer.flag("count_include_pad"), np.ones((), np.int64)
     layer.budget.count_table(*shape_of(result)[2:])
     for axis, (size, outputs) in enumerate(zip(shape_of(layer.input(0))[2:], shape_of(result)[2:])):
@@ -61,24 +61,19 @@ def average_divisors(layer: OnnxLayer, result: Expr) -> Array:
 
 @converts("AveragePool")
 def _average_pool(layer: OnnxLayer) -> Expr:
-    (declared, window), with_pads = pool_windows(layer), layer.flag("count_include_pad")
+    (declared, window), with_pads = _pool_windows(layer), layer.flag("count_include_pad")
     result = _pool(layer, "avg", layer.input(0), window, count_include_pad=with_pads)
     if not with_pads or all(a <= b for a, b in zip(window.after, declared.after)):
         return result
-    correction = math.prod(window.kernel) / average_divisors(layer, result)
+    correction = math.prod(window.kernel) / _average_divisors(layer, result)
     return layer.call("multiply", result, correction.astype(dtype_of(result)))
 
 
 @converts("MaxPool")
 def _max_pool(layer: OnnxLayer) -> list[Expr]:
-    data, (_, window) = layer.input(0), pool_windows(layer)
+    data, (_, window) = layer.input(0), _pool_windows(layer)
     by_columns = layer.flag("storage_order")
-    if is_float(dtype_of(data)) or len(window.kernel) == 3:
-        result = _pool(layer, "max", data, window)
-    else:
-        planar = window.planar()
-        attributes = {"pool_size": planar.kernel, "layout": "NHWC", **planar.attributes}
-        result = on_image(layer.graph, data, lambda x: layer.call("nn.max_pool2d", x, **attributes))
+    result = _pool(layer, "max", data, window)
     if not layer.wants(1):
         return [result]
     return [result, _maxima_offsets(layer, window, result, by_columns)]
@@ -134,19 +129,19 @@ def _powers(layer: OnnxLayer) -> tuple[Expr, Expr]:
 
 @converts("LpPool")
 def _lp_pool(layer: OnnxLayer) -> Expr:
-    (powers, root), (_, window) = _powers(layer), pool_windows(layer)
+    (powers, root), (_, window) = _powers(layer), _pool_windows(layer)
     means = _pool(layer, "avg", powers, window, count_include_pad=True)
     return layer.emit("Pow", layer.call("multiply", means, math.prod(window.kernel)), root)
 
 
-def spatial_axes(layer: OnnxLayer) -> tuple[int, ...]:
+def _spatial_axes(layer: OnnxLayer) -> tuple[int, ...]:
     require_min_rank(layer.input(0).tensor_type, 3)
     return tuple(range(2, len(shape_of(layer.input(0)))))
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
 def _global_pool(layer: OnnxLayer) -> Expr:
-    axes, is_max = spatial_axes(layer), layer.kind == "GlobalMaxPool"
+    axes, is_max = _spatial_axes(layer), layer.kind == "GlobalMaxPool"
     if len(axes) == 2:
         return layer.call(f"nn.global_{'max' if is_max else 'avg'}_pool2d", layer.input(0))
     return layer.call("max" if is_max else "mean", layer.input(0), axis=axes, keepdims=True)
@@ -156,7 +151,7 @@ def _global_pool(layer: OnnxLayer) -> Expr:
 def _global_lp_pool(layer: OnnxLayer) -> Expr:
     powers, root = _powers(layer)
     return layer.emit(
-        "Pow", layer.call("sum", powers, axis=spatial_axes(layer), keepdims=True), root
+        "Pow", layer.call("sum", powers, axis=_spatial_axes(layer), keepdims=True), root
     )
 
 

@@ -6,10 +6,9 @@ import math
 
 import numpy as np
 
-from cgen._base.dtypes import Array, integer_range, is_float
+from cgen._base.dtypes import Array, is_float
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.forms import OFFSETS, Grid, Steps, Weights
 from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED, Packed, dtype_named
 from cgen._ir.ops.checks import (
@@ -22,11 +21,12 @@ from cgen._ir.ops.checks import (
 )
 from cgen._ir.ops.shapes import replaced
 from cgen._ir.relay.expr import Constant, Expr
+from cgen._ir.relay.operator import OPERATORS
+from cgen._ir.relay.scales import Quantization
+from cgen._lowering.passes.integers.sums import narrowest
+from cgen._lowering.passes.quantized.grids import rounded_steps
 
 _STORED = ("int8", "uint8", "int16", "uint16")
-# Adding this to a small float32 rounds it, halves to even, and leaves the result in the low bits.
-# That takes one instruction, where a call of nearbyintf takes dozens.
-_ROUNDER = 1.5 * 2**23
 
 
 def _spread(layer: OnnxLayer, numbers: Expr) -> Expr:
@@ -55,8 +55,8 @@ def _parameters(layer: OnnxLayer, dtype: str) -> tuple[Expr, Expr]:
     return _spread(layer, layer.input(1)), _spread(layer, zero_points)
 
 
-def _grid(layer: OnnxLayer, scales: Expr, zero_points: Expr) -> Grid | None:
-    """The one grid of the whole tensor, if it has one that the integer operators can use."""
+def _per_tensor(layer: OnnxLayer, scales: Expr, zero_points: Expr) -> Quantization | None:
+    """The one known scale and zero point of the whole tensor, if it has them."""
     graph, dtype = layer.graph, dtype_of(zero_points)
     if dtype not in _STORED or dtype_of(scales) != "float32":
         return None
@@ -65,18 +65,22 @@ def _grid(layer: OnnxLayer, scales: Expr, zero_points: Expr) -> Grid | None:
     scale, zero_point = (np.unique(graph.evaluate(each)) for each in (scales, zero_points))
     if scale.size != 1 or zero_point.size != 1 or not 0 < scale.item() < math.inf:
         return None
-    signed_zero = zero_point.item() - OFFSETS.get(dtype, 0)
-    return Grid.of(dtype.removeprefix("u"), scale.item(), signed_zero)
+    return scale.item(), zero_point.item()
 
 
-def _declare(layer: OnnxLayer, integers: Expr, grid: Grid) -> None:
-    layer.forms.declared.append((layer.forms.signed(integers), (grid.scale, grid.zero_point)))
+def convert_per_tensor(
+    layer: OnnxLayer, name: str, data: Expr, quantization: Quantization, dtype: str
+) -> Expr:
+    """A `qnn.quantize` or `qnn.dequantize`, from which `lower_quantized` makes integer layers."""
+    layer.scope.context.is_quantized = True
+    parameters = np.array(quantization[0], np.float32), np.array(quantization[1], np.int32)
+    return layer.graph.apply(OPERATORS[name](out_dtype=dtype), data, *parameters, fold=False)
 
 
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def _quantize_linear(layer: OnnxLayer) -> Expr:
     layer.ignore("saturate")  # concerns 8-bit floats, which are refused
-    graph, call, forms, data = layer.graph, layer.call, layer.forms, layer.input(0)
+    graph, data = layer.graph, layer.input(0)
     if layer.schema is None:
         return layer.emit("QuantizeLinear", *layer.values, **layer.unread_attributes())
     code, precision = layer.attribute("output_dtype"), layer.attribute("precision")
@@ -84,26 +88,16 @@ def _quantize_linear(layer: OnnxLayer) -> Expr:
     dtype = dtype_named(code) if code else implied
     require_choice(dtype, _STORED, "the quantized type")
     scales, zero_points = _parameters(layer, dtype)
-    grid = _grid(layer, scales, zero_points)
-    stored = forms.store(data, grid) if grid else None
-    if stored is None:
-        working = dtype_named(precision) if precision else dtype_of(scales)
-        ratio = call("divide", graph.cast(data, working), graph.cast(scales, working))
-        stored = rounded_steps(layer, ratio, zero_points)
-    result = forms.as_declared(stored, dtype)
-    if grid:
-        _declare(layer, result, grid)
+    working = dtype_named(precision) if precision else dtype_of(scales)
+    data, quantization = graph.cast(data, working), _per_tensor(layer, scales, zero_points)
+    if quantization and working == "float32" and not graph.is_known(data):
+        result = convert_per_tensor(layer, "qnn.quantize", data, quantization, dtype)
+    else:
+        ratio = layer.call("divide", data, graph.cast(scales, working))
+        result = rounded_steps(layer.call, graph.cast(ratio, "float32"), zero_points)
+    if quantization:
+        layer.scope.context.quantizations.append((result, quantization))
     return result
-
-
-def rounded_steps(layer: OnnxLayer, ratio: Expr, zero_points: Expr) -> Expr:
-    """`round(ratio) + zero_points`, saturated, as the signed twin of the zero points' type."""
-    graph, call, signed = layer.graph, layer.call, layer.forms.signed(zero_points)
-    dtype, zeros = dtype_of(signed), graph.cast(signed, "float32")
-    low, high = (call("subtract", bound, zeros) for bound in integer_range(dtype))
-    bounded = call("minimum", call("maximum", graph.cast(ratio, "float32"), low), high)
-    steps = call("reinterpret", call("add", bounded, _ROUNDER), dtype="int32")
-    return graph.cast(call("add", steps, graph.cast(signed, "int32")), dtype)
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
@@ -112,32 +106,32 @@ def _dequantize_linear(layer: OnnxLayer) -> Expr:
         return layer.emit("DequantizeLinear", *layer.values, **layer.unread_attributes())
     widened = {i: Constant(v.array) for i, v in enumerate(layer.values) if isinstance(v, Packed)}
     layer = layer.with_inputs(widened)
-    graph, forms, data = layer.graph, layer.forms, layer.input(0)
+    graph, data = layer.graph, layer.input(0)
     scales, zero_points = _parameters(layer, dtype_of(data))
-    grid = _grid(layer, scales, zero_points)
-    if all(map(layer.is_known, range(3))):
-        real = forms.dequantized(known_weights(layer, data, zero_points, graph.evaluate(scales)))
+    if quantization := _per_tensor(layer, scales, zero_points):
+        layer.scope.context.quantizations.append((data, quantization))
+        real = convert_per_tensor(layer, "qnn.dequantize", data, quantization, "float32")
+    elif all(map(layer.is_known, range(3))):
+        # The cast is left for run time, so that the weights stay small in flash.
+        steps = centered_weights(layer, data, zero_points)
+        floats = graph.apply(OPERATORS["cast"](dtype=dtype_of(scales)), steps, fold=False)
+        real = layer.call("multiply", floats, scales)
     else:
-        values, zeros = (graph.cast(forms.signed(x), "float32") for x in (data, zero_points))
-        steps = layer.call("subtract", values, zeros)
-        real = layer.call("multiply", steps, graph.cast(scales, "float32"))
+        centered = layer.call("subtract", *(graph.cast(x, "float32") for x in (data, zero_points)))
+        real = layer.call("multiply", centered, graph.cast(scales, "float32"))
     code = layer.attribute("output_dtype")
     dtype = dtype_named(code) if code else dtype_of(scales)
     require(is_float(dtype), f"it cannot give {dtype}", DAMAGED)
-    real = graph.cast(real, dtype)
-    if grid and dtype == "float32":
-        forms.of[real] = Steps(forms.signed(data), grid.scale, grid.zero_point)
-        _declare(layer, data, grid)
-    return real
+    return graph.cast(real, dtype)
 
 
-def known_weights(layer: OnnxLayer, data: Expr, zero_points: Expr, scales: Array) -> Weights:
+def centered_weights(layer: OnnxLayer, data: Expr, zero_points: Expr) -> Array:
+    """Known integers less their zero points."""
     require_broadcast(shape_of(zero_points), shape_of(data))
     stored = layer.graph.evaluate(data)
     wide = np.dtype(np.int16 if stored.itemsize == 1 else np.int64)
     layer.budget.count_bytes(stored.size * wide.itemsize)
-    steps = np.asarray(stored.astype(wide) - layer.graph.evaluate(zero_points))
-    return Weights(steps, scales.reshape(scales.shape or (1,) * steps.ndim))
+    return narrowest(np.asarray(stored.astype(wide) - layer.graph.evaluate(zero_points)))
 
 
 def dynamically_quantized(layer: OnnxLayer, data: Expr) -> list[Expr]:
@@ -148,10 +142,8 @@ def dynamically_quantized(layer: OnnxLayer, data: Expr) -> list[Expr]:
     span = call("subtract", call("maximum", call("max", data), 0), low)
     scale = call("where", call("equal", span, 0), 1, call("divide", span, 255))
     origin = call("onnx.round", graph.clip(call("negative", call("divide", low, scale)), 0, 255))
-    signed_zero = graph.cast(call("subtract", origin, OFFSETS["uint8"]), "int8")
-    zero_point = layer.forms.as_declared(signed_zero, "uint8")
-    stored = rounded_steps(layer, call("divide", data, scale), zero_point)
-    return [layer.forms.as_declared(stored, "uint8"), scale, zero_point]
+    zero_point = graph.cast(origin, "uint8")
+    return [rounded_steps(call, call("divide", data, scale), zero_point), scale, zero_point]
 
 
 @converts("DynamicQuantizeLinear")

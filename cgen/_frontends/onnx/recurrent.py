@@ -9,7 +9,7 @@ import numpy as np
 
 from cgen._frontends.control_flow import counted_loop
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.integer_products import scaled_product
+from cgen._frontends.onnx.dynamic_quantization import scaled_product
 from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.model import MS, standard_schema
 from cgen._frontends.onnx.quantization import dynamically_quantized

@@ -20,7 +20,7 @@ _PLAIN = {
 }
 
 
-def reduced_axes(layer: OnnxLayer) -> tuple[int, ...]:
+def _reduced_axes(layer: OnnxLayer) -> tuple[int, ...]:
     rank, axes = len(shape_of(layer.input(0))), layer.listed("axes", 1)
     if layer.flag("noop_with_empty_axes") or axes:
         return normalize_axes(axes or (), rank)
@@ -28,7 +28,7 @@ def reduced_axes(layer: OnnxLayer) -> tuple[int, ...]:
 
 
 def _reduce(layer: OnnxLayer, name: str, data: Expr) -> Expr:
-    axes, keepdims = reduced_axes(layer), layer.flag("keepdims")
+    axes, keepdims = _reduced_axes(layer), layer.flag("keepdims")
     return layer.call(name, data, axis=axes, keepdims=keepdims) if axes else data
 
 
@@ -42,7 +42,7 @@ def _plain(layer: OnnxLayer) -> Expr:
     dtype, shape = dtype_of(data), shape_of(data)
     if name in ("max", "min") and dtype == "bool":
         return _reduce(layer, "any" if name == "max" else "all", data)
-    if name in ("max", "min") and not math.prod(shape[axis] for axis in reduced_axes(layer)):
+    if name in ("max", "min") and not math.prod(shape[axis] for axis in _reduced_axes(layer)):
         lowest, highest = (-math.inf, math.inf) if is_float(dtype) else integer_range(dtype)
         return layer.call("add", _reduce(layer, "sum", data), lowest if name == "max" else highest)
     return _reduce(layer, name, data)
@@ -72,7 +72,7 @@ def _log_sum(layer: OnnxLayer) -> Expr:
 
 @converts("ReduceLogSumExp")
 def _log_sum_exp(layer: OnnxLayer) -> Expr:
-    call, data, axes = layer.call, _as_float(layer, layer.input(0)), reduced_axes(layer)
+    call, data, axes = layer.call, _as_float(layer, layer.input(0)), _reduced_axes(layer)
     if not axes or 0 in shape_of(data):
         result = call("log", _reduce(layer, "sum", call("exp", data)))
     else:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._base.dtypes import Array, is_float
+from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.forms import Grid, Steps
 from cgen._frontends.onnx.layer import OnnxLayer, converts
+from cgen._frontends.onnx.quantization import convert_per_tensor
 from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._frontends.onnx.windows import channels_first
 from cgen._ir.ops.checks import require, require_positive, require_rank
@@ -34,8 +34,6 @@ _NEAREST: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
-# The bits of all axes' integer weights together. The sums of bytes then fit 32 bits.
-_WEIGHT_BITS = 22
 
 
 @dataclass(frozen=True)
@@ -57,10 +55,6 @@ def _mode(layer: OnnxLayer) -> str:
 
 def _transform(layer: OnnxLayer) -> str:
     return str(layer.choice("coordinate_transformation_mode", _TRANSFORMS, "asymmetric"))
-
-
-def picks_pixels(layer: OnnxLayer) -> bool:
-    return _mode(layer) == "nearest" and _transform(layer) != _CROP
 
 
 def _floats(layer: OnnxLayer, index: int, what: str) -> list[float]:
@@ -156,36 +150,9 @@ def _without_idle_taps(positions: Array, weights: Array) -> tuple[Array, Array]:
 
 def _blend(layer: OnnxLayer, data: Expr, axis: int, positions: Array, weights: Array) -> Expr:
     trailing = [1] * (len(shape_of(data)) - 1 - axis)
-    taps = layer.graph.cast(layer.call("take", data, positions, axis=axis), weights.dtype.name)
+    taps = layer.call("take", data, positions, axis=axis)
     terms = layer.call("multiply", taps, weights.reshape(*weights.shape, *trailing))
     return layer.call("sum", terms, axis=(axis + 1,))
-
-
-@dataclass(frozen=True, eq=False)
-class IntegerSums:
-    """Bytes interpolated in int32."""
-
-    total: Expr
-    # The number that stands for one step of the bytes.
-    unit: int
-    # How many such steps the rounding of the weights can cost.
-    error: float
-
-
-def integer_sums(layer: OnnxLayer, data: Expr) -> IntegerSums | None:
-    if _mode(layer) == "nearest" or _transform(layer) == _CROP or dtype_of(data) != "int8":
-        return None
-    taps = {axis.index: _taps(layer, axis) for axis in _axes(layer)}
-    gain = math.prod(abs(weights).sum(axis=1).max() for _, weights in taps.values())
-    if not 1 <= len(taps) <= 2 or not gain < 2:
-        return None
-    unit = 1 << _WEIGHT_BITS // len(taps)
-    for axis, (positions, weights) in taps.items():
-        # Rounding the running sums keeps each output's weights adding up to the unit.
-        whole = np.diff(np.rint(weights.cumsum(axis=1) * unit), prepend=0).astype(np.int32)
-        data = _blend(layer, data, axis, positions, whole)
-    roundings = sum(weights.shape[1] - 1 for _, weights in taps.values())
-    return IntegerSums(data, unit ** len(taps), roundings * 255 / (2 * unit))
 
 
 def _nearest(layer: OnnxLayer, data: Expr, axis: _Axis) -> Expr:
@@ -201,12 +168,13 @@ def _nearest(layer: OnnxLayer, data: Expr, axis: _Axis) -> Expr:
 
 @converts("Resize", "Upsample")
 def _resize(layer: OnnxLayer) -> Expr:
-    graph, forms, data, mode = layer.graph, layer.forms, layer.input(0), _mode(layer)
+    graph, data, mode = layer.graph, layer.input(0), _mode(layer)
     dtype, rank = dtype_of(data), len(shape_of(data))
-    if not is_float(dtype) and (sums := integer_sums(layer, forms.signed(data))):
-        rounded = forms.requantized(Steps(sums.total, 1 / sums.unit, 0), Grid.of("int8"))
-        return forms.as_declared(rounded, dtype)
-    if not picks_pixels(layer) and dtype != "float64":
+    # Interpolated bytes are rounded, as if quantized with a scale of 1.
+    is_quantized = dtype in ("int8", "uint8") and mode != "nearest" and _transform(layer) != _CROP
+    if is_quantized:
+        data = convert_per_tensor(layer, "qnn.dequantize", data, (1.0, 0), "float32")
+    elif (mode != "nearest" or _transform(layer) == _CROP) and dtype != "float64":
         require(dtype != "bool", "it cannot interpolate bool")
         data = graph.cast(data, "float32")
     axes = list(_axes(layer))
@@ -222,6 +190,8 @@ def _resize(layer: OnnxLayer) -> Expr:
         sources = _sources(layer, axis).reshape(replaced([1] * rank, axis.index, axis.new))
         is_inside = (sources >= 0) & (sources <= axis.old - 1)
         data = layer.call("where", is_inside, data, layer.attribute("extrapolation_value"))
+    if is_quantized:
+        return convert_per_tensor(layer, "qnn.quantize", data, (1.0, 0), dtype)
     return graph.cast(data, dtype)
 
 

@@ -14,9 +14,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from cgen._base.errors import Error
 from cgen._frontends.budget import ImportBudget
 from cgen._frontends.graph import Graph, dtype_of
-from cgen._frontends.onnx.forms import Forms
 from cgen._frontends.onnx.halves import converted
-from cgen._frontends.onnx.integer import record_integer_forms
 from cgen._frontends.onnx.layer import CONVERTERS, Items, OnnxLayer, Value, as_tensor
 from cgen._frontends.onnx.model import (
     Attributes,
@@ -39,6 +37,7 @@ from cgen._ir.ops.checks import require
 from cgen._ir.relay.attributes import checked_operator
 from cgen._ir.relay.expr import Constant, Expr
 from cgen._ir.relay.operator import OPERATORS, Operator
+from cgen._ir.relay.scales import Quantization
 
 # The opset in which converters write the operators that they are made of.
 _EMITTED = 21
@@ -51,7 +50,9 @@ class Context:
     def __init__(self, model: ModelProto, folder: Path | None) -> None:
         self.functions = local_functions(model)
         self.graph = Graph(ImportBudget())
-        self.forms = Forms(self.graph)
+        # The scale and zero point with which the model reads or writes each integer tensor.
+        self.quantizations: list[tuple[Expr, Quantization]] = []
+        self.is_quantized = False
         self.tensors = TensorReader(folder, self.graph.budget)
 
 
@@ -172,7 +173,7 @@ class Scope:
             _check_types(layer.schema, layer.values if check_types else ())
         results = converted(layer)
         layer.require_attributes_read()
-        return record_integer_forms(layer, results)
+        return results
 
 
 def _names_read(node: NodeProto) -> list[str]:

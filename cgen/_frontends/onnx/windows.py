@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,13 +39,6 @@ class Window:
     @property
     def attributes(self) -> dict[str, Any]:
         return {"strides": self.strides, "dilation": self.dilation, "padding": self.padding}
-
-    def planar(self) -> Window:
-        """With two axes. A line is an image of one row."""
-        if len(self.kernel) == 2:
-            return self
-        ones = ((1, *field) for field in (self.kernel, self.strides, self.dilation))
-        return Window(*ones, *((0, *field) for field in (self.before, self.after)))
 
     def padded_by(self, totals: list[int], extra_after: bool) -> Window:
         """With the padding of each axis shared between its two ends."""
@@ -97,17 +89,3 @@ def channels_last(graph: Graph, data: Expr) -> Expr:
 def channels_first(graph: Graph, data: Expr) -> Expr:
     last = len(shape_of(data)) - 1
     return graph.transpose(data, (0, last, *range(1, last)))
-
-
-def as_image(graph: Graph, data: Expr) -> Expr:
-    """NCW or NCHW as NHWC."""
-    batch, channels, *sizes = shape_of(data)
-    return graph.reshape(channels_last(graph, data), (batch, *(1, *sizes)[-2:], channels))
-
-
-def on_image(graph: Graph, data: Expr, work: Callable[[Expr], Expr]) -> Expr:
-    """Apply an NHWC layer to NCW or NCHW data."""
-    result = work(as_image(graph, data))
-    batch, *sizes, channels = shape_of(result)
-    kept = sizes[4 - len(shape_of(data)) :]
-    return channels_first(graph, graph.reshape(result, (batch, *kept, channels)))

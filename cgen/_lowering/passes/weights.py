@@ -16,7 +16,7 @@ from cgen._ir.ops import qnn, tensor
 from cgen._ir.ops.qnn.parameters import spread
 from cgen._ir.relay.expr import Call, Constant, Expr
 from cgen._ir.relay.operator import Operator
-from cgen._lowering.passes.building import RESHAPES, build, call_of, dtype_of, rank_of, shape_of
+from cgen._lowering.passes.building import RESHAPES, build, call_of, dtype_of, operator_of, shape_of
 from cgen._lowering.passes.rewriting import Graph, rule
 
 
@@ -33,16 +33,42 @@ class Hybrid(NamedTuple):
         return build(tensor.Multiply(), build(tensor.Cast(dtype="float32"), self.stored), scales)
 
 
-def hybrid_weights(node: Expr, graph: Graph) -> Hybrid | None:
+def _scaled_integers(node: Expr, graph: Graph) -> Hybrid | None:
     product = call_of(node, tensor.Multiply)
     cast = product and call_of(product.args[0], tensor.Cast)
     if not (product and cast and isinstance(cast.args[0], Constant)):
         return None
     stored, scales = cast.args[0].array, graph.value(product.args[1])
-    if scales is None or (stored.dtype.name, dtype_of(node)) != ("int8", "float32"):
+    if scales is None or (stored.dtype.kind, dtype_of(node)) != ("i", "float32"):
         return None
     fits = stored.shape == shape_of(node)
     return Hybrid(stored, np.broadcast_to(scales, stored.shape)) if fits else None
+
+
+def hybrid_weights(node: Expr, graph: Graph) -> Hybrid | None:
+    weights = _scaled_integers(node, graph)
+    return weights if weights and weights.stored.itemsize == 1 else None
+
+
+def quantized_weights(node: Expr, graph: Graph) -> Hybrid | None:
+    """Dequantized constants of any width, less their zero points, even if moved or cut since."""
+    moves = []
+    while move := call_of(node, tensor.Transpose, tensor.StridedSlice, tensor.Reshape):
+        moves.append(operator_of(move).reference)
+        node = move.args[0]
+    weights = _scaled_integers(node, graph)
+    if (call := call_of(node, qnn.QnnDequantize)) and dtype_of(call) == "float32":
+        stored, *parameters = arrays = [graph.value(arg) for arg in call.args]
+        if any(array is None for array in arrays):
+            return None
+        scale, zero_point = (spread(p, operator_of(call).axis, stored.ndim) for p in parameters)
+        steps = np.asarray(
+            stored.astype(np.int64 if stored.itemsize > 2 else np.int32) - zero_point
+        )
+        weights = Hybrid(steps, np.broadcast_to(scale, steps.shape))
+    for reference in reversed(moves):
+        weights = weights and Hybrid(*map(reference, weights))
+    return weights
 
 
 def gathered(weights: Expr, graph: Graph, gather: Callable[[Array], Array]) -> Expr:
@@ -71,17 +97,11 @@ def scale_hybrid(call: Call, _: Operator, graph: Graph) -> Expr | None:
 
 
 @rule(qnn.QnnDequantize)
-def dequantize_as_hybrid(call: Call, op: qnn.QnnDequantize, graph: Graph) -> Expr | None:
-    if graph.stored_bytes(call) is None or op.out_dtype != "float32":
+def dequantize_as_hybrid(call: Call, _: Operator, graph: Graph) -> Expr | None:
+    weights = quantized_weights(call, graph)
+    if weights is None or (weights.stored != weights.stored.astype(np.int8)).any():
         return None
-    stored, scale, zero_point = arrays = [graph.value(arg) for arg in call.args]
-    if any(array is None for array in arrays):
-        return None
-    steps = stored.astype(np.int64) - spread(zero_point, op.axis, rank_of(call))
-    if (steps != steps.astype(np.int8)).any():
-        return None
-    scales = np.broadcast_to(spread(scale, op.axis, rank_of(call)), steps.shape)
-    return Hybrid(steps.astype(np.int8), scales).spelled()
+    return Hybrid(weights.stored.astype(np.int8), weights.scales).spelled()
 
 
 RULES = (move_hybrid, scale_hybrid, dequantize_as_hybrid)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from cgen._lowering.passes.integers.sums import (
     WEIGHTED,
     centered_source,
     holds,
+    narrowest,
     plain_sums,
     unit_factors,
 )
@@ -52,14 +54,31 @@ def _centered_weights(call: Call, graph: Graph) -> Array | None:
         if zero_points is None:
             return None
         weights = op.centered_weight(weights, zero_points)
-    fitting = (each for each in ("int8", "int16") if holds(each, weights.min(), weights.max()))
-    dtype = next(fitting, None)
-    return None if dtype is None else np.asarray(weights.astype(dtype))
+    weights = narrowest(weights)
+    return weights if weights.itemsize <= 2 else None
 
 
 def _layer(kind: Any, data: Expr, filters: Array, zero_point: int, **geometry: Any) -> Call:
     op = kind(input_zero_point=zero_point, **plain_sums(), **geometry)
     return build(op, data, filters, np.zeros(len(filters), np.int32), *unit_factors(len(filters)))
+
+
+def integer_convolution(
+    call: Call, op: Any
+) -> tuple[Any, dict[str, Any], Callable[[Array], Array]]:
+    """The integer operator for a 2-D convolution, its geometry, and what lays out its weights."""
+    window = op.geometry(*map(shape_of, call.args[:2])).window
+    geometry = {name: op[name] for name in ("strides", "dilation", "groups")}
+    geometry["padding"] = padding_of(window)
+    if isinstance(op, qnn.QnnConv2D | nn.Conv2D):
+        return integer.IntegerConv2D, geometry, lambda w: op.filters(w).transpose(0, 2, 3, 1)
+
+    def by_group(weights: Array) -> Array:
+        filters = layout.transposed(weights, op.kernel_layout, "OHWI")
+        return np.concatenate(np.split(filters, op.groups, 3))
+
+    geometry["output_padding"] = op.output_padding
+    return integer.IntegerConv2DTranspose, geometry, by_group
 
 
 @rule(qnn.QnnConv2D, nn.Conv2D, qnn.QnnConv2DTranspose, nn.Conv2DTranspose)
@@ -68,17 +87,9 @@ def lower_convolution(call: Call, op: Any, graph: Graph) -> Expr | None:
     weights = None if zero_point is None else _centered_weights(call, graph)
     if zero_point is None or weights is None:
         return None
-    window = op.geometry(shape_of(call.args[0]), weights.shape).window
-    geometry = {name: op[name] for name in ("strides", "dilation", "groups")}
-    kind: Any = integer.IntegerConv2D
-    if isinstance(op, qnn.QnnConv2D | nn.Conv2D):
-        filters = op.filters(weights).transpose(0, 2, 3, 1)
-    else:
-        kind, geometry["output_padding"] = integer.IntegerConv2DTranspose, op.output_padding
-        by_group = np.split(layout.transposed(weights, op.kernel_layout, "OHWI"), op.groups, 3)
-        filters = np.concatenate(by_group)
+    kind, geometry, filters_of = integer_convolution(call, op)
     data = relaid(call.args[0], op.data_layout, "NHWC")
-    layer = _layer(kind, data, filters, zero_point, padding=padding_of(window), **geometry)
+    layer = _layer(kind, data, filters_of(weights), zero_point, **geometry)
     return relaid(layer, "NHWC", op.result_layout)
 
 

@@ -64,6 +64,13 @@ def centered_source(node: Expr, zero_point: int, graph: Graph) -> tuple[Expr, in
     return node, zero_point
 
 
+def narrowest(numbers: Array) -> Array:
+    """In the smallest signed type that holds them."""
+    bounds = numbers.min(initial=0), numbers.max(initial=0)
+    fitting = (each for each in ("int8", "int16", "int32") if holds(each, *bounds))
+    return np.asarray(numbers, next(fitting, "int64"), order="C")
+
+
 def wrapped(number: int) -> int:
     """What is left of a number in an int32."""
     return (number + 2**31) % 2**32 - 2**31

@@ -32,11 +32,11 @@ from cgen._lowering.passes.pointwise import pointwise_operands
 _DIVISIONS = (tensor.Divide, tensor.FloorDivide, tensor.TruncDivide, tensor.Power)
 
 
-class _Function(NamedTuple):
+class Table(NamedTuple):
     """A node's value for each value of `source`, from the lowest."""
 
     source: Expr
-    table: Array
+    values: Array
     # Whether computing it takes more than a few plain integer instructions.
     is_costly: bool = False
 
@@ -47,18 +47,18 @@ def every_value(dtype: str) -> Array:
 
 
 def tabulate(body: Expr) -> Expr:
-    functions: dict[Expr, _Function] = {}
+    functions: dict[Expr, Table] = {}
     rebuilt: dict[Expr, Expr] = {}
     for node in post_order(body):
         rebuilt[node] = with_children(node, [rebuilt[child] for child in node.children()])
         if not isinstance(node.checked_type, TensorType) or isinstance(node, Constant):
             continue
-        if function := _derived(node, functions):
+        if function := derived_table(node, functions):
             functions[node] = function
             if function.is_costly and dtype_of(node) in BYTES:
-                rebuilt[node] = _looked_up(node, rebuilt[function.source], function.table)
+                rebuilt[node] = _looked_up(node, rebuilt[function.source], function.values)
         elif dtype_of(node) in BYTES:
-            functions[node] = _Function(node, every_value(dtype_of(node)))
+            functions[node] = Table(node, every_value(dtype_of(node)))
     return rebuilt[body]
 
 
@@ -70,7 +70,8 @@ def _operand_positions(node: Expr) -> range:
     return range(len(pointwise_operands(node)))
 
 
-def _derived(node: Expr, functions: dict[Expr, _Function]) -> _Function | None:
+def derived_table(node: Expr, functions: dict[Expr, Table]) -> Table | None:
+    """The node's table, if its operands are single numbers and functions of one source."""
     positions = _operand_positions(node)
     operands = [node.children()[position] for position in positions]
     known = [functions[operand] for operand in operands if operand in functions]
@@ -80,7 +81,7 @@ def _derived(node: Expr, functions: dict[Expr, _Function]) -> _Function | None:
     for position, arg in enumerate(node.children()):
         is_operand = position in positions
         if is_operand and arg in functions:
-            args.append(functions[arg].table)
+            args.append(functions[arg].values)
         elif isinstance(arg, Constant) and (size_of(arg) == 1 or not is_operand):
             args.append(arg.array.reshape(()) if is_operand else arg.array)
         else:
@@ -88,7 +89,7 @@ def _derived(node: Expr, functions: dict[Expr, _Function]) -> _Function | None:
     with np.errstate(all="ignore"):
         table = operator_of(node).reference(*args)
     is_costly = not _is_cheap(node) or any(each.is_costly for each in known)
-    return _Function(known[0].source, table, is_costly)
+    return Table(known[0].source, table, is_costly)
 
 
 def _is_cheap(node: Expr) -> bool:

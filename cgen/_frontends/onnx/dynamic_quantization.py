@@ -6,14 +6,13 @@ import math
 
 import numpy as np
 
+from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.forms import Grid, Steps
 from cgen._frontends.onnx.layer import OnnxLayer, converts
-from cgen._frontends.onnx.linear import require_multipliable
+from cgen._frontends.onnx.linear import dense, require_multipliable
 from cgen._frontends.onnx.model import MS
-from cgen._frontends.onnx.quantization import dynamically_quantized, known_weights
+from cgen._frontends.onnx.quantization import centered_weights, dynamically_quantized
 from cgen._frontends.onnx.tensors import DAMAGED
-from cgen._frontends.onnx.weighted import Filters
 from cgen._frontends.onnx.windows import window_of
 from cgen._ir.ops.checks import require, require_broadcast, require_dtype, require_rank
 from cgen._ir.relay.expr import Constant, Expr
@@ -33,25 +32,16 @@ def _centered(layer: OnnxLayer, data: Expr, zero_point: Expr) -> Expr:
     return layer.call("subtract", *(layer.graph.cast(x, "int32") for x in (data, zero_point)))
 
 
-def _unit_filters(
-    layer: OnnxLayer, weights: Expr, zero_point: Expr, transposed: bool
-) -> Filters | None:
-    if not layer.graph.is_known(weights) or not layer.graph.is_known(zero_point):
-        return None
-    known = known_weights(layer, weights, zero_point, np.ones(()))
-    return Filters.of(known.transposed() if transposed else known)
+def _known_weights(layer: OnnxLayer, weights: Expr, zero_point: Expr) -> Array | None:
+    """Less their zero point, in int16."""
+    is_known = layer.graph.is_known(weights) and layer.graph.is_known(zero_point)
+    return centered_weights(layer, weights, zero_point).astype(np.int16) if is_known else None
 
 
-def _less_zero_point(
-    layer: OnnxLayer, sums: Expr | None, filters: Filters, zero_point: Expr, trailing: int
-) -> Expr:
-    """The zero point is known only at run time, so its share of the sums is taken off after."""
-    assert sums is not None, "sums of bytes with a factor of 1 always fit"
-    totals = filters.steps.reshape(len(filters.steps), -1).sum(axis=1).astype(np.int32)
-    wide = layer.graph.cast(zero_point, "int32")
-    return layer.call(
-        "subtract", sums, layer.call("multiply", wide, totals.reshape(-1, *[1] * trailing))
-    )
+def _less_zero_point(layer: OnnxLayer, sums: Expr, totals: Array, zero_point: Expr) -> Expr:
+    """The data's zero point is known only at run time, so its share of the sums comes off last."""
+    share = layer.call("multiply", layer.graph.cast(zero_point, "int32"), totals.astype(np.int32))
+    return layer.call("subtract", sums, share)
 
 
 def integer_product(layer: OnnxLayer, left: Expr, right: Expr, zeros: tuple[Expr, Expr]) -> Expr:
@@ -59,15 +49,14 @@ def integer_product(layer: OnnxLayer, left: Expr, right: Expr, zeros: tuple[Expr
     require_multipliable(left, right)
     for operand in (left, right):
         require_dtype(operand.tensor_type, ("int8", "uint8"))
-    signed = layer.forms.signed
     is_matrix = len(shape_of(right)) == 2 and not shape_of(zeros[0])
-    filters = _unit_filters(layer, right, zeros[1], transposed=True) if is_matrix else None
-    if filters is None:
+    weights = _known_weights(layer, right, zeros[1]) if is_matrix else None
+    if weights is None:
         return layer.emit(
             "MatMul", _centered(layer, left, zeros[0]), _centered(layer, right, zeros[1])
         )
-    sums = filters.dense(layer.graph, Steps(signed(left), 1, 0), Grid.of("int32"))
-    return _less_zero_point(layer, sums, filters, signed(zeros[0]), trailing=0)
+    sums = dense(layer.graph, layer.graph.cast(left, "int16"), Constant(weights.T.copy()), "int32")
+    return _less_zero_point(layer, sums, weights.sum(axis=0), zeros[0])
 
 
 @converts("MatMulInteger")
@@ -79,23 +68,23 @@ def _matmul_integer(layer: OnnxLayer) -> Expr:
 
 @converts("ConvInteger")
 def _conv_integer(layer: OnnxLayer) -> Expr:
-    graph, signed, data, weights = layer.graph, layer.forms.signed, layer.input(0), layer.input(1)
+    graph, data, weights = layer.graph, layer.input(0), layer.input(1)
     rank = len(shape_of(data))
     data_zero, weight_zero = _zero_point(layer, 2, data), _zero_point(layer, 3, weights, rank - 1)
     require(not shape_of(data_zero), "its data must have one zero point", DAMAGED)
     operands = _centered(layer, data, data_zero), _centered(layer, weights, weight_zero)
     plain = layer.scope.emit("Conv", operands, layer.unread_attributes(), check_types=False)
-    filters = _unit_filters(layer, weights, weight_zero, transposed=False)
+    filters = _known_weights(layer, weights, weight_zero)
     if filters is None or rank > 4:
         return plain
     window = window_of(layer, shape_of(weights)[2:])
     widths = [(0, 0), (0, 0), *zip(window.before, window.after)]
-    padded = Steps(graph.pad(signed(data), widths, signed(data_zero)), 1, 0)
-    bare = window.padded_by([0] * (rank - 2), True)
-    sums = filters.convolution(
-        graph, padded, Grid.of("int32"), bare, groups=layer.attribute("group")
-    )
-    return _less_zero_point(layer, sums, filters, signed(data_zero), trailing=rank - 2)
+    padded = graph.cast(graph.pad(data, widths, data_zero), "int16")
+    fields = {"groups": layer.attribute("group"), "out_dtype": "int32"}
+    fields |= window.padded_by([0] * (rank - 2), True).attributes
+    sums = layer.call(f"nn.conv{rank - 2}d", padded, filters, **fields)
+    totals = filters.sum(axis=tuple(range(1, rank)), keepdims=True)[:, 0]
+    return _less_zero_point(layer, sums, totals, data_zero)
 
 
 def scaled_product(layer: OnnxLayer, left: list[Expr], right: list[Expr]) -> Expr:

@@ -1,0 +1,155 @@
+"""Rules for what weighs elements against others: sums, pools, resizing and softmax."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cgen._base import limits
+from cgen._ir.ops import nn, tensor
+from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.relay.expr import Call, Expr
+from cgen._lowering.passes.building import (
+    altered,
+    always_meets_image,
+    call_of,
+    operator_of,
+    padding_of,
+    rank_of,
+    relaid,
+    reshaped,
+    shape_of,
+    transposed,
+)
+from cgen._lowering.passes.layouts.channels_last import pool_one_row
+from cgen._lowering.passes.quantized.elementwise import product_of, with_rank
+from cgen._lowering.passes.quantized.graph import QuantizedGraph, Request, stores
+from cgen._lowering.passes.quantized.grids import Grid, Quantized, emit, in_16_bits
+from cgen._lowering.passes.quantized.picking import pool_channels_last
+from cgen._lowering.passes.quantized.weighted import depthwise
+
+# The bits of all axes' interpolation weights together. The sums of bytes then fit 32 bits.
+_WEIGHT_BITS = 22
+
+
+@stores(tensor.Sum, tensor.Mean, nn.GlobalAvgPool2D)
+def store_total(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+    if not (data := graph.quantized.get(call.args[0])):
+        return None
+    (stored, grid), rank = data, rank_of(data.stored)
+    is_pool = isinstance(op, nn.GlobalAvgPool2D)
+    axes = tuple(sorted(map(op.layout.index, "HW") if is_pool else op.reduced_axes(rank)))
+    count = math.prod(shape_of(stored)[axis] for axis in axes)
+    if not 0 < count * (grid.high - grid.low) < 2**31:
+        return None
+    if (rank, axes) == (4, (2, 3)):
+        stored, axes = relaid(stored, "NCHW", "NHWC"), (1, 2)
+    fields = request.grid.rescaling(grid.scale / (1 if isinstance(op, tensor.Sum) else count))
+    fields |= {"axis": axes, "keepdims": True, "input_zero_point": grid.zero_point}
+    sums = emit("integer.sum", stored, **fields)
+    sums = sums if stored is data.stored else relaid(sums, "NHWC", "NCHW")
+    return reshaped(sums, shape_of(call))
+
+
+@stores(nn.AvgPool1D, nn.AvgPool2D, takes_affine=True)
+def store_average(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+    data, (grid, affine) = graph.quantized.get(call.args[0]), request
+    if not data or op.ceil_mode or affine.offset.any():
+        return None
+    if op.layout != "NHWC":
+        planar = pool_channels_last(call) or pool_one_row.rewrite(call, op, graph)
+        return planar and graph.store(planar, *request)
+    (_, *sizes, channels), taps = shape_of(data.stored), math.prod(op.pool_size)
+    window = {"strides": op.strides, "padding": padding_of(op.window)}
+    is_padded, is_dense = any(op.padding), set(op.dilation) == {1}
+    if affine.is_identity and is_dense and not (is_padded and op.count_include_pad):
+        if op.pool_size == tuple(sizes) and not is_padded:
+            return graph.store(emit("mean", call.args[0], axis=(1, 2), keepdims=True), grid)
+        is_same = Grid.of(grid.dtype, grid.scale, grid.zero_point) == data.grid
+        if is_same and always_meets_image(op.window):
+            window |= {"pool_size": op.pool_size, "a_min": grid.low, "a_max": grid.high}
+            return emit("integer.avg_pool2d", data.stored, **window)
+    if channels * max(taps, math.prod(sizes)) > limits.TABLE_ENTRIES:
+        return None
+    # What remains is a convolution, which counts the padding, and a correction where that is wrong.
+    ones, factors = np.ones(op.pool_size, np.int8), affine.gain
+    means = depthwise(call.args[0], ones, 1 / taps, "NHWC", dilation=op.dilation, **window)
+    if is_padded and not op.count_include_pad:
+        image = np.ones((1, *sizes, 1), np.float32)
+        inside = graph.value(altered(call, image, count_include_pad=True))
+        if inside is None:
+            return None
+        factors = factors / inside
+    if np.all(factors == 1):
+        return graph.store(means, grid)
+    fine = Grid.of("int16", data.grid.scale / 128)
+    # Both factors of the product are rounded.
+    if data.grid.dtype != "int8" or not grid.hides(fine.scale * abs(factors)):
+        return None
+    stored = graph.store(means, fine)
+    return stored and product_of(
+        "integer.multiply", Quantized(stored, fine), in_16_bits(factors), grid
+    )
+
+
+@stores(tensor.Sum)
+def store_resized(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+    """Interpolation along one or two axes, each spelled `sum(take(x, positions) * weights)`."""
+    stages: list[tuple[Call, Call, Any, int]] = []
+    source: Expr = call
+    while len(stages) < 2 and source not in graph.quantized:
+        total = call_of(source, tensor.Sum)
+        terms = total and call_of(total.args[0], tensor.Multiply)
+        taps = terms and call_of(terms.args[0], tensor.Take)
+        if not (total and terms and taps) or (weights := graph.value(terms.args[1])) is None:
+            return None
+        axis, *others = (
+            at - rank_of(terms) for at in operator_of(total).reduced_axes(rank_of(terms))
+        )
+        if others or not np.allclose(with_rank(weights, rank_of(terms)).sum(axis), 1, 0, 2**-21):
+            return None
+        if with_rank(weights, rank_of(terms)).shape[axis] != shape_of(terms)[axis]:
+            return None
+        stages.insert(0, (total, taps, weights.astype(np.float64), axis))
+        source = taps.args[0]
+    data, unit = graph.quantized.get(source), 1 << _WEIGHT_BITS // len(stages)
+    gain = math.prod(abs(weights).sum(axis).max() for _, _, weights, axis in stages)
+    roundings = sum(weights.shape[axis] - 1 for _, _, weights, axis in stages)
+    if not data or data.grid.dtype != "int8" or not gain < 2:
+        return None
+    if not request.grid.hides(roundings * 255 / (2 * unit) * data.grid.scale):
+        return None
+    sums = data.stored
+    for total, taps, weights, axis in stages:
+        # Rounding the running sums keeps each output's weights adding up to the unit.
+        running = weights.cumsum(axis) / weights.sum(axis, keepdims=True)
+        whole = np.diff(np.rint(running * unit), axis=axis, prepend=0).astype(np.int32)
+        wide = emit("cast", altered(taps, sums), dtype="int32")
+        sums = altered(total, emit("multiply", wide, whole))
+    unit **= len(stages)
+    fine = Grid.of("int32", data.grid.scale / unit, data.grid.zero_point * unit)
+    return Quantized(sums, fine).requantized(request.grid)
+
+
+@stores(nn.Softmax)
+def store_softmax(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+    data, grid = graph.quantized.get(call.args[0]), request.grid
+    if not data or data.grid.dtype != "int8" or not 2**-26 < data.grid.scale < 31:
+        return None
+    # Shares have 16 fractional bits, and their denominator has 12 whole and 19 fractional.
+    length, largest = shape_of(call)[op.axis], min((grid.high - grid.zero_point) * grid.scale, 1)
+    if not grid.hides(max(2**-17, largest * length * 2**-20)) or length >= 2**12:
+        return None
+    order = list(range(rank_of(call)))
+    order[op.axis], order[-1] = order[-1], order[op.axis]
+    native = grid if grid == Grid.of("int8", 2**-8, -128) else Grid.of("int16", 2**-16, -32768)
+    multiplier, shift = split_factor(data.grid.scale * 2**26)
+    fields = {"multiplier": multiplier, "shift": shift, "out_dtype": native.dtype}
+    shares = emit("integer.softmax", transposed(data.stored, order), **fields)
+    shares = shares if grid == native else Quantized(shares, native).requantized(grid)
+    return transposed(shares, order)
+
+
+RULES = (store_total, store_average, store_resized, store_softmax)
