@@ -165,11 +165,13 @@ class QuantizedGraph(Graph):
         data, grid = call.args[0], self._grid_of(call, dtype_of(call.args[0]))
         if grid is None or dtype_of(call) != "float32":
             return None
-        signed = Quantized(self._signed(data), grid)
-        if signed.stored is data or self.stored_bytes(data) is not None:
-            self._declare(call, signed)
-            return None
-        return altered(call, signed.stored, call.args[1], np.array(grid.zero_point, np.int32))
+        signed, real = self._signed(data), None
+        if self.stored_bytes(data) is None:
+            # Spelled out, for the float layers that may remain to merge with their own arithmetic.
+            steps = emit("subtract", emit("cast", signed, dtype="float32"), grid.zero_point)
+            real = emit("multiply", steps, grid.scale)
+        self._declare(real or call, Quantized(signed, grid))
+        return real
 
     def _declare(self, node: Expr, value: Quantized) -> None:
         self.quantized[node] = value
