@@ -7,12 +7,19 @@ import math
 
 import numpy as np
 
-from cgen._base.dtypes import Array
+from cgen._base.dtypes import Array, is_float
 from cgen._base.numbers import ceil_div
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import require_size
-from cgen._frontends.onnx.windows import Window, declared_window, per_axis, window_of
+from cgen._frontends.onnx.windows import (
+    Window,
+    channels_first,
+    channels_last,
+    declared_window,
+    per_axis,
+    window_of,
+)
 from cgen._ir.ops.checks import require, require_min_rank, require_positive, require_rank
 from cgen._ir.ops.shapes import replaced
 from cgen._ir.relay.expr import Constant, Expr
@@ -33,7 +40,7 @@ def _pool_windows(layer: OnnxLayer) -> tuple[Window, Window]:
     return window, dataclasses.replace(window, after=tuple(grown))
 
 
-def _pool(layer: OnnxLayer, name: str, data: Expr, window: Window, **attributes: bool) -> Expr:
+def _pool(layer: OnnxLayer, name: str, data: Expr, window: Window, **attributes: object) -> Expr:
     operator = f"nn.{name}_pool{len(window.kernel)}d"
     return layer.call(operator, data, pool_size=window.kernel, **window.attributes, **attributes)
 
@@ -73,7 +80,12 @@ def _average_pool(layer: OnnxLayer) -> Expr:
 def _max_pool(layer: OnnxLayer) -> list[Expr]:
     data, (_, window) = layer.input(0), _pool_windows(layer)
     by_columns = layer.flag("storage_order")
-    result = _pool(layer, "max", data, window)
+    layout = None if is_float(dtype_of(data)) else {1: "NWC", 2: "NHWC"}.get(len(window.kernel))
+    if layout:  # Integer layers have their channels last.
+        pooled = _pool(layer, "max", channels_last(layer.graph, data), window, layout=layout)
+        result = channels_first(layer.graph, pooled)
+    else:
+        result = _pool(layer, "max", data, window)
     if not layer.wants(1):
         return [result]
     return [result, _maxima_offsets(layer, window, result, by_columns)]

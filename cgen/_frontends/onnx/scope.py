@@ -52,6 +52,7 @@ class Context:
         self.graph = Graph(ImportBudget())
         # The scale and zero point with which the model reads or writes each integer tensor.
         self.quantizations: list[tuple[Expr, Quantization]] = []
+        # Whether any `qnn` conversion has been emitted.
         self.is_quantized = False
         self.tensors = TensorReader(folder, self.graph.budget)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cgen._ir.ops import nn, tensor
 from cgen._ir.ops.nn.adaptive import RegionMaximum
-from cgen._ir.ops.nn.pooling import MaxPool
+from cgen._ir.ops.nn.pooling import WindowMaximum
 from cgen._ir.ops.tflite.slices import DynamicUpdateSlice
 from cgen._ir.relay.expr import Call, Expr, Tuple, TupleGetItem
 from cgen._ir.relay.types import TupleType
@@ -19,7 +19,7 @@ MOVES = (
     *(tensor.Take, tensor.Gather, tensor.GatherNd, nn.DepthToSpace, nn.SpaceToDepth),
 )
 # These compare the elements, and quantization keeps their order.
-_RANKING = (MaxPool, RegionMaximum, tensor.Max, tensor.Min, tensor.Argmax, tensor.Argmin)
+_RANKING = (WindowMaximum, RegionMaximum, tensor.Max, tensor.Min, tensor.Argmax, tensor.Argmin)
 _POSITIONS = {
     (*MOVES, *_RANKING, tensor.Topk): (0,),
     (tensor.Maximum, tensor.Minimum, nn.Pad, DynamicUpdateSlice): (0, 1),

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cgen._base import limits
+from cgen._base.dtypes import Array
 from cgen._ir.ops import nn, tensor
 from cgen._ir.ops.integer.arithmetic import split_factor
 from cgen._ir.relay.expr import Call, Expr
@@ -94,29 +95,38 @@ def store_average(call: Call, op: Any, request: Request, graph: QuantizedGraph) 
     )
 
 
+class _Blend(NamedTuple):
+    """Interpolation along one axis: `sum(take(x, positions) * weights, axis)`."""
+
+    total: Call
+    taps: Call
+    weights: Array
+    axis: int
+
+
+def _blend(node: Expr, graph: QuantizedGraph) -> _Blend | None:
+    total = call_of(node, tensor.Sum)
+    terms = total and call_of(total.args[0], tensor.Multiply)
+    taps = terms and call_of(terms.args[0], tensor.Take)
+    if not (total and terms and taps) or (weights := graph.value(terms.args[1])) is None:
+        return None
+    weights = with_rank(weights.astype(np.float64), rank_of(terms))
+    axes = operator_of(total).reduced_axes(weights.ndim)
+    if len(axes) != 1 or weights.shape[axes[0]] != shape_of(terms)[axes[0]]:
+        return None
+    adds_up_to_one = np.all(abs(weights.sum(axes) - 1) < 2**-21)
+    return _Blend(total, taps, weights, axes[0]) if adds_up_to_one else None
+
+
 @stores(tensor.Sum)
 def store_resized(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
-    """Interpolation along one or two axes, each spelled `sum(take(x, positions) * weights)`."""
-    stages: list[tuple[Call, Call, Any, int]] = []
-    source: Expr = call
-    while len(stages) < 2 and source not in graph.quantized:
-        total = call_of(source, tensor.Sum)
-        terms = total and call_of(total.args[0], tensor.Multiply)
-        taps = terms and call_of(terms.args[0], tensor.Take)
-        if not (total and terms and taps) or (weights := graph.value(terms.args[1])) is None:
-            return None
-        axis, *others = (
-            at - rank_of(terms) for at in operator_of(total).reduced_axes(rank_of(terms))
-        )
-        if others or not np.allclose(with_rank(weights, rank_of(terms)).sum(axis), 1, 0, 2**-21):
-            return None
-        if with_rank(weights, rank_of(terms)).shape[axis] != shape_of(terms)[axis]:
-            return None
-        stages.insert(0, (total, taps, weights.astype(np.float64), axis))
-        source = taps.args[0]
-    data, unit = graph.quantized.get(source), 1 << _WEIGHT_BITS // len(stages)
-    gain = math.prod(abs(weights).sum(axis).max() for _, _, weights, axis in stages)
-    roundings = sum(weights.shape[axis] - 1 for _, _, weights, axis in stages)
+    """Interpolation of bytes along one or two axes."""
+    if not (last := _blend(call, graph)):
+        return None
+    stages = [each for each in (_blend(last.taps.args[0], graph), last) if each]
+    data, unit = graph.quantized.get(stages[0].taps.args[0]), 1 << _WEIGHT_BITS // len(stages)
+    gain = math.prod(abs(each.weights).sum(each.axis).max() for each in stages)
+    roundings = sum(each.weights.shape[each.axis] - 1 for each in stages)
     if not data or data.grid.dtype != "int8" or not gain < 2:
         return None
     if not request.grid.hides(roundings * 255 / (2 * unit) * data.grid.scale):
