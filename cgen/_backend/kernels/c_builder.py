@@ -32,19 +32,19 @@ _WORKER, CALLER = Overhead(12, 48), Overhead(16, 32)
 
 
 @dataclass(frozen=True)
-class Index:
+class CIndex:
     """A constant plus multiples of variables. `variable("x") * 3 + -2` prints as `3 * x - 2`."""
 
     start: int = 0
     terms: tuple[tuple[int, str], ...] = ()
 
-    def __add__(self, other: Index | int) -> Index:
-        other = Index(other) if isinstance(other, int) else other
-        return Index(self.start + other.start, self.terms + other.terms)
+    def __add__(self, other: CIndex | int) -> CIndex:
+        other = CIndex(other) if isinstance(other, int) else other
+        return CIndex(self.start + other.start, self.terms + other.terms)
 
-    def __mul__(self, times: int) -> Index:
+    def __mul__(self, times: int) -> CIndex:
         terms = tuple((factor * times, name) for factor, name in self.terms if times)
-        return Index(self.start * times, terms)
+        return CIndex(self.start * times, terms)
 
     def __str__(self) -> str:
         parts = [name if factor == 1 else f"{factor} * {name}" for factor, name in self.terms]
@@ -53,11 +53,11 @@ class Index:
         return " + ".join(parts).replace("+ -", "- ")
 
 
-def variable(name: str) -> Index:
-    return Index(terms=((1, name),))
+def variable(name: str) -> CIndex:
+    return CIndex(terms=((1, name),))
 
 
-def _plus(offset: Index | int) -> str:
+def _plus(offset: CIndex | int) -> str:
     """The offset is summed first, so that no pointer on the way lies outside its array."""
     text = str(offset)
     if text == "0":
@@ -70,14 +70,14 @@ class CAddress:
     """A C pointer, and so many bytes on."""
 
     pointer: str
-    offset: Index = Index()
+    offset: CIndex = CIndex()
     read_only: bool = False
 
-    def __add__(self, amount: Index | int) -> CAddress:
+    def __add__(self, amount: CIndex | int) -> CAddress:
         return replace(self, offset=self.offset + amount)
 
     def __str__(self) -> str:
-        if self.offset == Index():
+        if self.offset == CIndex():
             return self.pointer
         return f"({'const ' if self.read_only else ''}char *){self.pointer}{_plus(self.offset)}"
 
@@ -115,28 +115,28 @@ class CBuilder:
     @contextmanager
     def loop(
         self, name: str, stop: int, step: int = 1, start: int = 0, *, scoped: bool = False
-    ) -> Iterator[Index]:
+    ) -> Iterator[CIndex]:
         """Gives the counter. A single pass is no loop, and has braces only if it is `scoped`."""
         times = len(range(start, stop, step))
         if times == 1:
             with self.block() if scoped else nullcontext():
-                yield Index(start)
+                yield CIndex(start)
             return
         advance = f"++{name}" if step == 1 else f"{name} += {step}"
         with self.block(f"for (int32_t {name} = {start}; {name} < {stop}; {advance})", times):
             yield variable(name)
 
-    def reader(self, name: str, dtype: str, address: str, offset: Index | int = 0) -> None:
+    def reader(self, name: str, dtype: str, address: str, offset: CIndex | int = 0) -> None:
         """Declares a pointer to constant elements, `offset` elements past an address."""
         self._pointer(name, f"const {memory_type(dtype)} *", address, _plus(offset))
 
-    def writer(self, name: str, dtype: str, address: str, offset: Index | int = 0) -> None:
+    def writer(self, name: str, dtype: str, address: str, offset: CIndex | int = 0) -> None:
         self._pointer(name, f"{memory_type(dtype)} *", address, _plus(offset))
 
     def _pointer(self, name: str, kind: str, address: str, moved: str) -> None:
         self(f"{kind}{name} = ({kind}){address}{moved};", 2 if moved else 1)
 
-    def call(self, callee: Built, *arguments: CAddress | Index | str) -> None:
+    def call(self, callee: Built, *arguments: CAddress | CIndex | str) -> None:
         routine = callee.routine
         if routine not in self._callees:
             namesakes = sum(other.name == routine.name for other in self._callees)

@@ -14,7 +14,7 @@ from cgen._backend.kernels.kernel import (
     consecutive_rows,
     window_rows,
 )
-from cgen._backend.kernels.packing import NO_CONSTANTS, Packed
+from cgen._backend.kernels.packing import NO_CONSTANTS, PackedConstants
 from cgen._backend.kernels.patches import Windowed, row_safe_offset
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image
@@ -24,7 +24,7 @@ def window_kernel(
     name: str,
     form: Windowed,
     row: Built,
-    constants: Packed = NO_CONSTANTS,
+    constants: PackedConstants = NO_CONSTANTS,
     tile_pixels: int = 1,
     *,
     buffered: bool = False,
@@ -53,7 +53,7 @@ def multirow_kernel(
     form: Windowed,
     rows: int,
     build: Callable[[int], Built],
-    constants: Packed,
+    constants: PackedConstants,
     tile_pixels: int,
     scratch_bytes: int,
 ) -> Kernel:
@@ -79,7 +79,7 @@ def rowwise_kernel(
     operands: Sequence[Image],
     result: Image,
     row: Built,
-    constants: Packed = NO_CONSTANTS,
+    constants: PackedConstants = NO_CONSTANTS,
     *,
     scratch_bytes: int = 0,
     safe_offset: int | None = None,
@@ -104,7 +104,7 @@ def reduction_kernel(
     source: Image,
     steps: tuple[Built, Built, Built],
     scratch_bytes: int,
-    constants: Packed = NO_CONSTANTS,
+    constants: PackedConstants = NO_CONSTANTS,
     scratch_alignment: int = 4,
 ) -> Reduction:
     """The steps clear the scratch, fold one row into it, and turn it into the result."""

@@ -14,13 +14,13 @@ from cgen._base.dtypes import Array
 from cgen._base.numbers import round_up
 
 
-class Packed(NamedTuple):
+class PackedConstants(NamedTuple):
     data: bytes
     # One line on what lies where, for the reader of the generated C.
     layout: str
 
 
-NO_CONSTANTS = Packed(b"", "")
+NO_CONSTANTS = PackedConstants(b"", "")
 
 
 def for_each(count: int, noun: str) -> str:
@@ -33,6 +33,12 @@ def padded(values: Array, multiple: int, axis: int = 0, fill: int = 0) -> Array:
     widths = [(0, 0)] * values.ndim
     widths[axis] = (0, round_up(values.shape[axis], multiple) - values.shape[axis])
     return np.pad(values, widths, constant_values=fill)
+
+
+def whole_and_rest(count: int, size: int) -> list[tuple[int, int]]:
+    """Cuts `count` items into (tiles, items in each): the whole tiles, then one for the rest."""
+    whole, rest = divmod(count, size)
+    return [(tiles, items) for tiles, items in ((whole, size), (1, rest)) if tiles * items]
 
 
 def tiled(values: Array, size: int) -> Array:

@@ -5,6 +5,7 @@ Rows above and below the image reach a kernel as padding rows, so only columns c
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
@@ -58,7 +59,7 @@ def row_pointers(source: Image, window: Window, step: int) -> tuple[tuple[int, .
 
 
 @dataclass(frozen=True)
-class Run:
+class TileRun:
     """Neighbouring tiles of a result row that meet the borders alike, and so can share code."""
 
     start: int  # the first pixel of the first tile
@@ -74,9 +75,9 @@ class Run:
         return all(len(taps) == window.size[1] for taps in self.inside)
 
 
-def tile_runs(source: Image, result: Image, window: Window, tile_pixels: int = 1) -> list[Run]:
+def tile_runs(source: Image, result: Image, window: Window, tile_pixels: int = 1) -> list[TileRun]:
     """Cuts a result row into tiles from the left. The last tile may have fewer pixels."""
-    tiles, runs = ceil_div(result.width, tile_pixels), list[Run]()
+    tiles, runs = ceil_div(result.width, tile_pixels), list[TileRun]()
     # Tiles differ only where a tap enters or leaves the image, and at the end of the row.
     changes = {
         ceil_div(edge - source_column(window, 0, tap), window.strides[1]) // tile_pixels + after
@@ -90,8 +91,13 @@ def tile_runs(source: Image, result: Image, window: Window, tile_pixels: int = 1
         if runs and runs[-1].inside == inside:
             runs[-1] = replace(runs[-1], tiles=runs[-1].tiles + stop - first)
         else:
-            runs.append(Run(start, stop - first, inside))
+            runs.append(TileRun(start, stop - first, inside))
     return runs
+
+
+def border_cases(runs: Sequence[TileRun]) -> tuple[range, ...]:
+    """The different sets of horizontal taps that a row's pixels have inside the image."""
+    return tuple(dict.fromkeys(taps for run in runs for taps in run.inside))
 
 
 def is_worth_peeling(form: Windowed, *, unrolled: bool = False) -> bool:

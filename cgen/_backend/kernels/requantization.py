@@ -1,12 +1,13 @@
 """Proofs that turn a requantization into a few 32-bit instructions with the same bits.
 
-There are three ways to scale an accumulator `x`, cheapest first: `Linear`, `Signed` and `Exact`.
+There are three ways to scale an accumulator `x`, cheapest first: `LinearScaling`, `Signed` and `Exact`.
 Each is offered only if it is right for every `x` within the given bounds, once the result has been
 clamped. `high(a, b)` stands for `(a * b) >> 32`. Arrays are int64, with an item for each channel.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -68,6 +69,12 @@ def folded_bias(conv: IntegerConv) -> Array:
     """The bias for sums over the stored inputs, with the zero point still in them."""
     sums = conv.weights.reshape(len(conv.weights), -1).sum(axis=1, dtype=np.int64)
     return np.asarray(conv.bias - conv.input_zero_point * sums)
+
+
+def border_biases(conv: IntegerConv, borders: Sequence[range]) -> Array:
+    """`[filter, border]` folded biases, for a kernel that sums only these horizontal taps."""
+    sums = [conv.weights[:, :, taps].sum(axis=(1, 2, 3), dtype=np.int64) for taps in borders]
+    return np.asarray(conv.bias[:, None] - conv.input_zero_point * np.stack(sums, axis=1))
 
 
 def accumulator_bounds(conv: IntegerConv) -> Bounds:
@@ -193,7 +200,7 @@ def signed_scaling(output: Requantization, bounds: Bounds) -> Signed | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class LinearScaling:
     """`(high(x + adjustment, multiplier) + offset) >> shift`, zero point included.
 
     The adjustment belongs in the bias. Nothing here overflows 32 bits, except `x` itself in a
@@ -208,7 +215,7 @@ class Linear:
 
 def linear_scaling(
     output: Requantization, bounds: Bounds, *, common_shift: bool = False, max_shift: int = 21
-) -> Linear | None:
+) -> LinearScaling | None:
     """Finds a line that steps to each output level at the same `x` as the true rounding does.
 
     The offset moves the line only by whole high words, so the adjustment supplies the fraction.
@@ -227,7 +234,7 @@ def _linear_scaling(
     ends: tuple[tuple[int, ...], ...],
     common_shift: bool,
     max_shift: int,
-) -> Linear | None:
+) -> LinearScaling | None:
     """Every framing and tile of a layer asks for the same proof, so the last few are kept."""
     output = Requantization(rescale, *levels)
     bounds = Bounds(*np.array(ends, np.int64))
@@ -243,7 +250,7 @@ def _linear_scaling(
         shift = np.full_like(shift, shift[varies].min(initial=max_shift))
     dropped = np.maximum(exact.shift - shift, 0)
     nearest = (exact.multiplier + (1 << dropped >> 1)) >> dropped
-    line = Linear(np.zeros_like(shift), np.zeros_like(shift), first << shift, shift)
+    line = LinearScaling(np.zeros_like(shift), np.zeros_like(shift), first << shift, shift)
     windows = _OffsetWindows(exact, output, bounds, shift)
     unsolved = np.flatnonzero(varies)
     for nudge in (0, 1, -1):
@@ -311,7 +318,9 @@ class _OffsetWindows:
         return starts, stops
 
 
-def _solve(line: Linear, channels: Array, multipliers: Array, windows: _OffsetWindows) -> Array:
+def _solve(
+    line: LinearScaling, channels: Array, multipliers: Array, windows: _OffsetWindows
+) -> Array:
     """Fills in those channels of `line` that the multipliers suit, and returns the others."""
     starts = range(0, len(channels), _CHANNELS_AT_ONCE)
     parts = (channels[start : start + _CHANNELS_AT_ONCE] for start in starts)

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Generic, Protocol, TypeVar
 
-from cgen._backend.kernels.patches import Run, Windowed, source_column, tile_runs
+from cgen._backend.kernels.patches import TileRun, Windowed, source_column, tile_runs
 from cgen._lowering.layers.forms import Image, Window
 
 Counter = TypeVar("Counter")
@@ -68,7 +68,7 @@ class Row:
         """Bytes between the channels of neighbouring groups in the source."""
         return self.source.pixel_bytes // self.groups
 
-    def runs(self, tile_pixels: int = 1) -> list[Run]:
+    def runs(self, tile_pixels: int = 1) -> list[TileRun]:
         return tile_runs(self.source, self.result, self.window, tile_pixels)
 
     def is_rare(self, pixels: int) -> bool:
@@ -80,14 +80,14 @@ class Row:
 class Visit(Generic[Counter]):
     """The innermost place of the walk, with what the two loops around it gave as counters."""
 
-    run: Run
+    run: TileRun
     tile: Counter
     group: Counter
 
 
 def walk_row(
     row: Row,
-    runs: Sequence[Run],
+    runs: Sequence[TileRun],
     loop: Callable[[int, Level], AbstractContextManager[Counter]],
     next_tile: Callable[[int, int], None] | None = None,
     next_group: Callable[[], None] | None = None,
@@ -126,7 +126,7 @@ class SharedProducts:
     """After im2col the borders are gone, so runs of equally wide tiles call one product loop."""
 
     def __init__(
-        self, asm: Subroutines, row: Row, runs: Sequence[Run], multiply: Callable[[int], None]
+        self, asm: Subroutines, row: Row, runs: Sequence[TileRun], multiply: Callable[[int], None]
     ) -> None:
         """`multiply` emits the product loop for a tile of so many pixels."""
         self._asm, self._row, self._runs, self._multiply = asm, row, runs, multiply
@@ -134,7 +134,7 @@ class SharedProducts:
         shared = (width for width in dict.fromkeys(widths) if widths.count(width) > 1)
         self._labels = {width: asm.new_label() for width in shared}
 
-    def multiply(self, run: Run) -> None:
+    def multiply(self, run: TileRun) -> None:
         if run.tile_pixels in self._labels:
             self._asm.call(self._labels[run.tile_pixels])
         else:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._backend.kernels.packing import Packed, records, tiled, words
+from cgen._backend.kernels.packing import PackedConstants, records, tiled, words
 from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Image, IntegerConv
 
 from ..thumb import REGISTERS, STORE, Thumb, address
-from .epilogue import Epilogue, Scaling
-from .gather import WIDEN
+from .epilogue import DspEpilogue, DspScaling
+from .im2col import WIDEN
 
 _TABLE, _OFFSET, _STREAM = "r0", "r1", "r2"
 _UPPER, _LOWER, _MIXED = REGISTERS[3:6]
@@ -31,15 +31,17 @@ class Column:
     source: Image
     result: Image
     rows: int
-    epilogue: Epilogue
+    epilogue: DspEpilogue
 
-    def constants(self, conv: IntegerConv, scaling: Scaling) -> Packed:
+    def constants(self, conv: IntegerConv, scaling: DspScaling) -> PackedConstants:
         weights = tiled(conv.weights[:, :, 0, 0].astype(np.int16), _CHANNELS)
         even = self.rows // 2 * 2
         pairs = weights[:, :, :even].reshape(len(weights), _CHANNELS, even // 2, 2).swapaxes(1, 2)
         biases = tiled(words(folded_bias(conv) + scaling.adjustment), _CHANNELS)
         data = records(biases, pairs, weights[:, :, even:], tiled(words(scaling.words), _CHANNELS))
-        return Packed(data, "for each 4 channels: biases; 16-bit weights by pair of rows; scaling")
+        return PackedConstants(
+            data, "for each 4 channels: biases; 16-bit weights by pair of rows; scaling"
+        )
 
     def emit(self, asm: Thumb) -> None:
         asm.comment(f"{_TABLE}: rows, {_OFFSET}: offset in a row, {_STREAM}: constants")

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from cgen._backend.kernels.kernel import MAX_POINTERS, Built, Kernel, window_rows
 from cgen._backend.kernels.offers import multirow_kernel, window_kernel
-from cgen._backend.kernels.packing import Packed
+from cgen._backend.kernels.packing import PackedConstants
 from cgen._backend.kernels.patches import is_worth_peeling
 from cgen._backend.kernels.requantization import accumulator_bounds, saturated_bounds
 from cgen._base.cores.core import Core
@@ -16,10 +16,10 @@ from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
 from ..thumb import MAX_OFFSET
-from .epilogue import RESULT_TYPES, Scaling, best_scaling, scalings, shared_scaling
+from .epilogue import RESULT_TYPES, DspScaling, best_scaling, scalings, shared_scaling
 from .filters import FilterLoop, PatchTiles
 from .patch import Patch
-from .products import Products, Weights
+from .products import DspProducts, WeightStorage
 from .records import filter_records, second_filters, weight_storage
 from .rows import Tiles, row_routine
 from .winograd import WinogradTiles, suits_winograd, winograd_constants
@@ -31,7 +31,7 @@ _COMPACT_CODE_BYTES = 130
 
 
 @dataclass(frozen=True)
-class _Tile:
+class _TileChoice:
     pixels: int
     code_bytes: int
     direct: bool = False
@@ -50,8 +50,8 @@ def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
         return
     if form.window.size[0] >= MAX_POINTERS or not is_worth_peeling(form, unrolled=True):
         return
-    layer = _Convolution(form, core)
-    tiles = [_Tile(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form, core)
+    layer = _DspConvolution(form, core)
+    tiles = [_TileChoice(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form, core)
     for tile in tiles:
         if kernel := layer.kernel(tile):
             yield kernel
@@ -59,7 +59,7 @@ def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
         yield kernel
 
 
-def _tiles(conv: IntegerConv, core: Core) -> list[_Tile]:
+def _tiles(conv: IntegerConv, core: Core) -> list[_TileChoice]:
     fast = core.flash.code_cache_bytes - _SPARE_CODE_BYTES
     source, result, window = conv.source, conv.result, conv.window
     if result.width > 1:
@@ -68,21 +68,21 @@ def _tiles(conv: IntegerConv, core: Core) -> list[_Tile]:
         lean = min(widest, 3 if result.width % 2 and result.width % 3 == 0 else 2)
         # Two pairs also beat a tile of three and a single pixel.
         second_code_bytes = fast if result.width == 4 else _LEAN_CODE_BYTES
-        compact = _Tile(1, _COMPACT_CODE_BYTES)
-        return [_Tile(widest, fast), _Tile(lean, second_code_bytes), compact]
-    tiles = [_Tile(1, fast)]
+        compact = _TileChoice(1, _COMPACT_CODE_BYTES)
+        return [_TileChoice(widest, fast), _TileChoice(lean, second_code_bytes), compact]
+    tiles = [_TileChoice(1, fast)]
     rows = min(3, result.height)
     few_pointers = len(window_rows(source, window, rows).offsets) + rows <= MAX_POINTERS
     if rows > 1 and source.width == window.size[1] == 1 and not window.padding[1] and few_pointers:
-        tiles.append(_Tile(rows, fast, vertical=True))
+        tiles.append(_TileChoice(rows, fast, vertical=True))
     plain = window.taps == conv.groups == 1 and not window.padding[1]
     if plain and item_bytes(source.dtype) == 1 and source.channels % 4 == 0:
         sizes = (fast, _COMPACT_CODE_BYTES)
-        return [*tiles, *(_Tile(1, size, direct=True) for size in sizes)]
-    return [*tiles, _Tile(1, _COMPACT_CODE_BYTES)]
+        return [*tiles, *(_TileChoice(1, size, direct=True) for size in sizes)]
+    return [*tiles, _TileChoice(1, _COMPACT_CODE_BYTES)]
 
 
-class _Convolution:
+class _DspConvolution:
     """Holds the proofs that a layer's kernels share."""
 
     def __init__(self, conv: IntegerConv, core: Core) -> None:
@@ -91,13 +91,13 @@ class _Convolution:
         self.long_sums = not bounds.fit(32).all()
         self._bounds = saturated_bounds(conv.output, bounds) or bounds
         self._storage = weight_storage(conv)
-        self._may_pack = self._storage is Weights.PACKED and not self.long_sums
+        self._may_pack = self._storage is WeightStorage.PACKED and not self.long_sums
 
-    def _packs(self, scaling: Scaling) -> bool:
+    def _packs(self, scaling: DspScaling) -> bool:
         return self._may_pack and bool(scaling.raisable[second_filters(self._conv)].all())
 
     @cached_property
-    def _fastest(self) -> Scaling | None:
+    def _fastest(self) -> DspScaling | None:
         """Packing saves more than any epilogue does."""
         first = None
         for scaling in scalings(self._conv.output, self._bounds, self._conv.result.dtype):
@@ -107,13 +107,13 @@ class _Convolution:
         return first
 
     @cached_property
-    def _shared(self) -> Scaling | None:
+    def _shared(self) -> DspScaling | None:
         shared = shared_scaling(self._conv.output, self._bounds, self._conv.result.dtype)
         if shared and not self._packs(shared) and self._fastest and self._packs(self._fastest):
             return None
         return shared
 
-    def _scaling(self, tile: _Tile) -> tuple[Scaling | None, bool]:
+    def _scaling(self, tile: _TileChoice) -> tuple[DspScaling | None, bool]:
         """The scaling, and whether all filters share its words."""
         conv = self._conv
         compact = tile.code_bytes == _COMPACT_CODE_BYTES
@@ -124,7 +124,7 @@ class _Convolution:
             return scaling and scaling.tersely(), False
         return self._fastest, False
 
-    def kernel(self, tile: _Tile) -> Kernel | None:
+    def kernel(self, tile: _TileChoice) -> Kernel | None:
         conv = self._conv
         scaling, shared = self._scaling(tile)
         if scaling is None:
@@ -132,11 +132,11 @@ class _Convolution:
         several_pairs = tile.pixels == 1 and conv.result.channels > 2 * conv.groups
         pairs = 2 if several_pairs and not self.long_sums else 1
         weights = self._storage
-        if weights is Weights.PACKED and not self._packs(scaling):
-            weights = Weights.BYTES
+        if weights is WeightStorage.PACKED and not self._packs(scaling):
+            weights = WeightStorage.BYTES
         seen = _as_one_row(conv) if tile.vertical else conv
         patch = _patch(seen)
-        products = Products(
+        products = DspProducts(
             patch, tile.pixels, pairs, weights, tile.direct, tile.code_bytes, self.long_sums
         )
         constants = filter_records(seen, products, scaling, shared)
@@ -170,7 +170,9 @@ class _Convolution:
             self._core, tiles, f"conv{size}_{method}", f"{size} convolution {channels}."
         )
 
-    def _kernel(self, tiles: Tiles, method: str, constants: Packed, scratch: int) -> Kernel:
+    def _kernel(
+        self, tiles: Tiles, method: str, constants: PackedConstants, scratch: int
+    ) -> Kernel:
         conv, row, pixels = self._conv, self._routine(tiles, method), tiles.runs[0].tile_pixels
         name = f"dsp {row.routine.name}"
         kernel = window_kernel(
@@ -178,7 +180,9 @@ class _Convolution:
         )
         return kernel if conv.groups == 1 else replace(kernel, safe_offset=None)
 
-    def _vertical_kernel(self, tiles: PatchTiles, method: str, constants: Packed) -> Kernel:
+    def _vertical_kernel(
+        self, tiles: PatchTiles, method: str, constants: PackedConstants
+    ) -> Kernel:
         """One tile in each call, with a row for each of its pixels."""
         rows, scratch = tiles.loop.products.pixels, tiles.loop.products.input_bytes
 

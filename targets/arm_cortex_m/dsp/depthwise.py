@@ -21,8 +21,8 @@ from cgen._lowering.layers.forms import Form, IntegerConv
 from ..thumb import Thumb
 from .column import Column
 from .convolution import has_narrow_types
-from .epilogue import Scaling, best_scaling
-from .products import Weights
+from .epilogue import DspScaling, best_scaling
+from .products import WeightStorage
 from .records import weight_storage
 from .sliding import MAX_ROWS, Sliding
 
@@ -56,16 +56,16 @@ def _suits_columns(conv: IntegerConv) -> bool:
     )
 
 
-def _column(core: Core, conv: IntegerConv, scaling: Scaling) -> Kernel:
+def _column(core: Core, conv: IntegerConv, scaling: DspScaling) -> Kernel:
     source, result = replace(conv.source, height=1), replace(conv.result, height=1)
     plan = Column(source, result, conv.window.size[0], scaling.epilogue)
     safe_offset = result.row_bytes - result.width * source.pixel_bytes
     return replace(_kernel(core, conv, plan, scaling, 1, 4), safe_offset=safe_offset)
 
 
-def _sliding(core: Core, conv: IntegerConv, scaling: Scaling, *, compact: bool) -> Kernel:
+def _sliding(core: Core, conv: IntegerConv, scaling: DspScaling, *, compact: bool) -> Kernel:
     source, result = replace(conv.source, height=1), replace(conv.result, height=1)
-    byte_weights = compact and weight_storage(conv) is not Weights.HALFWORDS
+    byte_weights = compact and weight_storage(conv) is not WeightStorage.HALFWORDS
     cache_bytes = core.flash.code_cache_bytes
     plan = Sliding(
         source, result, conv.window, scaling.epilogue, compact, byte_weights, cache_bytes
@@ -77,7 +77,7 @@ def _kernel(
     core: Core,
     conv: IntegerConv,
     plan: Column | Sliding,
-    scaling: Scaling,
+    scaling: DspScaling,
     pixels: int,
     channels: int,
 ) -> Kernel:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cgen._backend.kernels.kernel import Kernel
 from cgen._backend.kernels.offers import rowwise_kernel
-from cgen._backend.kernels.packing import Packed, aligned, words
+from cgen._backend.kernels.packing import PackedConstants, aligned, words
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._lowering.layers.forms import Add, Binary, Form, Image, Lookup, Multiply
@@ -26,12 +26,14 @@ def elementwise_layers(form: Form, core: Core) -> Iterator[Kernel]:
     if isinstance(form, Lookup) and item_bytes(form.result.dtype) <= 4:
         entry = Entry(item_bytes(form.result.dtype), integer_range(form.source.dtype)[0])
         data = aligned(form.table.astype(form.result.dtype).tobytes())
-        table = Packed(data, "the result for each value, from the lowest")
+        table = PackedConstants(data, "the result for each value, from the lowest")
         yield from _kernels(core, "lookup", entry, table, (form.source,), form.result)
     elif isinstance(form, Add | Multiply) and _has_narrow_types(form):
         name = type(form).__name__.lower()
         if plan := plan_add(form) if isinstance(form, Add) else plan_multiply(form):
-            constants = Packed(words(plan[1]).tobytes(), "the formula's factors, then any tables")
+            constants = PackedConstants(
+                words(plan[1]).tobytes(), "the formula's factors, then any tables"
+            )
             yield from _kernels(
                 core, name, plan[0], constants, (form.source, form.other), form.result
             )
@@ -46,11 +48,11 @@ def _kernels(
     core: Core,
     name: str,
     formula: Formula,
-    constants: Packed,
+    constants: PackedConstants,
     operands: tuple[Image, ...],
     result: Image,
 ) -> Iterator[Kernel]:
-    row = _Row(formula, operands, result)
+    row = _ElementwiseRow(formula, operands, result)
     alike = all(image == operands[0] for image in operands)
     safe_offset = max(0, result.row_bytes - operands[0].row_bytes) if alike else None
     for unrolled in dict.fromkeys(min(count, row.length) for count in _UNROLLED):
@@ -64,7 +66,7 @@ def _kernels(
 
 
 @dataclass(frozen=True)
-class _Row:
+class _ElementwiseRow:
     """A row is cut into spans along which the last operand either moves on or stands still."""
 
     formula: Formula

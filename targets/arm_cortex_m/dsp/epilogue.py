@@ -1,6 +1,6 @@
 """From an accumulator to a stored value: the cheapest scaling that is proved exact, and a clamp.
 
-An `Epilogue` is the code, and holds only what is fixed in instructions. A `Scaling` adds the
+An `DspEpilogue` is the code, and holds only what is fixed in instructions. A `DspScaling` adds the
 words that the code loads for each channel.
 """
 
@@ -44,7 +44,7 @@ class Method(Enum):
 
 
 @dataclass(frozen=True)
-class Clamp:
+class Saturation:
     """Clamps by saturating, which takes no register and no branch."""
 
     dtype: str
@@ -78,9 +78,9 @@ class Clamp:
 
 
 @dataclass(frozen=True)
-class Epilogue:
+class DspEpilogue:
     method: Method
-    clamp: Clamp
+    clamp: Saturation
     shift: int = 0  # of FIXED_SHIFT
     # Saves a word for an instruction: the shift is the low byte of the offset's word.
     terse: bool = False
@@ -147,15 +147,15 @@ class Epilogue:
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
-    epilogue: Epilogue
+class DspScaling:
+    epilogue: DspEpilogue
     words: Array  # [channels, epilogue.words]
     # To be added to each channel's bias.
     adjustment: Array
     # Whether each channel's accumulator may be raised.
     raisable: Array
 
-    def tersely(self) -> Scaling:
+    def tersely(self) -> DspScaling:
         """With fewer words for each channel, if the offsets leave room."""
         if self.epilogue.method not in (Method.LINEAR, Method.SIGNED):
             return self
@@ -174,7 +174,7 @@ class Scaling:
 
 def scalings(
     output: Requantization, bounds: Bounds, dtype: str, *, fixed_shift: bool = True
-) -> Iterator[Scaling]:
+) -> Iterator[DspScaling]:
     """The scalings that are exact within the bounds, fastest first.
 
     Without `fixed_shift` the code does not depend on the scales, so more layers share it.
@@ -183,7 +183,7 @@ def scalings(
         return
     if output.low > output.high:
         return
-    epilogue = Epilogue(Method.LINEAR, Clamp(dtype, output.low, output.high))
+    epilogue = DspEpilogue(Method.LINEAR, Saturation(dtype, output.low, output.high))
     origin = epilogue.clamp.origin
     output = Requantization(
         output.rescale, output.zero_point - origin, output.low - origin, output.high - origin
@@ -192,7 +192,7 @@ def scalings(
         line := linear_scaling(output, bounds, common_shift=True, max_shift=_MAX_FIXED_SHIFT)
     ):
         fits = _raisable(bounds.moved(line.adjustment), line.multiplier)
-        yield Scaling(
+        yield DspScaling(
             replace(epilogue, method=Method.FIXED_SHIFT, shift=int(line.shift[0])),
             np.stack([line.multiplier, line.offset], axis=1),
             line.adjustment,
@@ -201,26 +201,26 @@ def scalings(
     if line := linear_scaling(output, bounds):
         words = np.stack([line.multiplier, line.offset, line.shift], axis=1)
         fits = _raisable(bounds.moved(line.adjustment), line.multiplier)
-        yield Scaling(epilogue, words, line.adjustment, fits)
+        yield DspScaling(epilogue, words, line.adjustment, fits)
     elif signed := signed_scaling(output, bounds):
         words = np.stack([signed.multiplier, signed.offset, signed.shift], axis=1)
         fits = _raisable(bounds, signed.multiplier)
-        yield Scaling(replace(epilogue, method=Method.SIGNED), words, 0 * signed.shift, fits)
+        yield DspScaling(replace(epilogue, method=Method.SIGNED), words, 0 * signed.shift, fits)
     elif exact := exact_scaling(output.rescale, bounds):
         nudge = (exact.offset - exact.negative_offset) >> 1
         words = np.stack([exact.left, exact.multiplier, nudge, exact.shift], axis=1)
         epilogue = replace(epilogue, method=Method.EXACT, zero_point=output.zero_point)
         epilogue = replace(epilogue, rounding=output.rescale.rounding)
-        yield Scaling(epilogue, words, 0 * nudge, _raisable(bounds, exact.multiplier))
+        yield DspScaling(epilogue, words, 0 * nudge, _raisable(bounds, exact.multiplier))
 
 
 def best_scaling(
     output: Requantization, bounds: Bounds, dtype: str, *, fixed_shift: bool = True
-) -> Scaling | None:
+) -> DspScaling | None:
     return next(scalings(output, bounds, dtype, fixed_shift=fixed_shift), None)
 
 
-def shared_scaling(output: Requantization, bounds: Bounds, dtype: str) -> Scaling | None:
+def shared_scaling(output: Requantization, bounds: Bounds, dtype: str) -> DspScaling | None:
     """One row of words for all channels, if they have the same factor."""
     rescale = output.rescale
     if np.ptp(rescale.multiplier) or np.ptp(rescale.shift):

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cgen._backend.kernels.patches import Run, source_column, tile_runs
+from cgen._backend.kernels.patches import TileRun, source_column, tile_runs
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image
 
 from ..thumb import REGISTERS, STORE, Thumb, address, listed
 from . import frame
-from .epilogue import Epilogue
-from .gather import Gather
+from .epilogue import DspEpilogue
+from .im2col import DspIm2col
 from .patch import Patch
-from .products import INPUTS, STREAM, Products
+from .products import INPUTS, STREAM, DspProducts
 from .rows import tile_code_bytes
 
 _END, _OUT = "r2", "r3"
@@ -26,9 +26,9 @@ _CODE_BYTES_PER_GATHERED_WORD = 40
 
 @dataclass(frozen=True)
 class FilterLoop:
-    products: Products
+    products: DspProducts
     result: Image
-    epilogue: Epilogue
+    epilogue: DspEpilogue
     shared_words: bool
     # Each pixel of the tile lies in a row of its own.
     scattered: bool
@@ -126,10 +126,10 @@ class PatchTiles:
         return self.loop.result
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[TileRun]:
         pixels = self.loop.products.pixels
         if self.loop.scattered:
-            return [Run(0, 1, (range(0),) * pixels)]
+            return [TileRun(0, 1, (range(0),) * pixels)]
         return tile_runs(self.patch.source, self.result, self.patch.window, pixels)
 
     def narrowed(self, pixels: int) -> PatchTiles:
@@ -147,10 +147,10 @@ class PatchTiles:
             asm("ldr r4, [r1]", f"ldr r5, [r1, #{4 * pixel}]", "subs r5, r5, r4")
             asm(f"str r5, [sp, #{frame.OUT_DISTANCES + 4 * (pixel - 1)}]")
 
-    def im2col(self, asm: Thumb, run: Run) -> None:
+    def im2col(self, asm: Thumb, run: TileRun) -> None:
         products = self.narrowed(run.tile_pixels).loop.products
         if not products.direct:
-            Gather(
+            DspIm2col(
                 self.patch,
                 run.tile_pixels,
                 source_column(self.patch.window, run.start),

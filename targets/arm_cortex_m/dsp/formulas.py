@@ -14,7 +14,7 @@ from cgen._base.dtypes import Array, integer_range
 from cgen._lowering.layers.forms import Add, Multiply, Requantization
 
 from ..thumb import LOAD, Thumb
-from .epilogue import Clamp, Epilogue, best_scaling
+from .epilogue import DspEpilogue, Saturation, best_scaling
 
 _TABLE_BYTES = 4 * 256
 
@@ -35,7 +35,7 @@ class Formula(Protocol):
 class _Line:
     """`(a * first + b * second + offset) >> shift`"""
 
-    clamp: Clamp
+    clamp: Saturation
     shift: int
     registers = 3
 
@@ -55,7 +55,7 @@ class _Line:
 class _TwoLines:
     """The sum of a `(x * factor + offset) >> shift` for each operand."""
 
-    clamp: Clamp
+    clamp: Saturation
     shift: int
     registers = 4
 
@@ -74,7 +74,7 @@ class _TwoLines:
 class _Tables:
     """Looks up what each operand adds to the accumulator."""
 
-    epilogue: Epilogue
+    epilogue: DspEpilogue
 
     @property
     def registers(self) -> int:
@@ -93,22 +93,22 @@ class _Tables:
 
 
 @dataclass(frozen=True)
-class _Term:
+class _AddTerm:
     """An operand of a sum. Without an epilogue its factor is a power of two, within `left`."""
 
     zero_point: int
     left: int
-    epilogue: Epilogue | None
+    epilogue: DspEpilogue | None
 
 
 @dataclass(frozen=True)
 class _RescaledSum:
     """The definition, step by step. The words of three epilogues are too many to stay loaded."""
 
-    terms: tuple[_Term, ...]
+    terms: tuple[_AddTerm, ...]
     subtract: bool
     # A clamp alone, with what is to be added before it, where the sum's factor is 1.
-    last: Epilogue | tuple[int, Clamp]
+    last: DspEpilogue | tuple[int, Saturation]
     # The constants, a pointer into them, and what the most demanding epilogue takes.
     registers = 8
 
@@ -118,11 +118,11 @@ class _RescaledSum:
     def emit(self, asm: Thumb, operands: Sequence[str], registers: Sequence[str]) -> None:
         constants, pointer, *spare = registers
 
-        def finish(epilogue: Epilogue, value: str) -> None:
+        def finish(epilogue: DspEpilogue, value: str) -> None:
             asm.load_words(spare[: epilogue.words], pointer)
             epilogue.emit(asm, value, spare)
 
-        if isinstance(self.last, Epilogue) or any(term.epilogue for term in self.terms):
+        if isinstance(self.last, DspEpilogue) or any(term.epilogue for term in self.terms):
             asm(f"mov {pointer}, {constants}")
         for value, term in zip(operands, self.terms):
             asm.add(value, value, -term.zero_point)
@@ -132,7 +132,7 @@ class _RescaledSum:
                 finish(term.epilogue, value)
         a, b = operands
         asm(f"{'sub' if self.subtract else 'add'} {a}, {a}, {b}")
-        if isinstance(self.last, Epilogue):
+        if isinstance(self.last, DspEpilogue):
             finish(self.last, a)
         else:
             asm.add(a, a, self.last[0])
@@ -141,7 +141,7 @@ class _RescaledSum:
 
 @dataclass(frozen=True)
 class _Product:
-    epilogue: Epilogue
+    epilogue: DspEpilogue
     zero_points: tuple[int, int]
 
     @property
@@ -181,7 +181,7 @@ def plan_add(add: Add) -> tuple[Formula, Array] | None:
         return None
     if tables is None:
         return _rescaled_sum(add)
-    clamp = Clamp(add.result.dtype, output.low, output.high)
+    clamp = Saturation(add.result.dtype, output.low, output.high)
     if is_identity(output.rescale):
         first = tables.first + output.zero_point - clamp.origin
         if plan := _two_lines(replace(tables, first=first), clamp):
@@ -205,17 +205,17 @@ def _rescaled_sum(add: Add) -> tuple[Formula, Array] | None:
         if not bounds.fit(32 - max(shift, 0)).all():
             return None
         if rescale.multiplier.item() == 1 << 30 and add.left_shift + shift > 0:
-            terms.append(_Term(zero_point, add.left_shift + shift - 1, None))
+            terms.append(_AddTerm(zero_point, add.left_shift + shift - 1, None))
             continue
         unclamped = Requantization(rescale, 0, *integer_range("int32"))
         scaling = best_scaling(unclamped, bounds, "int32", fixed_shift=False)
         if scaling is None or scaling.adjustment.any():
             return None
-        terms.append(_Term(zero_point, add.left_shift, scaling.epilogue))
+        terms.append(_AddTerm(zero_point, add.left_shift, scaling.epilogue))
         constants.append(scaling.words[0])
     output, bounds = add.output, uniform_bounds(-largest, largest)
     if is_identity(output.rescale) and bounds.fit(31).all():
-        clamp = Clamp(add.result.dtype, output.low, output.high)
+        clamp = Saturation(add.result.dtype, output.low, output.high)
         last = (output.zero_point - clamp.origin, clamp)
         return _RescaledSum(tuple(terms), add.subtract, last), np.concatenate(constants)
     scaling = best_scaling(output, bounds, add.result.dtype)
@@ -225,7 +225,7 @@ def _rescaled_sum(add: Add) -> tuple[Formula, Array] | None:
     return formula, np.concatenate([*constants, scaling.words[0]])
 
 
-def _two_lines(tables: AddTables, clamp: Clamp) -> tuple[Formula, Array] | None:
+def _two_lines(tables: AddTables, clamp: Saturation) -> tuple[Formula, Array] | None:
     """Each table as a rounded line, where there is one that gives all its entries."""
     shift = 30 - int(abs(np.stack([tables.first, tables.second])).max() + 1).bit_length()
     lines = [_line_through(table, shift) for table in (tables.first, tables.second) if shift > 0]

@@ -12,14 +12,14 @@ import numpy as np
 
 from cgen._backend.kernels.kernel import Kernel
 from cgen._backend.kernels.offers import rowwise_kernel
-from cgen._backend.kernels.packing import Packed, words
+from cgen._backend.kernels.packing import PackedConstants, whole_and_rest, words
 from cgen._backend.kernels.requantization import product_bounds
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Form, MatMul
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address, listed
-from .epilogue import Epilogue, best_scaling
+from .epilogue import DspEpilogue, best_scaling
 
 _LEFT, _RIGHT = "r0", "r1"
 _ZERO_POINTS, _LEFT_VALUES, _RIGHT_VALUES = REGISTERS[2:4], REGISTERS[4:8], REGISTERS[8:10]
@@ -40,32 +40,27 @@ def matrix_products(form: Form, core: Core) -> Iterator[Kernel]:
         return
     halves = [(-zero & 0xFFFF) * 0x10001 for zero in form.input_zero_points]
     asm = Thumb(core, "dsp")
-    _Product(form, scaling.epilogue).emit(asm)
+    _MatrixProduct(form, scaling.epilogue).emit(asm)
     summary = f"Multiplies {form.source.width} rows with {form.other.width} rows."
     data = words(np.concatenate([halves, scaling.adjustment, scaling.words[0]])).tobytes()
-    constants = Packed(data, "each operand's negated zero point, twice; bias; scaling")
+    constants = PackedConstants(data, "each operand's negated zero point, twice; bias; scaling")
     operands, built = (form.source, form.other), asm.built("matmul", summary)
     yield rowwise_kernel("dsp matmul_2x2", operands, form.result, built, constants)
 
 
-def _tiles(length: int) -> list[tuple[int, int]]:
-    """How many tiles there are of each size."""
-    return [(count, size) for count, size in ((length // 2, 2), (length % 2, 1)) if count]
-
-
 @dataclass(frozen=True)
-class _Product:
+class _MatrixProduct:
     form: MatMul
-    epilogue: Epilogue
+    epilogue: DspEpilogue
 
     def emit(self, asm: Thumb) -> None:
         depth, result = self.form.source.channels, self.form.result
         with asm.function(_FRAME_BYTES):
             asm("ldr r1, [r1]", f"ldrd {_LEFT}, r3, [r0]", "stm sp, {r1, r2, r3}")
-            for row_tiles, rows in _tiles(result.width):
+            for row_tiles, rows in whole_and_rest(result.width, 2):
                 with asm.stack_loop(row_tiles, _ROW_COUNT, "r2"):
                     asm(f"ldr {_RIGHT}, [sp, #{_RIGHT_START}]")
-                    for column_tiles, columns in _tiles(result.channels):
+                    for column_tiles, columns in whole_and_rest(result.channels, 2):
                         with asm.stack_loop(column_tiles, _COLUMN_COUNT, "r2"):
                             self._tile(asm, rows, columns)
                     asm.add(_LEFT, _LEFT, rows * depth)

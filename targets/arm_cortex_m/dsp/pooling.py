@@ -13,7 +13,7 @@ from cgen._base.dtypes import integer_range, item_bytes
 from cgen._lowering.layers.forms import AveragePool, Form, Image, MaxPool
 
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, address
-from .epilogue import RESULT_TYPES, Clamp
+from .epilogue import RESULT_TYPES, Saturation
 
 _TABLE, _OUT, _OFFSET, _ROW = REGISTERS[:4]
 _VALUES, _SUMS = REGISTERS[4:6], REGISTERS[6:10]
@@ -51,7 +51,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Division:
+class MeanDivision:
     """Divides a sum by multiplying with a reciprocal that is a little too large. So halves go
     away from zero, and a negative multiple falls just below its quotient."""
 
@@ -83,7 +83,7 @@ class Division:
             asm(f"smmul {value}, {value}, {registers[0]}")
             asm(f"add {value}, {value}, {value}, lsr #31")
         if (pool.low, pool.high) != integer_range(pool.result.dtype):
-            clamp = Clamp(pool.result.dtype, int(pool.low), int(pool.high))
+            clamp = Saturation(pool.result.dtype, int(pool.low), int(pool.high))
             asm.add(value, value, -clamp.origin)
             clamp.emit(asm, value)
 
@@ -118,13 +118,13 @@ def pools(form: Form, core: Core) -> Iterator[Kernel]:
 
 
 def _can_average(pool: AveragePool) -> bool:
-    return not reads_padding_rows(pool) and Division(pool, pool.window.taps).is_exact
+    return not reads_padding_rows(pool) and MeanDivision(pool, pool.window.taps).is_exact
 
 
 def _pixels(asm: Thumb, pool: MaxPool | AveragePool, count: int, taps: range) -> None:
     unit = Unit(pool.source)
     if isinstance(pool, AveragePool):
-        division = Division(pool, pool.window.size[0] * len(taps))
+        division = MeanDivision(pool, pool.window.size[0] * len(taps))
         asm.constant(_CONSTANTS[0], division.reciprocal)
     else:
         bounds = _load_bounds(asm, pool)
@@ -153,7 +153,7 @@ def _loaded_taps(asm: Thumb, pool: MaxPool | AveragePool, taps: range) -> Iterat
             yield from (register for register, _ in loaded)
 
 
-def _average(asm: Thumb, division: Division, taps: range) -> None:
+def _average(asm: Thumb, division: MeanDivision, taps: range) -> None:
     pool, unit = division.pool, Unit(division.pool.source)
     for index, loaded in enumerate(_loaded_taps(asm, pool, taps)):
         unit.add(asm, _SUMS, loaded, first=index == 0)

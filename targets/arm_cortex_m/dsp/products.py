@@ -17,7 +17,7 @@ from cgen._base.numbers import ceil_div
 
 from ..thumb import REGISTERS, Thumb
 from . import frame
-from .gather import WIDEN
+from .im2col import WIDEN
 from .patch import Lanes, Pairing, Patch
 
 INPUTS, STREAM = "r0", "r1"
@@ -27,7 +27,7 @@ _LOOP_INSTRUCTIONS = 3
 Start = Literal["bias", "zero", "sums"]
 
 
-class Weights(Enum):
+class WeightStorage(Enum):
     """How a step of two filters is stored: in how many words, and the SXTB16s that it takes."""
 
     PACKED = (1, 1)
@@ -39,11 +39,11 @@ class Weights(Enum):
 
 
 @dataclass(frozen=True)
-class Products:
+class DspProducts:
     patch: Patch
     pixels: int
     pairs: int
-    weights: Weights
+    weights: WeightStorage
     # Reads one pixel's bytes from the source itself, and widens them on the way.
     direct: bool
     # What the unrolled loop may take.
@@ -53,7 +53,7 @@ class Products:
 
     @property
     def packed(self) -> bool:
-        return self.weights is Weights.PACKED
+        return self.weights is WeightStorage.PACKED
 
     @property
     def sums(self) -> Sequence[str]:
@@ -76,10 +76,10 @@ class Products:
         head, body, passes = self._blocks()
         if start == "bias":
             asm.load_words(self.sums[-len(self.sums) // self.pixels :], STREAM)
-        _Block(asm, self, head).emit(start)
+        _ProductBlock(asm, self, head).emit(start)
         if passes:
             with asm.repeat(passes):
-                _Block(asm, self, body).emit("sums")
+                _ProductBlock(asm, self, body).emit("sums")
                 asm(f"ldr r2, [sp, #{frame.LOOP_END}]", f"cmp {INPUTS}, r2")
 
     def settle(self, asm: Thumb) -> None:
@@ -133,15 +133,15 @@ class Products:
         return free[:inputs], free[inputs:]
 
 
-class _Block:
+class _ProductBlock:
     """Straight-line code for some steps. Each load fills all the registers that are free."""
 
-    def __init__(self, asm: Thumb, products: Products, steps: Sequence[Lanes]) -> None:
+    def __init__(self, asm: Thumb, products: DspProducts, steps: Sequence[Lanes]) -> None:
         self._asm, self._products = asm, products
         self._inputs, self._weights = products.registers()
         # Where weights or inputs are unpacked beside their word, the result takes a register.
         self._unpacked_weights, self._unpacked_inputs = self._weights[-1], self._inputs[-1]
-        if products.weights is Weights.BYTES:
+        if products.weights is WeightStorage.BYTES:
             self._weights = self._weights[:-1]
         if products.direct:
             self._inputs = self._inputs[:-1]
@@ -188,7 +188,7 @@ class _Block:
         return self._waiting_weights.pop(0)
 
     def _multiply(self, pair: int, inputs: Sequence[str], start: Start) -> None:
-        if self._products.weights is Weights.HALFWORDS:
+        if self._products.weights is WeightStorage.HALFWORDS:
             for index in (2 * pair, 2 * pair + 1):
                 self._accumulate(index, inputs, self._next_weights(), start)
             return

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from cgen._backend.kernels.packing import Packed, records, tiled, words
+from cgen._backend.kernels.packing import PackedConstants, records, tiled, words
 from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import Array, item_bytes
 from cgen._lowering.layers.forms import IntegerConv
 
-from .epilogue import RAISE, Scaling
-from .products import Products, Weights
+from .epilogue import RAISE, DspScaling
+from .products import DspProducts, WeightStorage
 
 
 def second_filters(conv: IntegerConv) -> Array:
@@ -22,20 +22,24 @@ def second_filters(conv: IntegerConv) -> Array:
     return np.tile(np.arange(conv.result.channels // conv.groups) % 2 == 1, conv.groups)
 
 
-def weight_storage(conv: IntegerConv) -> Weights:
+def weight_storage(conv: IntegerConv) -> WeightStorage:
     """The fastest that the weights allow. Packed ones also need sums that can be raised."""
     weights, seconds = conv.weights, np.flatnonzero(second_filters(conv))
     if weights.min() < -128 or weights.max() > 127:
-        return Weights.HALFWORDS
+        return WeightStorage.HALFWORDS
     # Only here does `256 * second + first` not fit 16 bits.
     overflows = ((weights[seconds] == -128) & (weights[seconds - 1] < 0)).any()
-    return Weights.BYTES if overflows or item_bytes(conv.source.dtype) > 1 else Weights.PACKED
+    return (
+        WeightStorage.BYTES
+        if overflows or item_bytes(conv.source.dtype) > 1
+        else WeightStorage.PACKED
+    )
 
 
-def weight_tiles(weights: Array, products: Products) -> Array:
+def weight_tiles(weights: Array, products: DspProducts) -> Array:
     """`[filter, use, half]`, cut into tiles of filters that are each in the order of use."""
     tiles = tiled(weights, 2 * products.pairs).reshape(-1, products.pairs, 2, *weights.shape[1:])
-    if products.weights is Weights.HALFWORDS:
+    if products.weights is WeightStorage.HALFWORDS:
         return tiles.astype(np.int16).transpose(0, 3, 1, 2, 4)
     tiles = tiles.astype(np.int8)
     if products.packed:
@@ -43,7 +47,9 @@ def weight_tiles(weights: Array, products: Products) -> Array:
     return tiles.transpose(0, 3, 1, 4, 2)
 
 
-def filter_records(conv: IntegerConv, products: Products, scaling: Scaling, shared: bool) -> Packed:
+def filter_records(
+    conv: IntegerConv, products: DspProducts, scaling: DspScaling, shared: bool
+) -> PackedConstants:
     raised = second_filters(conv) & products.packed
     seconds = np.flatnonzero(raised)
     bias = folded_bias(conv) + scaling.adjustment
@@ -62,4 +68,4 @@ def filter_records(conv: IntegerConv, products: Products, scaling: Scaling, shar
     data = b"".join(map(group, np.split(np.arange(len(weights)), conv.groups)))
     record = f"for each {2 * products.pairs} filters: biases; weights in order of use"
     layout = f"the scaling of all filters, then {record}" if shared else f"{record}; scaling"
-    return Packed(data, layout if conv.groups == 1 else f"for each group: {layout}")
+    return PackedConstants(data, layout if conv.groups == 1 else f"for each group: {layout}")

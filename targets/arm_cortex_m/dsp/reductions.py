@@ -13,7 +13,7 @@ import numpy as np
 
 from cgen._backend.kernels.kernel import Reduction
 from cgen._backend.kernels.offers import reduction_kernel
-from cgen._backend.kernels.packing import Packed, words
+from cgen._backend.kernels.packing import PackedConstants, words
 from cgen._backend.kernels.patches import covers_image
 from cgen._backend.kernels.requantization import (
     accumulator_bounds,
@@ -30,8 +30,8 @@ from . import frame
 from .convolution import has_narrow_types
 from .epilogue import RAISE, RESULT_TYPES, best_scaling
 from .patch import Patch
-from .pooling import Division, Unit, is_integer_pool
-from .products import INPUTS, STREAM, Products, Weights
+from .pooling import MeanDivision, Unit, is_integer_pool
+from .products import INPUTS, STREAM, DspProducts, WeightStorage
 from .records import weight_storage, weight_tiles
 
 _UNROLLED_PIXELS = 5
@@ -48,7 +48,7 @@ def reductions(form: Form, core: Core) -> Iterator[Reduction]:
     if isinstance(form, GlobalSum):
         finish = _sum_finish(form)
     elif isinstance(form, AveragePool) and is_integer_pool(form) and covers_image(form):
-        division = Division(form, form.window.taps)
+        division = MeanDivision(form, form.window.taps)
         constants = np.array([[0, division.reciprocal]])
         finish = _Finish(division.emit, constants) if division.is_exact else None
     elif isinstance(form, IntegerConv) and covers_image(form):
@@ -116,9 +116,9 @@ def _dense(core: Core, conv: IntegerConv) -> Iterator[Reduction]:
     largest *= int(abs(rows[1::2].astype(np.int64)).sum(axis=-1).max(initial=0))
     patch = Patch(Image(1, 1, source.row_bytes, source.dtype), Window(), groups=1)
     storage = weight_storage(conv)
-    if storage is Weights.PACKED and largest << RAISE >= 1 << 31:
-        storage = Weights.BYTES
-    products = Products(patch, 1, 2 if filters > 2 else 1, storage, True, _DENSE_CODE_BYTES)
+    if storage is WeightStorage.PACKED and largest << RAISE >= 1 << 31:
+        storage = WeightStorage.BYTES
+    products = DspProducts(patch, 1, 2 if filters > 2 else 1, storage, True, _DENSE_CODE_BYTES)
     weights = b"".join(
         weight_tiles(patch.ordered(row), products).tobytes() for row in rows.swapaxes(0, 1)
     )
@@ -129,7 +129,7 @@ def _dense(core: Core, conv: IntegerConv) -> Iterator[Reduction]:
     yield replace(reduction, constants=reduction.constants + weights, constants_layout=layout)
 
 
-def _add_products(core: Core, products: Products, filters: int, first_weight: int) -> Thumb:
+def _add_products(core: Core, products: DspProducts, filters: int, first_weight: int) -> Thumb:
     """The word after the sums counts the bytes of weights that earlier rows have used."""
     asm, tile = Thumb(core, "dsp"), 2 * products.pairs
     tiles, sums = ceil_div(filters, tile), REGISTERS[4:][:tile]
@@ -163,7 +163,7 @@ def _reduction(
     each = entry.built(name, f"Adds one row into {result.channels} sums.")
     last = _store(entry.core, result, finish).built("store_sums", f"Scales {result.channels} sums.")
     layout = "bias and scaling" + (", for each channel" if len(finish.constants) > 1 else "")
-    constants = Packed(words(finish.constants).tobytes(), layout)
+    constants = PackedConstants(words(finish.constants).tobytes(), layout)
     return reduction_kernel(
         f"dsp {name}", source, (first, each, last), 4 * scratch_words, constants
     )

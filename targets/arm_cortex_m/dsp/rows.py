@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Protocol
 
 from cgen._backend.kernels.kernel import Built
-from cgen._backend.kernels.patches import Run
+from cgen._backend.kernels.patches import TileRun
 from cgen._backend.kernels.walk import Level, Row, SharedProducts, walk_row
 from cgen._base.cores.core import Core
 from cgen._lowering.layers.forms import Image
@@ -31,7 +31,7 @@ class Tiles(Hashable, Protocol):
     def result(self) -> Image: ...
 
     @property
-    def runs(self) -> list[Run]: ...
+    def runs(self) -> list[TileRun]: ...
 
     @property
     def group_bytes(self) -> int:
@@ -43,7 +43,7 @@ class Tiles(Hashable, Protocol):
     def prepare(self, asm: Thumb) -> None:
         """Runs first, with the arguments in r0 to r3. It may change `constants` and `scratch`."""
 
-    def im2col(self, asm: Thumb, run: Run) -> None: ...
+    def im2col(self, asm: Thumb, run: TileRun) -> None: ...
 
     def multiply(self, asm: Thumb, pixels: int) -> None:
         """Stores one group of the tile, and leaves `OUT` behind the first pixel's."""

@@ -15,15 +15,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from cgen._backend.kernels.packing import Packed, padded, records, words
-from cgen._backend.kernels.patches import Run, tile_runs
+from cgen._backend.kernels.packing import PackedConstants, padded, records, words
+from cgen._backend.kernels.patches import TileRun, border_cases, tile_runs
+from cgen._backend.kernels.requantization import border_biases
 from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image, IntegerConv, Window
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address
-from .epilogue import Epilogue, Scaling
+from .epilogue import DspEpilogue, DspScaling
 
 _ROW, _STREAM, _CHANNEL, _VALUES = "r0", "r1", "r2", ("r3", "r4")
 _FIRST_WEIGHT = 5
@@ -38,7 +39,7 @@ MAX_ROWS = 24
 
 
 @dataclass(frozen=True)
-class _Product:
+class _TapProduct:
     pixel: int
     mnemonic: str
     value: str
@@ -50,7 +51,7 @@ class Sliding:
     source: Image
     result: Image
     window: Window
-    epilogue: Epilogue
+    epilogue: DspEpilogue
     # Has narrow tiles, and loops over the rows of the window however few they are.
     compact: bool
     # Two words of weights are stored as the even and the odd bytes of one.
@@ -73,7 +74,7 @@ class Sliding:
         return parts
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[TileRun]:
         room = len(REGISTERS) - self._first_sum - self._loops_over_rows
         room = min(room, _COMPACT_PIXELS) if self.compact else room
         widest = min(room, 1 + MAX_OFFSET // self.result.pixel_bytes)
@@ -81,9 +82,8 @@ class Sliding:
         return tile_runs(self.source, self.result, self.window, pixels)
 
     @cached_property
-    def borders(self) -> list[range]:
-        """The different sets of taps that lie inside the image. Each has a bias."""
-        return list(dict.fromkeys(taps for run in self.runs for taps in run.inside))
+    def borders(self) -> tuple[range, ...]:
+        return border_cases(self.runs)
 
     @property
     def _first_sum(self) -> int:
@@ -96,16 +96,16 @@ class Sliding:
         too_long = pixels * self.window.taps * _PRODUCT_BYTES > self.cache_bytes
         return self.window.size[0] > 1 and (self.compact or too_long)
 
-    def constants(self, conv: IntegerConv, scaling: Scaling) -> Packed:
+    def constants(self, conv: IntegerConv, scaling: DspScaling) -> PackedConstants:
         weights = conv.weights[..., 0].astype(np.int64)
-        inside = [weights[:, :, taps.start : taps.stop].sum(axis=(1, 2)) for taps in self.borders]
-        bias = (conv.bias + scaling.adjustment)[:, None]
-        biases = bias - conv.input_zero_point * np.stack(inside, axis=1)
+        biases = border_biases(conv, self.borders) + scaling.adjustment[:, None]
         parts = [weights[:, :, np.array(part)].astype(np.int16) for part in self.parts]
         if self.byte_weights:
             parts = [_interleaved(part) for part in parts]
         data = records(words(biases), np.concatenate(parts, axis=2), words(scaling.words))
-        return Packed(data, "for each filter: a bias for each border case; pairs of taps; scaling")
+        return PackedConstants(
+            data, "for each filter: a bias for each border case; pairs of taps; scaling"
+        )
 
     def emit(self, asm: Thumb) -> None:
         rows, pixel_bytes = self.window.size[0], self.source.pixel_bytes
@@ -133,7 +133,7 @@ class Sliding:
         for row in range(self.window.size[0]):
             asm.advance_slot(_ROW_POINTERS + 4 * row, distance, "r0")
 
-    def _tile(self, asm: Thumb, run: Run) -> None:
+    def _tile(self, asm: Thumb, run: TileRun) -> None:
         asm.comment(f"A {run.tile_pixels}-pixel tile, one channel at a time")
         asm(f"ldr {_STREAM}, [sp, #{_CONSTANTS}]")
         asm.constant(_CHANNEL, -self.source.pixel_bytes)
@@ -143,7 +143,7 @@ class Sliding:
                 self._filter(asm, run)
             asm(f"adds {_CHANNEL}, {_CHANNEL}, #{item_bytes(self.source.dtype)}")
 
-    def _filter(self, asm: Thumb, run: Run) -> None:
+    def _filter(self, asm: Thumb, run: TileRun) -> None:
         sums = REGISTERS[self._first_sum :][: run.tile_pixels]
         addends = self._load_biases(asm, run, sums)
         rows = self.window.size[0]
@@ -160,7 +160,7 @@ class Sliding:
                 self._row(asm, run, sums, addends)
         self._store(asm, sums)
 
-    def _load_biases(self, asm: Thumb, run: Run, sums: Sequence[str]) -> list[str]:
+    def _load_biases(self, asm: Thumb, run: TileRun, sums: Sequence[str]) -> list[str]:
         """Returns where each pixel's sum starts. Of pixels with the same taps the rightmost
         starts last, so the others can start from its register."""
         holders = {taps: pixel for pixel, taps in enumerate(run.inside)}
@@ -185,7 +185,7 @@ class Sliding:
             asm.add(_STREAM, _STREAM, skipped)
         return addends
 
-    def _row(self, asm: Thumb, run: Run, sums: Sequence[str], addends: list[str]) -> None:
+    def _row(self, asm: Thumb, run: TileRun, sums: Sequence[str], addends: list[str]) -> None:
         asm(f"add {_ROW}, {_ROW}, {_CHANNEL}")
         for part in self.parts:
             weights = REGISTERS[_FIRST_WEIGHT:][: len(part)]
@@ -212,8 +212,8 @@ class Sliding:
         asm(*(f"sxtb16 {even}, {even}" for even in registers[::2]))
 
     def _groups(
-        self, run: Run, part: list[tuple[int, int]]
-    ) -> list[tuple[list[int], list[_Product]]]:
+        self, run: TileRun, part: list[tuple[int, int]]
+    ) -> list[tuple[list[int], list[_TapProduct]]]:
         """Columns that are loaded together, from the left, with the products that use them."""
         stride, dilation = self.window.strides[1], self.window.dilation[1]
         readers: dict[int, dict[int, int]] = {}  # column -> pixel -> tap
@@ -231,7 +231,7 @@ class Sliding:
                 groups.append(([column], _singles(left, _VALUES[0], part)))
                 continue
             products = [
-                _Product(
+                _TapProduct(
                     pixel, "smlad", _VALUES[0], part.index((left.pop(pixel), right.pop(pixel)))
                 )
                 for pixel in both
@@ -263,11 +263,11 @@ def _interleaved(weights: Array) -> Array:
     return pairs.swapaxes(3, 4)
 
 
-def _singles(readers: dict[int, int], value: str, part: list[tuple[int, int]]) -> list[_Product]:
+def _singles(readers: dict[int, int], value: str, part: list[tuple[int, int]]) -> list[_TapProduct]:
     products = []
     for pixel, tap in readers.items():
         word = next(index for index, taps in enumerate(part) if tap in taps)
         products.append(
-            _Product(pixel, "smlabb" if part[word][0] == tap else "smlabt", value, word)
+            _TapProduct(pixel, "smlabb" if part[word][0] == tap else "smlabt", value, word)
         )
     return products

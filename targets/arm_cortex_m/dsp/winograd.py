@@ -17,8 +17,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cgen._backend.kernels.packing import Packed, records, tiled, words
-from cgen._backend.kernels.patches import Run, source_column, tile_runs
+from cgen._backend.kernels.packing import PackedConstants, records, tiled, words
+from cgen._backend.kernels.patches import TileRun, source_column, tile_runs
 from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
@@ -26,10 +26,10 @@ from cgen._lowering.layers.forms import Image, IntegerConv, Window
 
 from ..thumb import MAX_OFFSET, REGISTERS, STORE, Thumb, address, listed
 from . import frame
-from .epilogue import Epilogue, Scaling
-from .gather import WIDEN
+from .epilogue import DspEpilogue, DspScaling
+from .im2col import WIDEN
 from .patch import Patch
-from .products import INPUTS, STREAM, Products, Weights
+from .products import INPUTS, STREAM, DspProducts, WeightStorage
 from .rows import tile_code_bytes
 
 # For each product, the operation on two of the four columns.
@@ -43,7 +43,7 @@ _MIN_FILTERS, _MIN_DEPTH, _MIN_WIDTH, _MIN_PIXELS = 8, 24, 4, 128
 _MAX_WEIGHTS = 16 * 1024
 
 
-def suits_winograd(conv: IntegerConv, scaling: Scaling) -> bool:
+def suits_winograd(conv: IntegerConv, scaling: DspScaling) -> bool:
     source, result, window = conv.source, conv.result, conv.window
     magnitudes = abs(conv.weights.astype(np.int64)).sum(axis=(1, 2, 3))
     # a + b must not wrap, except in a filter whose multiplier is 0.
@@ -64,7 +64,7 @@ def suits_winograd(conv: IntegerConv, scaling: Scaling) -> bool:
     )
 
 
-def winograd_constants(conv: IntegerConv, scaling: Scaling) -> Packed:
+def winograd_constants(conv: IntegerConv, scaling: DspScaling) -> PackedConstants:
     """For each pair of filters: doubled biases, then weights and epilogue words as they are met."""
     g0, g1, g2 = np.moveaxis(conv.weights.astype(np.int16), 2, 0)
 
@@ -76,10 +76,10 @@ def winograd_constants(conv: IntegerConv, scaling: Scaling) -> Packed:
     a, b, left, right = map(ordered, (g0 + g1 + g2, g0 - g1 + g2, g0, g2))
     bias, finish = (tiled(words(each), 2) for each in (2 * _bias(conv, scaling), scaling.words))
     layout = "for each 2 filters: biases; 3 transformed weight sets; scaling; the 4th set; scaling"
-    return Packed(records(bias, a, b, left, finish, right, finish), layout)
+    return PackedConstants(records(bias, a, b, left, finish, right, finish), layout)
 
 
-def _bias(conv: IntegerConv, scaling: Scaling) -> Array:
+def _bias(conv: IntegerConv, scaling: DspScaling) -> Array:
     return np.asarray(folded_bias(conv) + scaling.adjustment)
 
 
@@ -87,14 +87,14 @@ def _bias(conv: IntegerConv, scaling: Scaling) -> Array:
 class WinogradTiles:
     patch: Patch
     result: Image
-    epilogue: Epilogue
+    epilogue: DspEpilogue
     zero_point: int
     cache_bytes: int
     group_bytes = 0
     frame_bytes = _SPILLED + 4 * len(_SPARE)
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[TileRun]:
         pixels = 4 if self.result.width in (4, 7, 8) else 6
         return tile_runs(self.patch.source, self.result, self.patch.window, pixels)
 
@@ -102,17 +102,17 @@ class WinogradTiles:
     def scratch_bytes(self) -> int:
         return len(_TRANSFORM) * self._products(self.runs[0].tile_pixels).input_bytes
 
-    def _products(self, pixels: int) -> Products:
+    def _products(self, pixels: int) -> DspProducts:
         """One of the four sums is a pointwise convolution of the pairs of pixels."""
         pairs, depth = ceil_div(pixels, 2), self.patch.window.size[0] * self.patch.channels
         transformed = Patch(Image(1, pairs, depth, "int16"), Window(), groups=1)
         code_bytes = tile_code_bytes(self, pixels, self.cache_bytes - _FINISHING_BYTES)
-        return Products(transformed, pairs, 1, Weights.HALFWORDS, False, code_bytes)
+        return DspProducts(transformed, pairs, 1, WeightStorage.HALFWORDS, False, code_bytes)
 
     def prepare(self, asm: Thumb) -> None:
         asm.comment("Winograd's F(2,3) along the row")
 
-    def im2col(self, asm: Thumb, run: Run) -> None:
+    def im2col(self, asm: Thumb, run: TileRun) -> None:
         asm.comment(f"Transform the inputs of a {run.tile_pixels}-pixel tile")
         asm(f"ldr r0, [sp, #{frame.PATCH}]", f"ldr r2, [sp, #{frame.ROWS}]")
         with asm.stack_loop(self.patch.window.size[0], frame.ROW_COUNT, "r1"):
@@ -124,7 +124,7 @@ class WinogradTiles:
                 asm("adds r1, r1, #4")
             asm(f"ldr r2, [sp, #{_ROW_CURSOR}]")
 
-    def _transform_step(self, asm: Thumb, run: Run, rotation: str) -> None:
+    def _transform_step(self, asm: Thumb, run: TileRun, rotation: str) -> None:
         source, products = self.patch.source, self._products(run.tile_pixels)
         results, columns = (
             REGISTERS[2:][: products.pixels],
@@ -165,7 +165,7 @@ class WinogradTiles:
             asm(f"str r3, [sp, #{frame.OUT}]", "cmp r3, r2")
 
     def _pair_of_filters(
-        self, asm: Thumb, products: Products, pixels: int, call: Sequence[str]
+        self, asm: Thumb, products: DspProducts, pixels: int, call: Sequence[str]
     ) -> None:
         sums = products.sums
         spare, point = _SPARE[-len(sums) :], f"add r2, sp, #{_SPILLED}"
@@ -183,7 +183,7 @@ class WinogradTiles:
         asm(point, f"ldm r2, {listed(sums)}", *call)
         self._store(asm, products, range(1, pixels, 2))
 
-    def _store(self, asm: Thumb, products: Products, pixels: range) -> None:
+    def _store(self, asm: Thumb, products: DspProducts, pixels: range) -> None:
         """Leaves `OUT_END` and `OUT` in r2 and r3."""
         result, epilogue, free = self.result, self.epilogue, _SPARE[2:]
         batch = 2 if 2 * epilogue.registers <= len(free) else 1
@@ -197,7 +197,7 @@ class WinogradTiles:
                 asm(f"{STORE[result.dtype]} {value}, {address('r3', offset)}")
 
 
-def _add_product(asm: Thumb, products: Products) -> None:
+def _add_product(asm: Thumb, products: DspProducts) -> None:
     """The subroutine. One of the sums lives in lr, so the caller passes it in r2."""
     asm(f"str lr, [sp, #{_INNER_RETURN}]", "mov lr, r2")
     products.mark_loop_end(asm)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import ClassVar
 
-from cgen._backend.kernels.floating.machine import Clamp, FloatMachine
+from cgen._backend.kernels.floating.machine import FloatBounds, FloatMachine
 from cgen._backend.kernels.walk import Level
 from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
@@ -34,7 +34,7 @@ class ThumbMachine(FloatMachine):
 
     asm: Thumb
 
-    def __init__(self, core: Core, bounds: Clamp) -> None:
+    def __init__(self, core: Core, bounds: FloatBounds) -> None:
         super().__init__(core, bounds)
         self.asm = Thumb(core, self.name)
         self._saved_words = 0

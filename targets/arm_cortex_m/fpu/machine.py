@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cgen._backend.kernels.floating.machine import Address, Product
+from cgen._backend.kernels.floating.machine import BaseOffset, Product
 
 from ..thumb import address
 from .frame import TEMPORARY, ThumbMachine
@@ -17,7 +17,7 @@ _PRODUCTS = ("s0", "s1")
 _BYTES = ("r9", "r10", "r11", TEMPORARY)
 
 
-class Fpu(ThumbMachine):
+class ThumbFpu(ThumbMachine):
     name = "fpu"
     reserved = len(_PRODUCTS)
     registers = tuple(f"s{number}" for number in range(len(_PRODUCTS), 32))
@@ -37,10 +37,10 @@ class Fpu(ThumbMachine):
             self.asm(*(f"vmov {register}, {byte}" for register, byte in pairs))
         self.asm(*(f"vcvt.f32.s32 {register}, {register}" for register in registers))
 
-    def load(self, register: str, place: Address, count: int) -> None:
+    def load(self, register: str, place: BaseOffset, count: int) -> None:
         self.asm(f"vldr {register}, {address(*place)}")
 
-    def store(self, register: str, place: Address, count: int) -> None:
+    def store(self, register: str, place: BaseOffset, count: int) -> None:
         self.asm(f"vstr {register}, {address(*place)}")
 
     def clear(self, registers: Sequence[str]) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.packing import padded, records, tiled
-from cgen._backend.kernels.vector.convolution import Products, Unrolling
+from cgen._backend.kernels.vector.convolution import Unrolling, VectorProducts
 from cgen._backend.kernels.vector.machine import VectorMachine
-from cgen._backend.kernels.vector.scaling import Operation
+from cgen._backend.kernels.vector.scaling import LaneOp
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import round_up
 
@@ -27,7 +27,7 @@ _FILTERS, _LANES = 4, 8
 
 
 @dataclass(frozen=True)
-class LongDotProducts(Products):
+class LongDotProducts(VectorProducts):
     @property
     def pixels(self) -> int:
         return 1
@@ -48,9 +48,7 @@ class LongDotProducts(Products):
     def layout(self) -> str:
         return f"for each {_FILTERS} filters: biases and weights of the even, of the odd; scaling"
 
-    def packed(
-        self, weights: Array, bias: Array, columns: Sequence[tuple[Operation, Array]]
-    ) -> bytes:
+    def packed(self, weights: Array, bias: Array, columns: Sequence[tuple[LaneOp, Array]]) -> bytes:
         tiles = tiled(padded(weights.astype(np.int8), _LANES, axis=1), _FILTERS)
         chunks = tiles.reshape(len(tiles), _FILTERS, -1, _LANES).swapaxes(1, 2)
         biases = tiled(bias.astype(np.int64), _FILTERS)

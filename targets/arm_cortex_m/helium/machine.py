@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import tiled, words
 from cgen._backend.kernels.vector.machine import Combination, VectorMachine
-from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, VectorEpilogue
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
 from cgen._base.numbers import ceil_div, round_up
@@ -25,21 +25,21 @@ _SIZE_LETTERS = {1: "b", 2: "h", 4: "w"}
 _REACH = 127
 _COPY_WIDTHS = (1, 4, 8, 16)
 
-_RIGHT_SHIFTS = (Operation.SHIFT_RIGHT, Operation.ROUND_RIGHT)
+_RIGHT_SHIFTS = (LaneOp.SHIFT_RIGHT, LaneOp.ROUND_RIGHT)
 _BY_IMMEDIATE = {
-    Operation.SHIFT_LEFT: "vshl.i32",
-    Operation.SHIFT_RIGHT: "vshr.s32",
-    Operation.ROUND_RIGHT: "vrshr.s32",
+    LaneOp.SHIFT_LEFT: "vshl.i32",
+    LaneOp.SHIFT_RIGHT: "vshr.s32",
+    LaneOp.ROUND_RIGHT: "vrshr.s32",
 }
 # A register shifts to the right by being negative.
 _BY_REGISTER = {
-    Operation.ADD: "vadd.i32",
-    Operation.MULTIPLY: "vmul.i32",
-    Operation.SHIFT_LEFT: "vshl.s32",
-    Operation.SHIFT_RIGHT: "vshl.s32",
-    Operation.ROUND_RIGHT: "vrshl.s32",
-    Operation.HIGH: "vmulh.s32",
-    Operation.ROUND_HIGH: "vqrdmulh.s32",
+    LaneOp.ADD: "vadd.i32",
+    LaneOp.MULTIPLY: "vmul.i32",
+    LaneOp.SHIFT_LEFT: "vshl.s32",
+    LaneOp.SHIFT_RIGHT: "vshl.s32",
+    LaneOp.ROUND_RIGHT: "vrshl.s32",
+    LaneOp.HIGH: "vmulh.s32",
+    LaneOp.ROUND_HIGH: "vqrdmulh.s32",
 }
 _COMBINATIONS = {"add": "vadd.i", "sub": "vsub.i", "mul": "vmul.i", "max": "vmax.s"}
 
@@ -163,7 +163,7 @@ class Helium(Thumb, VectorMachine):
         return 8
 
     @staticmethod
-    def strip_words(operation: Operation, operands: Array, lanes: int) -> Array:
+    def strip_words(operation: LaneOp, operands: Array, lanes: int) -> Array:
         strips = tiled(-operands if operation in _RIGHT_SHIFTS else operands, lanes)
         return words(strips[:, [*range(0, 8, 2), *range(1, 8, 2)]] if lanes == 8 else strips)
 
@@ -252,21 +252,19 @@ class Helium(Thumb, VectorMachine):
     def look_up(self, vector: int, indices: int, table: str) -> None:
         self(f"vldrb.u8 q{vector}, [{table}, q{indices}]")
 
-    def apply(self, step: Step, vectors: Sequence[int], stream: Pointer | None = None) -> None:
+    def apply(self, step: LaneStep, vectors: Sequence[int], stream: Pointer | None = None) -> None:
         operation, value = step.operation, step.operand
         for registers in zip(*map(self._parts, vectors)):
             if value is None:
                 assert stream is not None
                 operand = self._temporaries[0]
                 self.transfer("vldr", operand, stream.next, 4, 4)
-            elif operation in _BY_IMMEDIATE or operation is Operation.ADD_IF_NEGATIVE:
+            elif operation in _BY_IMMEDIATE or operation is LaneOp.ADD_IF_NEGATIVE:
                 operand = f"#{value}"
             else:
-                operand = (self._vector if operation is Operation.HIGH else self._operand)(
-                    value, 32
-                )
+                operand = (self._vector if operation is LaneOp.HIGH else self._operand)(value, 32)
             for register in registers:
-                if operation is Operation.ADD_IF_NEGATIVE:
+                if operation is LaneOp.ADD_IF_NEGATIVE:
                     self._add_if_negative(register, operand)
                 else:
                     names = _BY_IMMEDIATE if operand[0] == "#" else _BY_REGISTER
@@ -280,7 +278,7 @@ class Helium(Thumb, VectorMachine):
         self(f"vadd.i32 {register}, {register}, {sign}")
 
     def finish(
-        self, epilogue: Epilogue, targets: Sequence[Location], stream: Pointer | None = None
+        self, epilogue: VectorEpilogue, targets: Sequence[Location], stream: Pointer | None = None
     ) -> None:
         steps, shifts = _fused_shifts(epilogue)
         vectors = range(len(targets))
@@ -304,7 +302,7 @@ class Helium(Thumb, VectorMachine):
             self._strip("vstr", self._parts(vector)[0], target, epilogue.dtype)
 
     def _narrow(
-        self, epilogue: Epilogue, vector: int, pair: list[str], shifts: tuple[int, int]
+        self, epilogue: VectorEpilogue, vector: int, pair: list[str], shifts: tuple[int, int]
     ) -> None:
         result, zero_point = pair[0], epilogue.zero_point
         for register, half in zip(pair, "bt"):
@@ -343,14 +341,14 @@ class Helium(Thumb, VectorMachine):
         return round_up(depth, 16)
 
 
-def _fused_shifts(epilogue: Epilogue) -> tuple[tuple[Step, ...], tuple[int, int]]:
+def _fused_shifts(epilogue: VectorEpilogue) -> tuple[tuple[LaneStep, ...], tuple[int, int]]:
     """The steps that are left if the moves to halfwords and to bytes make the last shifts.
 
     Only rounding shifts go there: GNU as 2.40 encodes VQSHRN as VQRSHRN.
     """
     steps, shifts = epilogue.steps, [0, 0]
     for step in steps:
-        shifts.append(step.operand or 0 if step.operation is Operation.ROUND_RIGHT else 0)
+        shifts.append(step.operand or 0 if step.operation is LaneOp.ROUND_RIGHT else 0)
     before, last = shifts[-2:]
     to_bytes, centred = epilogue.dtype == "int8", epilogue.zero_point == 0
     if to_bytes and centred and 0 < before <= 16 and 0 < last <= 8:

@@ -15,9 +15,9 @@ import numpy as np
 
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import for_each, records, tiled, words
-from cgen._backend.kernels.vector.convolution import Products, Unrolling
+from cgen._backend.kernels.vector.convolution import Unrolling, VectorProducts
 from cgen._backend.kernels.vector.machine import VectorMachine
-from cgen._backend.kernels.vector.scaling import Operation
+from cgen._backend.kernels.vector.scaling import LaneOp
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import round_up
 
@@ -42,7 +42,7 @@ class _Chunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DotProducts(Products):
+class DotProducts(VectorProducts):
     @property
     def pixels(self) -> int:
         return min(2, self.width)
@@ -81,9 +81,7 @@ class DotProducts(Products):
     def layout(self) -> str:
         return f"{for_each(self._tile_filters, 'filter')}: biases; interleaved weights; scaling"
 
-    def packed(
-        self, weights: Array, bias: Array, columns: Sequence[tuple[Operation, Array]]
-    ) -> bytes:
+    def packed(self, weights: Array, bias: Array, columns: Sequence[tuple[LaneOp, Array]]) -> bytes:
         size, (start, lanes) = self._tile_filters, self._chunks[-1]
         tiles = tiled(weights.astype(np.int8), size)
         done = sum(chunk.lanes for chunk in self._chunks[:-1])

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from cgen._backend.kernels.floating.machine import Address, Product
+from cgen._backend.kernels.floating.machine import BaseOffset, Product
 from cgen._backend.kernels.walk import Level
 
 from ..fpu.frame import TEMPORARY, ThumbMachine
@@ -46,10 +46,10 @@ class HeliumFloat(ThumbMachine):
             self.asm(f"vldrb.s32 {register}, [{self.stream}], #4")
             self.asm(f"vcvt.f32.s32 {register}, {register}")
 
-    def load(self, register: str, place: Address, count: int) -> None:
+    def load(self, register: str, place: BaseOffset, count: int) -> None:
         self.asm(f"vldrw{self._predicate(count)}.u32 {register}, {address(*place)}")
 
-    def store(self, register: str, place: Address, count: int) -> None:
+    def store(self, register: str, place: BaseOffset, count: int) -> None:
         self.asm(f"vstrw{self._predicate(count)}.32 {register}, {address(*place)}")
 
     def _predicate(self, count: int) -> str:
@@ -60,7 +60,7 @@ class HeliumFloat(ThumbMachine):
         self.asm(f"vctp.32 {TEMPORARY}", "vpst")
         return "t"
 
-    def load_inputs(self, registers: Sequence[str], place: Address) -> None:
+    def load_inputs(self, registers: Sequence[str], place: BaseOffset) -> None:
         mnemonic = "ldrd" if len(registers) == 2 else "ldr"
         self.asm(f"{mnemonic} {', '.join(registers)}, {address(*place)}")
 

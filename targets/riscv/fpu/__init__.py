@@ -4,6 +4,6 @@ from functools import partial
 
 from cgen._backend.kernels.floating import float_kernels
 
-from .machine import Fpu
+from .machine import RiscVFpu
 
-GENERATORS = (partial(float_kernels, Fpu),)
+GENERATORS = (partial(float_kernels, RiscVFpu),)

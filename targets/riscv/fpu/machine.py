@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.floating.machine import (
     FLOAT_BYTES,
-    Address,
-    Clamp,
+    BaseOffset,
+    FloatBounds,
     FloatMachine,
     Product,
 )
@@ -28,7 +29,7 @@ _BOUNDS = ("ft0", "ft1")
 _CALLEE_SAVED = tuple(f"fs{number}" for number in range(12))
 
 
-class Fpu(FloatMachine):
+class RiscVFpu(FloatMachine):
     name = "fpu"
     registers = (
         *(f"ft{number}" for number in range(len(_BOUNDS), 12)),
@@ -43,15 +44,19 @@ class Fpu(FloatMachine):
 
     asm: RiscV
 
-    def __init__(self, core: Core, bounds: Clamp) -> None:
+    def __init__(self, core: Core, bounds: FloatBounds) -> None:
         super().__init__(core, bounds)
         self.asm = RiscV(core, self.name)
-        self._ahead = 0
+        self._stream = Pointer(self.stream)
 
-    @staticmethod
-    def entry(routine: Routine) -> Routine:
+    @classmethod
+    def _saved(cls, used: int) -> list[str]:
+        return [each for each in cls.registers[:used] if each in _CALLEE_SAVED]
+
+    @classmethod
+    def entry(cls, routine: Routine, used: int) -> Routine:
         """The routine saves 32 bits of a register. Under ilp32d the compiler saves all 64."""
-        saved = [f'"{each}"' for each in _CALLEE_SAVED if f"fsw {each}," in routine.body]
+        saved = [f'"{each}"' for each in cls._saved(used)]
         if not saved:
             return routine
         # On both sides of the call, so that the compiler can neither save later nor restore sooner.
@@ -69,7 +74,7 @@ class Fpu(FloatMachine):
     @contextmanager
     def function(self, used: int) -> Iterator[None]:
         asm = self.asm
-        with asm.function(saved=[each for each in self.registers[:used] if each in _CALLEE_SAVED]):
+        with asm.function(saved=self._saved(used)):
             asm(f"lw {self.result}, 0({self.result})", f"li {_COLUMN}, 0")
             for register, bound in zip(_BOUNDS, self.bounds):
                 if bound is not None:
@@ -89,7 +94,7 @@ class Fpu(FloatMachine):
 
     def add(self, result: str, pointer: str, amount: int) -> None:
         if pointer == self.stream:
-            amount, self._ahead = amount + self._ahead, 0
+            amount, self._stream = amount + self._stream.position, Pointer(self.stream)
         self.asm.add(result, pointer, amount, _TEMPORARY)
 
     def move_column(self, amount: int) -> None:
@@ -106,10 +111,11 @@ class Fpu(FloatMachine):
 
     def _next(self, size: int) -> str:
         """The operand that reads so many bytes of the stream."""
-        if self._ahead > self.reach:
+        if self._stream.position > self.reach:
             self.add(self.stream, self.stream, 0)
-        self._ahead += size
-        return f"{self._ahead - size}({self.stream})"
+        location = self._stream.at()
+        self._stream.advance(size)
+        return f"{location.offset}({self.stream})"
 
     def read_floats(self, registers: Sequence[str]) -> None:
         for register in registers:
@@ -119,10 +125,10 @@ class Fpu(FloatMachine):
         for register in registers:
             self.asm(f"lb {_TEMPORARY}, {self._next(1)}", f"fcvt.s.w {register}, {_TEMPORARY}")
 
-    def load(self, register: str, place: Address, count: int) -> None:
+    def load(self, register: str, place: BaseOffset, count: int) -> None:
         self.asm(f"flw {register}, {place.offset}({place.pointer})")
 
-    def store(self, register: str, place: Address, count: int) -> None:
+    def store(self, register: str, place: BaseOffset, count: int) -> None:
         self.asm(f"fsw {register}, {place.offset}({place.pointer})")
 
     def clear(self, registers: Sequence[str]) -> None:

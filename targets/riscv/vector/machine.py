@@ -14,7 +14,7 @@ from fractions import Fraction
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import tiled, words
 from cgen._backend.kernels.vector.machine import Combination, VectorMachine
-from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, VectorEpilogue
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
 from cgen._base.numbers import ceil_div, round_up
@@ -28,15 +28,15 @@ _FACTORS = ("v16", "v20", "v24")
 _LINK, _REST, _LENGTH, _SCALAR = "t0", "t4", "t5", "t6"
 
 _NAMES = {
-    Operation.ADD: "vadd",
-    Operation.MULTIPLY: "vmul",
-    Operation.SHIFT_LEFT: "vsll",
-    Operation.SHIFT_RIGHT: "vsra",
-    Operation.ROUND_RIGHT: "vssra",
-    Operation.HIGH: "vmulh",
-    Operation.ROUND_HIGH: "vsmul",
+    LaneOp.ADD: "vadd",
+    LaneOp.MULTIPLY: "vmul",
+    LaneOp.SHIFT_LEFT: "vsll",
+    LaneOp.SHIFT_RIGHT: "vsra",
+    LaneOp.ROUND_RIGHT: "vssra",
+    LaneOp.HIGH: "vmulh",
+    LaneOp.ROUND_HIGH: "vsmul",
 }
-_SHIFTS = (Operation.SHIFT_LEFT, Operation.SHIFT_RIGHT, Operation.ROUND_RIGHT)
+_SHIFTS = (LaneOp.SHIFT_LEFT, LaneOp.SHIFT_RIGHT, LaneOp.ROUND_RIGHT)
 SCALAR_LOADS = {"int8": "lb", "int16": "lh", "int32": "lw"}
 
 
@@ -161,11 +161,9 @@ class Vectors(RiscV, VectorMachine):
         return Vectors.lanes(count, 32)
 
     @staticmethod
-    def strip_words(operation: Operation, operands: Array, lanes: int) -> Array:
+    def strip_words(operation: LaneOp, operands: Array, lanes: int) -> Array:
         # The high product with 1 is the sign, and that with 0 is nothing.
-        return words(
-            tiled(-operands if operation is Operation.ADD_IF_NEGATIVE else operands, lanes)
-        )
+        return words(tiled(-operands if operation is LaneOp.ADD_IF_NEGATIVE else operands, lanes))
 
     @contextmanager
     def strips(self, count: int, lanes: int, bits: int = 32) -> Iterator[None]:
@@ -248,13 +246,13 @@ class Vectors(RiscV, VectorMachine):
                 self.comment("csrwi vxrm, 0, which this spelling allows without _zicsr in -march")
                 self(".insn i 0x73, 5, zero, zero, 0x00a")
 
-    def apply(self, step: Step, vectors: Sequence[int], stream: Pointer | None = None) -> None:
+    def apply(self, step: LaneStep, vectors: Sequence[int], stream: Pointer | None = None) -> None:
         operation, value = step.operation, step.operand
         registers = list(map(self.name, vectors))
         self.select(32)
-        if operation in (Operation.ROUND_HIGH, Operation.ROUND_RIGHT):
+        if operation in (LaneOp.ROUND_HIGH, LaneOp.ROUND_RIGHT):
             self._round_halves_up()
-        if operation is Operation.ADD_IF_NEGATIVE:
+        if operation is LaneOp.ADD_IF_NEGATIVE:
             self._add_if_negative(registers, value, stream)
             return
         if value is None:
@@ -281,7 +279,7 @@ class Vectors(RiscV, VectorMachine):
             self(f"vadd.vv {register}, {register}, {_TEMPORARY}")
 
     def finish(
-        self, epilogue: Epilogue, targets: Sequence[Location], stream: Pointer | None = None
+        self, epilogue: VectorEpilogue, targets: Sequence[Location], stream: Pointer | None = None
     ) -> None:
         vectors, bits = range(len(targets)), 8 * item_bytes(epilogue.dtype)
         registers = list(map(self.name, vectors))

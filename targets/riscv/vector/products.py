@@ -14,9 +14,9 @@ import numpy as np
 
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.packing import for_each, records, tiled
-from cgen._backend.kernels.vector.convolution import Products, Unrolling
+from cgen._backend.kernels.vector.convolution import Unrolling, VectorProducts
 from cgen._backend.kernels.vector.machine import VectorMachine
-from cgen._backend.kernels.vector.scaling import Operation
+from cgen._backend.kernels.vector.scaling import LaneOp
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div, round_up
 
@@ -36,7 +36,7 @@ _INSTRUCTIONS = {Unrolling.COMPACT: 0, Unrolling.LEAN: 40, Unrolling.FULL: 100}
 
 
 @dataclass(frozen=True)
-class OuterProducts(Products):
+class OuterProducts(VectorProducts):
     @property
     def _lanes(self) -> int:
         return Vectors.product_lanes(self.filters)
@@ -68,12 +68,10 @@ class OuterProducts(Products):
     def layout(self) -> str:
         return f"{for_each(self._lanes, 'filter')}: biases; weights by tap and channel; scaling"
 
-    def packed(
-        self, weights: Array, bias: Array, columns: Sequence[tuple[Operation, Array]]
-    ) -> bytes:
+    def packed(self, weights: Array, bias: Array, columns: Sequence[tuple[LaneOp, Array]]) -> bytes:
         lanes = self._lanes
         first, *operands = (
-            Vectors.strip_words(*column, lanes) for column in [(Operation.ADD, bias), *columns]
+            Vectors.strip_words(*column, lanes) for column in [(LaneOp.ADD, bias), *columns]
         )
         return records(first, tiled(weights.astype(np.int8), lanes).swapaxes(1, 2), *operands)
 

@@ -3,7 +3,13 @@
 from itertools import pairwise, product
 
 from cgen._backend.kernels.kernel import window_rows
-from cgen._backend.kernels.patches import Run, inside_taps, row_pointers, row_safe_offset, tile_runs
+from cgen._backend.kernels.patches import (
+    TileRun,
+    inside_taps,
+    row_pointers,
+    row_safe_offset,
+    tile_runs,
+)
 from cgen._lowering.layers.forms import Image, Window
 
 SAME_3X3 = Window(size=(3, 3), padding=(1, 1))
@@ -24,9 +30,9 @@ def test_inside_taps_are_those_whose_column_exists():
 def test_interior_tiles_share_a_run():
     whole = range(3)
     assert tile_runs(image(9), image(9), SAME_3X3, 2) == [
-        Run(0, 1, (range(1, 3), whole)),
-        Run(2, 3, (whole, whole)),
-        Run(8, 1, (range(2),)),
+        TileRun(0, 1, (range(1, 3), whole)),
+        TileRun(2, 3, (whole, whole)),
+        TileRun(8, 1, (range(2),)),
     ]
 
 

@@ -34,7 +34,7 @@ def float_kernels(isa: type[FloatMachine], conv: Form, core: Core) -> Iterator[K
         row = row_routine(isa, core, shape, tiling)
         if row.routine not in routines:
             routines.append(row.routine)
-            entry = row._replace(routine=isa.entry(row.routine))
+            entry = row._replace(routine=isa.entry(row.routine, tiling.registers))
             packed = constants(conv, shape, tiling.vectors, isa.lanes)
             yield window_kernel(
                 f"{isa.name} {row.routine.name}", conv, entry, packed, tiling.pixels

@@ -21,7 +21,7 @@ from cgen._base.cores.core import Core
 FLOAT_BYTES = 4
 
 
-class Address(NamedTuple):
+class BaseOffset(NamedTuple):
     pointer: str
     offset: int
 
@@ -32,7 +32,7 @@ class Product(NamedTuple):
     value: str
 
 
-class Clamp(NamedTuple):
+class FloatBounds(NamedTuple):
     """The bits of each bound, or None where there is none."""
 
     low: int | None
@@ -61,12 +61,12 @@ class FloatMachine(ABC):
 
     asm: Assembly
 
-    def __init__(self, core: Core, bounds: Clamp) -> None:
+    def __init__(self, core: Core, bounds: FloatBounds) -> None:
         self.bounds = bounds
 
-    @staticmethod
-    def entry(routine: Routine) -> Routine:
-        """What a layer calls to run the routine."""
+    @classmethod
+    def entry(cls, routine: Routine, used: int) -> Routine:
+        """What a layer calls to run a routine that uses the first `used` of `registers`."""
         return routine
 
     @abstractmethod
@@ -95,13 +95,13 @@ class FloatMachine(ABC):
         """Fills them with int8 values from the stream, converted."""
 
     @abstractmethod
-    def load(self, register: str, place: Address, count: int) -> None:
+    def load(self, register: str, place: BaseOffset, count: int) -> None:
         """Touches only the first `count` floats, which are at most a vector."""
 
     @abstractmethod
-    def store(self, register: str, place: Address, count: int) -> None: ...
+    def store(self, register: str, place: BaseOffset, count: int) -> None: ...
 
-    def load_inputs(self, registers: Sequence[str], place: Address) -> None:
+    def load_inputs(self, registers: Sequence[str], place: BaseOffset) -> None:
         """Loads up to `inputs_per_load` neighbouring floats, each into a register."""
         (register,) = registers
         self.load(register, place, 1)
@@ -125,7 +125,7 @@ class FloatMachine(ABC):
 
     def cover(
         self, pointer: Pointer, positions: Sequence[int], span: int = 0, spares: Sequence[str] = ()
-    ) -> list[Address]:
+    ) -> list[BaseOffset]:
         """The addresses of ascending positions, each with `span` more bytes within reach.
 
         The pointer moves only if it must. Positions too far apart for it take spare registers.
@@ -138,5 +138,5 @@ class FloatMachine(ABC):
             if position > base.held + reach:
                 base = Pointer(next(unused), position)
                 self.add(base.register, pointer.register, position - pointer.held)
-            addresses.append(Address(base.register, position - base.held))
+            addresses.append(BaseOffset(base.register, position - base.held))
         return addresses

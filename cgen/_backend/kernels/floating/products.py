@@ -13,7 +13,7 @@ from itertools import groupby
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.floating.machine import (
     FLOAT_BYTES,
-    Address,
+    BaseOffset,
     FloatMachine,
     Product,
 )
@@ -24,7 +24,7 @@ from cgen._base.numbers import ceil_div
 _MAX_UNROLLED_STEPS = 16
 
 
-class Tile:
+class FloatTile:
     """A few pixels by a few filters. `inside` has each pixel's horizontal taps in the image."""
 
     def __init__(
@@ -50,12 +50,12 @@ class Tile:
         for first in range(0, self._vectors, len(self.weights)):
             yield dict(zip(range(first, self._vectors), self.weights))
 
-    def vectors_at(self, cursor: Pointer, position: int) -> list[tuple[Address, int]]:
+    def vectors_at(self, cursor: Pointer, position: int) -> list[tuple[BaseOffset, int]]:
         """For a float of each filter from `position` on: each vector's address and length."""
         lanes = self.machine.lanes
         ((pointer, offset),) = self.machine.cover(cursor, [position], self.filters * FLOAT_BYTES)
         return [
-            (Address(pointer, offset + first * FLOAT_BYTES), min(lanes, self.filters - first))
+            (BaseOffset(pointer, offset + first * FLOAT_BYTES), min(lanes, self.filters - first))
             for first in range(0, self.filters, lanes)
         ]
 
@@ -112,13 +112,13 @@ class Tile:
         most = max(min(allowed, _MAX_UNROLLED_STEPS) // unit, 1) * unit
         return min(range(most, most // 2, -unit), key=lambda count: steps % count)
 
-    def _steps(self, pixels: list[int], addresses: list[Address], steps: int) -> None:
+    def _steps(self, pixels: list[int], addresses: list[BaseOffset], steps: int) -> None:
         machine, unit = self.machine, self.machine.inputs_per_load
         for first in range(0, steps, unit):
             count = min(unit, steps - first)
             values = [self._inputs[index * unit :][:count] for index in range(len(pixels))]
             for registers, (pointer, offset) in zip(values, addresses):
-                machine.load_inputs(registers, Address(pointer, offset + first * FLOAT_BYTES))
+                machine.load_inputs(registers, BaseOffset(pointer, offset + first * FLOAT_BYTES))
             for step in range(count):
                 self._outer_product({pixel: each[step] for pixel, each in zip(pixels, values)})
 

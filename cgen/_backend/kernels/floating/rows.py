@@ -10,9 +10,10 @@ from functools import lru_cache, partial
 
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.floating.machine import FLOAT_BYTES, FloatMachine
-from cgen._backend.kernels.floating.products import Tile
-from cgen._backend.kernels.floating.tiling import Shape, Tiling, filter_tiles
+from cgen._backend.kernels.floating.products import FloatTile
+from cgen._backend.kernels.floating.tiling import Shape, Tiling
 from cgen._backend.kernels.kernel import Built
+from cgen._backend.kernels.packing import whole_and_rest
 from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.numbers import round_up
@@ -25,7 +26,7 @@ def row_routine(isa: type[FloatMachine], core: Core, shape: Shape, tiling: Tilin
         f"{machine.result}: result, {machine.stream}: constants, {machine.sources[0]}: source row"
     )
     row = Row(source, result, shape.window, shape.blocks)
-    sizes = filter_tiles(shape, tiling.vectors * isa.lanes)
+    sizes = whole_and_rest(shape.block_filters, tiling.vectors * isa.lanes)
 
     def next_tile(pixels: int, source_bytes: int) -> None:
         # Depthwise filters have moved the column through a whole pixel.
@@ -44,7 +45,7 @@ def row_routine(isa: type[FloatMachine], core: Core, shape: Shape, tiling: Tilin
             machine.asm.comment(f"{run.tile_pixels}-pixel tiles from column {run.start} on")
             for tiles, filters in sizes:
                 with machine.loop(tiles, Level.FILTERS):
-                    _compute(Tile(machine, shape, tiling, run.inside, filters))
+                    _compute(FloatTile(machine, shape, tiling, run.inside, filters))
     kind = "depthwise" if shape.is_depthwise else "conv"
     filters = min(tiling.vectors * isa.lanes, shape.block_filters)
     name = f"{kind}_{'hybrid' if shape.has_int8_weights else 'f32'}_{tiling.pixels}x{filters}"
@@ -62,7 +63,7 @@ def _record_bytes(shape: Shape, filters: int, lanes: int) -> int:
     return round_up(weights, FLOAT_BYTES) + factors * FLOAT_BYTES
 
 
-def _compute(tile: Tile) -> None:
+def _compute(tile: FloatTile) -> None:
     machine, shape = tile.machine, tile.shape
     every_sum = [total for pixel in tile.sums for total in pixel]
     if shape.adds_biases_last:
@@ -83,7 +84,7 @@ def _compute(tile: Tile) -> None:
         machine.move_column(tile.filters * FLOAT_BYTES)
 
 
-def _finish(tile: Tile) -> None:
+def _finish(tile: FloatTile) -> None:
     machine, is_scaled = tile.machine, tile.shape.has_int8_weights
     machine.asm.comment("The scales, then the biases." if is_scaled else "The biases.")
     weight_bytes = tile.shape.window.taps * tile.shape.depth * tile.step_bytes
@@ -96,7 +97,7 @@ def _finish(tile: Tile) -> None:
                     machine.update(operation, pixel[vector], factor)
 
 
-def _store(tile: Tile) -> None:
+def _store(tile: FloatTile) -> None:
     machine = tile.machine
     cursor = Pointer(machine.result)
     for index, pixel in enumerate(tile.sums):

@@ -13,8 +13,8 @@ from itertools import product
 
 import numpy as np
 
-from cgen._backend.kernels.floating.machine import FLOAT_BYTES, Clamp, FloatMachine
-from cgen._backend.kernels.packing import Packed, for_each, padded, records
+from cgen._backend.kernels.floating.machine import FLOAT_BYTES, FloatBounds, FloatMachine
+from cgen._backend.kernels.packing import PackedConstants, for_each, padded, records, whole_and_rest
 from cgen._base.numbers import ceil_div, round_up
 from cgen._lowering.layers.forms import FloatConv, Image, Window
 from cgen._lowering.passes.scales import is_small_shift
@@ -41,12 +41,12 @@ class Shape:
     window: Window
     groups: int
     has_int8_weights: bool
-    bounds: Clamp
+    bounds: FloatBounds
     adds_biases_last: bool
 
     @staticmethod
     def of(conv: FloatConv) -> Shape:
-        bounds = Clamp(_bits(conv.low, -math.inf), _bits(conv.high, math.inf))
+        bounds = FloatBounds(_bits(conv.low, -math.inf), _bits(conv.high, math.inf))
         has_int8_weights = conv.weight_scales is not None
         adds_biases_last = has_int8_weights or not is_small_shift(conv.bias)
         geometry = conv.source, conv.result, conv.window, conv.groups
@@ -87,15 +87,15 @@ def _bits(bound: float, unbounded: float) -> int | None:
 
 
 @dataclass(frozen=True)
-class Budget:
+class CodeBudget:
     """How much code a kernel may spend: the most sums in a tile, and bytes of unrolled products."""
 
     sums: int
     unrolled_bytes: int
 
 
-FAST = Budget(sums=24, unrolled_bytes=400)
-COMPACT = Budget(sums=4, unrolled_bytes=0)
+FAST = CodeBudget(sums=24, unrolled_bytes=400)
+COMPACT = CodeBudget(sums=4, unrolled_bytes=0)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Tiling:
         return self.pixels * self.vectors + self.weights + self.inputs
 
 
-def choose_tiling(isa: type[FloatMachine], shape: Shape, budget: Budget) -> Tiling:
+def choose_tiling(isa: type[FloatMachine], shape: Shape, budget: CodeBudget) -> Tiling:
     """Of the tiles that fit, the one that loads least."""
     most_pixels = _MAX_DEPTHWISE_PIXELS if shape.is_depthwise else len(isa.sources)
     vectors = ceil_div(shape.block_filters, isa.lanes)
@@ -128,7 +128,7 @@ def choose_tiling(isa: type[FloatMachine], shape: Shape, budget: Budget) -> Tili
 
 
 def _tiling(
-    isa: type[FloatMachine], shape: Shape, budget: Budget, pixels: int, vectors: int
+    isa: type[FloatMachine], shape: Shape, budget: CodeBudget, pixels: int, vectors: int
 ) -> Tiling:
     if shape.is_depthwise:
         weights, inputs = vectors * min(shape.window.size[1], HELD_TAPS), vectors
@@ -152,19 +152,13 @@ def _loads(isa: type[FloatMachine], shape: Shape, tiling: Tiling) -> float:
     return loads * _REMAINDER_PENALTY**remainders
 
 
-def filter_tiles(shape: Shape, size: int) -> list[tuple[int, int]]:
-    """A block as (tiles, filters in each): the whole tiles, then the rest."""
-    whole, rest = divmod(shape.block_filters, size)
-    return [(tiles, filters) for tiles, filters in ((whole, size), (1, rest)) if tiles * filters]
-
-
-def constants(conv: FloatConv, shape: Shape, vectors: int, lanes: int) -> Packed:
+def constants(conv: FloatConv, shape: Shape, vectors: int, lanes: int) -> PackedConstants:
     """Zeros fill a tile's last vector."""
     scales = [] if conv.weight_scales is None else [conv.weight_scales]
     fields = (conv.weights, *scales, conv.bias)
     by_block = [field.reshape(shape.blocks, shape.block_filters, -1) for field in fields]
     first, parts = 0, []
-    for tiles, filters in filter_tiles(shape, vectors * lanes):
+    for tiles, filters in whole_and_rest(shape.block_filters, vectors * lanes):
         count = shape.blocks * tiles
         cut = (field[:, first : first + tiles * filters] for field in by_block)
         weights, *factors = (
@@ -180,4 +174,4 @@ def constants(conv: FloatConv, shape: Shape, vectors: int, lanes: int) -> Packed
     names = ["weights by tap, channel and filter", *["scales"] * len(scales)]
     names.insert(len(names) if shape.adds_biases_last else 0, "biases")
     size = min(vectors * lanes, shape.block_filters)
-    return Packed(records(*parts), f"{for_each(size, 'filter')}: {'; '.join(names)}")
+    return PackedConstants(records(*parts), f"{for_each(size, 'filter')}: {'; '.join(names)}")

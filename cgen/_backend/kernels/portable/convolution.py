@@ -14,14 +14,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cgen._backend.kernels.c_builder import CBuilder, Index, variable
+from cgen._backend.kernels.c_builder import CBuilder, CIndex, variable
 from cgen._backend.kernels.kernel import (
     ENTRY_PARAMETERS,
     Built,
     Kernel,
 )
 from cgen._backend.kernels.offers import window_kernel
-from cgen._backend.kernels.packing import Packed, aligned, records, tiled
+from cgen._backend.kernels.packing import PackedConstants, aligned, records, tiled
 from cgen._backend.kernels.patches import inside_taps, source_column
 from cgen._backend.kernels.portable.sums import Sums, drifts, lanes_for, sums_of, tile_filters
 from cgen._base.cores.core import Core
@@ -47,7 +47,7 @@ def convolution_kernels(conv: Form, core: Core) -> Iterator[Kernel]:
         yield layer.kernel(layer.interior, pixels)
 
 
-class _Convolution(ABC):
+class _PortableConvolution(ABC):
     """The row, its tiles and their stores. A subclass orders the weights and sums the products."""
 
     name: str
@@ -70,7 +70,7 @@ class _Convolution(ABC):
             count = max(conv.weights.shape[3], lanes)
             data += records(np.full((1, count), value, conv.source.dtype))
             layout += "; a pixel of padding"
-        self._constants = Packed(data, layout)
+        self._constants = PackedConstants(data, layout)
 
     @abstractmethod
     def compute(self, code: CBuilder, pixels: int, at_border: bool) -> None: ...
@@ -114,7 +114,9 @@ class _Convolution(ABC):
         return code.built(name, f"Computes {what}.", _PARAMETERS, variables=variables)
 
     @contextmanager
-    def each_tap(self, code: CBuilder, at_border: bool, y: Index, channel: Index) -> Iterator[None]:
+    def each_tap(
+        self, code: CBuilder, at_border: bool, y: CIndex, channel: CIndex
+    ) -> Iterator[None]:
         """Points `source` at a channel of each tap in row `y` of the window in turn."""
         source, window = self.conv.source, self.conv.window
         with code.loop("tap", window.size[1]) as tap:
@@ -130,7 +132,7 @@ class _Convolution(ABC):
                 code.reader("source", source.dtype, f"in[{y}]", at)
             yield
 
-    def point_at_window(self, code: CBuilder, y: Index, channel: Index | int = 0) -> None:
+    def point_at_window(self, code: CBuilder, y: CIndex, channel: CIndex | int = 0) -> None:
         source, window = self.conv.source, self.conv.window
         first = source_column(window, 0) * source.channels
         code.reader("source", source.dtype, f"in[{y}]", _X * self.pixel_step + channel + first)
@@ -140,7 +142,7 @@ class _Convolution(ABC):
         """The elements between the windows of neighbouring pixels."""
         return self.conv.window.strides[1] * self.conv.source.channels
 
-    def store(self, code: CBuilder, names: list[list[str]], filters: int, first: Index) -> None:
+    def store(self, code: CBuilder, names: list[list[str]], filters: int, first: CIndex) -> None:
         """Stores the tile from the filter `first` on. Spare lanes occur only in a loop over `f`."""
         for lane in range(self.lanes):
             is_spare = 0 < filters % self.lanes <= lane
@@ -150,7 +152,7 @@ class _Convolution(ABC):
                     self.sums.store.emit(code, element, row[lane], first + lane)
 
 
-class _Grouped(_Convolution):
+class _Grouped(_PortableConvolution):
     """Each filter reads all the channels of its group."""
 
     name = "conv"
@@ -187,7 +189,7 @@ class _Grouped(_Convolution):
             self.store(code, names, self._filters, group * self._filters + f)
 
 
-class _Depthwise(_Convolution):
+class _Depthwise(_PortableConvolution):
     """One filter for each channel."""
 
     name = "depthwise"

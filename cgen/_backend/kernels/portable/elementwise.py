@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cgen._backend.kernels.c_builder import CBuilder, Index
+from cgen._backend.kernels.c_builder import CBuilder, CIndex
 from cgen._backend.kernels.elementwise import is_identity, linear_add
 from cgen._backend.kernels.kernel import Kernel
 from cgen._backend.kernels.offers import rowwise_kernel
-from cgen._backend.kernels.packing import Packed
+from cgen._backend.kernels.packing import PackedConstants
 from cgen._backend.kernels.portable.stores import (
     Factors,
     Store,
@@ -43,7 +43,7 @@ def lookup_kernels(form: Form, core: Core) -> Iterator[Kernel]:
     entry = code.built("lookup", f"Looks {count} elements up in a table.")
     safe_offset = _safe_offset(result, source)
     data = form.table.astype(form.table.dtype.newbyteorder("<")).tobytes()
-    table = Packed(data, "the result for each value, from the lowest")
+    table = PackedConstants(data, "the result for each value, from the lowest")
     kernel = rowwise_kernel("portable lookup", [source], result, entry, table)
     yield replace(kernel, safe_offset=safe_offset, in_place=safe_offset == 0)
 
@@ -79,7 +79,7 @@ def _safe_offset(result: Image, *operands: Image) -> int:
     return max(item_bytes(result.dtype) - narrowest, 0) * result.width * result.channels
 
 
-def _add(code: CBuilder, add: Binary, i: Index, j: Index) -> None:
+def _add(code: CBuilder, add: Binary, i: CIndex, j: CIndex) -> None:
     """Element `i` of the first operand and of the result, with element `j` of the second."""
     assert isinstance(add, Add)
     output = add.output
@@ -100,13 +100,13 @@ def _add(code: CBuilder, add: Binary, i: Index, j: Index) -> None:
     _store(add, uniform_bounds(*integer_range("int32"))).emit(code, f"result[{i}]", total)
 
 
-def _multiply(code: CBuilder, form: Binary, i: Index, j: Index) -> None:
+def _multiply(code: CBuilder, form: Binary, i: CIndex, j: CIndex) -> None:
     store = _store(form, product_bounds(form).wrapped())
     code(f"const int32_t product = cgen_mul_i32({', '.join(_centred(form, i, j))});", 5)
     store.emit(code, f"result[{i}]", "product")
 
 
-def _centred(form: Binary, i: Index, j: Index) -> list[str]:
+def _centred(form: Binary, i: CIndex, j: CIndex) -> list[str]:
     return [
         f"cgen_sub_i32({element}, {number(zero_point, 'int32')})" if zero_point else element
         for element, zero_point in zip((f"first[{i}]", f"second[{j}]"), form.input_zero_points)

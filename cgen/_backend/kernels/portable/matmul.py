@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cgen._backend.kernels.c_builder import CBuilder, Index, variable
+from cgen._backend.kernels.c_builder import CBuilder, CIndex, variable
 from cgen._backend.kernels.kernel import Kernel
 from cgen._backend.kernels.offers import rowwise_kernel
 from cgen._backend.kernels.portable.stores import Store, requantizing
@@ -47,7 +47,7 @@ def matmul_kernels(form: Form, core: Core) -> Iterator[Kernel]:
     yield rowwise_kernel("portable matmul", (source, other), result, entry)
 
 
-def _tile(code: CBuilder, form: MatMul, n: Index, columns: int, dtype: str, store: Store) -> None:
+def _tile(code: CBuilder, form: MatMul, n: CIndex, columns: int, dtype: str, store: Store) -> None:
     depth, (first_zero, second_zero) = form.source.channels, form.input_zero_points
     names = [f"sum{column}" for column in range(columns)]
     code.reader("second", form.other.dtype, "in[1]", n * depth)

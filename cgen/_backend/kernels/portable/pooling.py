@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._backend.kernels.c_builder import CBuilder, Index, variable
+from cgen._backend.kernels.c_builder import CBuilder, CIndex, variable
 from cgen._backend.kernels.kernel import (
     WHOLE,
     Kernel,
@@ -20,7 +20,7 @@ from cgen._backend.kernels.kernel import (
 )
 from cgen._backend.kernels.offers import reduction_kernel, window_kernel
 from cgen._backend.kernels.patches import (
-    Run,
+    TileRun,
     covers_image,
     reads_padding_rows,
     source_column,
@@ -185,14 +185,14 @@ def _sliding(pool: MaxPool | AveragePool, fold: _Fold) -> Iterator[Kernel]:
     yield window_kernel(f"portable {name}", pool, code.built(name, summary))
 
 
-def _first_element(source: Image, window: Window, run: Run, x: Index, c: Index) -> Index:
+def _first_element(source: Image, window: Window, run: TileRun, x: CIndex, c: CIndex) -> CIndex:
     """Where channel `c` of the first tap inside the image lies, for result pixel `x`."""
     column = source_column(window, 0, run.inside[0].start)
     return (x * window.strides[1] + column) * source.channels + c
 
 
 def _unrolled_pixel(
-    code: CBuilder, fold: _Fold, window: Window, run: Run, x: Index, store: Store
+    code: CBuilder, fold: _Fold, window: Window, run: TileRun, x: CIndex, store: Store
 ) -> None:
     first, *others = (
         f"row{row}[{variable('at') + tap * window.dilation[1] * fold.source.channels}]"
@@ -208,7 +208,7 @@ def _unrolled_pixel(
 
 
 def _looped_pixel(
-    code: CBuilder, fold: _Fold, window: Window, run: Run, x: Index, store: Store
+    code: CBuilder, fold: _Fold, window: Window, run: TileRun, x: CIndex, store: Store
 ) -> None:
     source, lanes = fold.source, lanes_for(fold.source.channels)
     with code.loop("c", source.channels, lanes) as c:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._backend.kernels.c_builder import CBuilder, Index
+from cgen._backend.kernels.c_builder import CBuilder, CIndex
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import words
 from cgen._backend.kernels.requantization import Bounds, linear_scaling, used_multiplier
@@ -31,7 +31,7 @@ class Store:
         if self.factors.size:
             code.reader("factors", self.factors.dtype.name, "constants")
 
-    def emit(self, code: CBuilder, element: str, total: str, channel: Index | int = 0) -> None:
+    def emit(self, code: CBuilder, element: str, total: str, channel: CIndex | int = 0) -> None:
         count = self.factors.shape[1]
         factors = [f"&factors[{channel * count}]"] if count else []
         code.call(self.function, f"&{element}", total, *factors)

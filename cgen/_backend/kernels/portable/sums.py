@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgen._backend.kernels.c_builder import CBuilder, Index
-from cgen._backend.kernels.packing import Packed, records
+from cgen._backend.kernels.c_builder import CBuilder, CIndex
+from cgen._backend.kernels.packing import PackedConstants, records
 from cgen._backend.kernels.portable.stores import Store, activating, requantizing
 from cgen._backend.kernels.requantization import accumulator_bounds, folded_bias
 from cgen._base.dtypes import Array, c_type, integer_range
@@ -42,12 +42,12 @@ class Sums:
         """Of an input and a weight once they are loaded. Their product fits it."""
         return "float" if self.dtype == "float32" else "int32_t"
 
-    def constants(self, weights: Array, order: str) -> Packed:
+    def constants(self, weights: Array, order: str) -> PackedConstants:
         data = records(self.store.factors[None], weights[None])
         factors = "each filter's bias and scaling; " if self.store.factors.size else ""
-        return Packed(data, f"{factors}weights by {order}")
+        return PackedConstants(data, f"{factors}weights by {order}")
 
-    def declare_weights(self, code: CBuilder, offset: Index | int = 0) -> None:
+    def declare_weights(self, code: CBuilder, offset: CIndex | int = 0) -> None:
         start = f"((const char *)constants + {self.store.factors.nbytes})"
         code.reader("weights", self.conv.weights.dtype.name, start, offset)
 

@@ -14,9 +14,9 @@ from cgen._backend.kernels.c_builder import CALLER, OUT, CAddress, CBuilder
 from cgen._backend.kernels.elementwise import add_tables, is_identity, linear_add
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import rowwise_kernel
-from cgen._backend.kernels.packing import Packed, words
+from cgen._backend.kernels.packing import PackedConstants, words
 from cgen._backend.kernels.requantization import product_bounds
-from cgen._backend.kernels.scalar.epilogue import Epilogue, plan_scaling
+from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue, plan_scaling
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register, Shifted
 from cgen._base.cores.core import Core
@@ -34,12 +34,12 @@ _LAYOUTS = {
 
 
 @dataclass(frozen=True)
-class _Formula:
+class _ScalarFormula:
     method: Literal["add", "add_by_table", "multiply"]
     # The constant words that come before those of the epilogue.
     words: int
     # None where the formula leaves only the clamp to do.
-    epilogue: Epilogue | None
+    epilogue: ScalarEpilogue | None
     low: int
     high: int
 
@@ -53,7 +53,7 @@ def binary_kernels(isa: type[ScalarMachine], form: Binary, core: Core) -> Iterat
     if plan is None:
         return
     formula, constants = plan
-    packed = Packed(words(constants).tobytes(), _LAYOUTS[formula.method])
+    packed = PackedConstants(words(constants).tobytes(), _LAYOUTS[formula.method])
     safe_offset = 0 if other == source else None
     broadcast = other.width != source.width
     length = source.pixel_bytes if broadcast else source.row_bytes
@@ -68,7 +68,7 @@ def binary_kernels(isa: type[ScalarMachine], form: Binary, core: Core) -> Iterat
         yield rowwise_kernel(name, (source, other), result, row, packed, safe_offset=safe_offset)
 
 
-def _plan_add(isa: type[ScalarMachine], add: Add) -> tuple[_Formula, Array] | None:
+def _plan_add(isa: type[ScalarMachine], add: Add) -> tuple[_ScalarFormula, Array] | None:
     output, tables = add.output, add_tables(add)
     if tables is None:
         return None
@@ -81,7 +81,7 @@ def _plan_add(isa: type[ScalarMachine], add: Add) -> tuple[_Formula, Array] | No
             line.shift,
             *([origin] if origin else []),
         ]
-        return _Formula("add", len(constants), None, *limits), np.array(constants)
+        return _ScalarFormula("add", len(constants), None, *limits), np.array(constants)
     if is_identity(output.rescale) and tables.bounds.fit(31).all():
         epilogue, scaling_words, bias = None, np.zeros(0, np.int64), output.zero_point - origin
     elif scaling := plan_scaling(isa, output, tables.bounds):
@@ -90,20 +90,24 @@ def _plan_add(isa: type[ScalarMachine], add: Add) -> tuple[_Formula, Array] | No
         return None
     # The tables are read at the operands' unsigned bytes.
     both = [np.roll(table, 128) for table in (tables.first + bias, tables.second)]
-    return _Formula("add_by_table", 0, epilogue, *limits), np.concatenate([scaling_words, *both])
+    return _ScalarFormula("add_by_table", 0, epilogue, *limits), np.concatenate(
+        [scaling_words, *both]
+    )
 
 
-def _plan_multiply(isa: type[ScalarMachine], form: Binary) -> tuple[_Formula, Array] | None:
+def _plan_multiply(isa: type[ScalarMachine], form: Binary) -> tuple[_ScalarFormula, Array] | None:
     scaling = plan_scaling(isa, form.output, product_bounds(form))
     if scaling is None:
         return None
     constants = np.concatenate([form.input_zero_points, scaling.adjustment, scaling.words[0]])
-    return _Formula("multiply", 3, scaling.epilogue, form.output.low, form.output.high), constants
+    return _ScalarFormula(
+        "multiply", 3, scaling.epilogue, form.output.low, form.output.high
+    ), constants
 
 
 @lru_cache(maxsize=128)
 def _routine(
-    isa: type[ScalarMachine], core: Core, formula: _Formula, length: int, unroll: int
+    isa: type[ScalarMachine], core: Core, formula: _ScalarFormula, length: int, unroll: int
 ) -> Built:
     machine = isa(core)
     first, second, constants, out = (machine.pointer() for _ in _PARAMETERS)

@@ -19,19 +19,24 @@ from cgen._backend.kernels.kernel import (
 )
 from cgen._backend.kernels.offers import multirow_kernel, window_kernel
 from cgen._backend.kernels.patches import inside_taps, row_pointers
-from cgen._backend.kernels.scalar.dense import GROUP_FILTERS, Dense, dense_records, dense_routine
-from cgen._backend.kernels.scalar.epilogue import Scaling
-from cgen._backend.kernels.scalar.gather import Pixel
+from cgen._backend.kernels.scalar.dense import (
+    GROUP_FILTERS,
+    DenseLoop,
+    dense_records,
+    dense_routine,
+)
+from cgen._backend.kernels.scalar.epilogue import ScalarScaling
+from cgen._backend.kernels.scalar.im2col import Pixel
 from cgen._backend.kernels.scalar.lanes import (
     FOUR_IN_THREE,
-    Group,
+    LaneGroup,
     densest_group,
     groups_for,
     word_count,
 )
-from cgen._backend.kernels.scalar.layer import Constants, ScalarConv, walk_in_c
+from cgen._backend.kernels.scalar.layer import PassRecords, ScalarConv, walk_in_c
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.products import Products, product_records, product_routine
+from cgen._backend.kernels.scalar.products import ProductLoop, product_records, product_routine
 from cgen._base.cores.core import Core
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import IntegerConv
@@ -46,7 +51,7 @@ _NARROW = 10
 
 
 def convolution_kernels(
-    isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: Scaling
+    isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: ScalarScaling
 ) -> list[Kernel]:
     """Wide tiles, narrow tiles with less scratch, and single pixels with the least scratch."""
     layer, width = ScalarConv(isa, core, conv, scaling), conv.result.width
@@ -62,8 +67,8 @@ def convolution_kernels(
 
 
 @dataclass(frozen=True)
-class _Tile:
-    group: Group
+class _ConvTile:
+    group: LaneGroup
     pixels: int
     filters: int
     compact: bool = False
@@ -75,7 +80,7 @@ class _Tile:
     def operand_bytes(self, layer: ScalarConv) -> int:
         return 4 * layer.steps * word_count(groups_for(self.pixels, self.group))
 
-    def routines(self, layer: ScalarConv, pixels: int, constants: Constants) -> list[Built]:
+    def routines(self, layer: ScalarConv, pixels: int, constants: PassRecords) -> list[Built]:
         """The product loop of each pass, for this many of the tile's pixels."""
         groups, routines = groups_for(pixels, self.group), []
         for each in constants.passes:
@@ -83,12 +88,12 @@ class _Tile:
             room = layer.isa.tuning.loop_products(layer.core) // (word_count(groups) * each.filters)
             unroll = 1 if self.compact else min(room, _LONG_LOOP if whole else _SHORT_LOOP)
             shape = (each.filters, each.tiles, layer.steps, layer.conv.result.pixel_bytes)
-            products = Products(groups, *shape, layer.epilogue, unroll)
+            products = ProductLoop(groups, *shape, layer.epilogue, unroll)
             routines.append(product_routine(layer.isa, layer.core, products))
         return routines
 
 
-def _tiles(layer: ScalarConv, length: int) -> list[_Tile]:
+def _tiles(layer: ScalarConv, length: int) -> list[_ConvTile]:
     """The two narrowest tiles of whole groups, the wider first, but of at most `length` pixels."""
     group = densest_group(layer.weights)
     filters_for = layer.isa.tuning.convolution_filters
@@ -97,7 +102,7 @@ def _tiles(layer: ScalarConv, length: int) -> list[_Tile]:
     for count in reversed(word_counts[:2]):
         pixels = min(count // group.words * group.sums, length)
         most = filters_for[max(word_count(groups_for(pixels, group)), min(filters_for))]
-        tiles.append(_Tile(group, pixels, _tile_filters(layer.filters, most)))
+        tiles.append(_ConvTile(group, pixels, _tile_filters(layer.filters, most)))
     return list(dict.fromkeys(tiles))
 
 
@@ -110,12 +115,12 @@ def _tile_filters(filters: int, most: int) -> int:
     return min(range(min(most, filters), 0, -1), key=burden)
 
 
-def _by_row_tiles(layer: ScalarConv, tile: _Tile) -> Kernel:
+def _by_row_tiles(layer: ScalarConv, tile: _ConvTile) -> Kernel:
     code, constants = CBuilder(CALLER), layer.constants([tile.filters], product_records)
     for run, group, source_offset, out in walk_in_c(code, layer.row, tile.pixels):
         groups = groups_for(run.tile_pixels, tile.group)
-        gather = layer.gather(layer.neighbours(run.inside), groups, tile.compact)
-        code.call(gather, "in", source_offset, SCRATCH)
+        im2col = layer.im2col(layer.neighbours(run.inside), groups, tile.compact)
+        code.call(im2col, "in", source_offset, SCRATCH)
         constants.multiply(
             code, tile.routines(layer, run.tile_pixels, constants), SCRATCH, out, group
         )
@@ -155,8 +160,8 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
                 Pixel(pointers[y][0], x * stride, inside_taps(conv.source, conv.window, x))
                 for y, x in members
             )
-            gather = layer.gather(pixels, groups_for(len(pixels), tile.group), False, min(tap_rows))
-            _call_across_rows(layer, tile, code, gather, constants, members)
+            im2col = layer.im2col(pixels, groups_for(len(pixels), tile.group), False, min(tap_rows))
+            _call_across_rows(layer, tile, code, im2col, constants, members)
         return code.built(name if rows == step else f"{name}_last", layer.summary)
 
     scratch_bytes = tile.operand_bytes(layer) + tile.pixels * conv.result.pixel_bytes
@@ -165,10 +170,10 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
 
 def _call_across_rows(
     layer: ScalarConv,
-    tile: _Tile,
+    tile: _ConvTile,
     code: CBuilder,
-    gather: Built,
-    constants: Constants,
+    im2col: Built,
+    constants: PassRecords,
     places: list[tuple[int, int]],
 ) -> None:
     """One tile. Rows may lie anywhere, so one that spans several is written by way of scratch."""
@@ -180,7 +185,7 @@ def _call_across_rows(
     results = SCRATCH + tile.operand_bytes(layer) if len(parts) > 1 else parts[0][0]
     routines = tile.routines(layer, len(places), constants)
     with code.loop("group", layer.conv.groups) as group:
-        code.call(gather, "in", group * layer.row.group_step + layer.row.first_tap_offset, SCRATCH)
+        code.call(im2col, "in", group * layer.row.group_step + layer.row.first_tap_offset, SCRATCH)
         constants.multiply(code, routines, SCRATCH, results, group)
     if len(parts) > 1:
         for target, size in parts:
@@ -188,7 +193,7 @@ def _call_across_rows(
             results += size
 
 
-def _dense_passes(layer: ScalarConv, compact: bool) -> tuple[Constants, list[Built]]:
+def _dense_passes(layer: ScalarConv, compact: bool) -> tuple[PassRecords, list[Built]]:
     packed, tuning = FOUR_IN_THREE.fits(layer.weights), layer.isa.tuning
     groups = tuning.packed_dense_groups if packed else tuning.dense_groups
     size = GROUP_FILTERS * (min(groups, 2) if compact else groups)
@@ -196,7 +201,7 @@ def _dense_passes(layer: ScalarConv, compact: bool) -> tuple[Constants, list[Bui
     constants = layer.constants([size, rest], partial(dense_records, packed=packed))
     unroll = 1 if compact else min(_LONG_LOOP // 2, tuning.loop_products(layer.core) // size)
     shapes = [
-        Dense(packed, each.filters, each.tiles, layer.steps, layer.epilogue, unroll)
+        DenseLoop(packed, each.filters, each.tiles, layer.steps, layer.epilogue, unroll)
         for each in constants.passes
     ]
     return constants, [dense_routine(layer.isa, layer.core, shape) for shape in shapes]
@@ -213,8 +218,8 @@ def _by_pixels(layer: ScalarConv, compact: bool) -> Kernel:
         if contiguous and run.is_interior(conv.window):
             source = CAddress("in[0]", read_only=True) + source_offset
         else:
-            gather = layer.gather(layer.neighbours(run.inside), None, compact)
-            code.call(gather, "in", source_offset, SCRATCH)
+            im2col = layer.im2col(layer.neighbours(run.inside), None, compact)
+            code.call(im2col, "in", source_offset, SCRATCH)
             source, scratch_bytes = SCRATCH, layer.steps
         constants.multiply(code, routines, source, out, group)
     name = "dense_compact" if compact else "dense"

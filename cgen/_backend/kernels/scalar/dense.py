@@ -19,7 +19,7 @@ import numpy as np
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import records, tiled
-from cgen._backend.kernels.scalar.epilogue import Epilogue
+from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue
 from cgen._backend.kernels.scalar.lanes import FOUR_IN_THREE, separated
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.products import accumulating
@@ -32,20 +32,20 @@ GROUP_FILTERS = 4
 
 _PARAMETERS = ("const void *in", "const void *constants", "void *out")
 _ALTERNATE_BYTES = 0x00FF00FF
-# A weight is stored as `zero + sign * weight`. Packed, the first filter's sum comes out negated.
+# A weight is stored as `zero + sign * weight`. PackedConstants, the first filter's sum comes out negated.
 _SIGNS = {True: (-1, 1, 1, 1), False: (1, 1, 1, 1)}
 _ZEROS = {True: (127, 128, 128, 128), False: (128, 128, 128, 128)}
 
 
 @dataclass(frozen=True)
-class Dense:
+class DenseLoop:
     # Four sums in three accumulators.
     packed: bool
     # In a tile: whole groups, or fewer than one.
     filters: int
     tiles: int
     steps: int
-    epilogue: Epilogue
+    epilogue: ScalarEpilogue
     unroll: int
 
     @property
@@ -67,7 +67,7 @@ def dense_records(weights: Array, channel_words: Array, filters: int, packed: bo
 
 
 @lru_cache(maxsize=512)
-def dense_routine(isa: type[ScalarMachine], core: Core, dense: Dense) -> Built:
+def dense_routine(isa: type[ScalarMachine], core: Core, dense: DenseLoop) -> Built:
     machine = isa(core)
     source, constants, out = machine.pointer(), machine.pointer(), machine.pointer()
     needed = dense.groups * (dense.words + 1) + 4
@@ -88,7 +88,7 @@ def dense_routine(isa: type[ScalarMachine], core: Core, dense: Dense) -> Built:
     return machine.finish(f"dense_{dense.filters}", summary, _PARAMETERS)
 
 
-def _sum_inputs(machine: ScalarMachine, dense: Dense, source: Pointer) -> Register:
+def _sum_inputs(machine: ScalarMachine, dense: DenseLoop, source: Pointer) -> Register:
     machine.code.comment("the sum of the inputs")
     total = machine.in_register(0)
     for _ in machine.steps(dense.steps, source, min(dense.unroll, 4)):
@@ -100,7 +100,7 @@ def _sum_inputs(machine: ScalarMachine, dense: Dense, source: Pointer) -> Regist
 
 
 def _start_sums(
-    machine: ScalarMachine, dense: Dense, rows: list[list[Register]], total: Place
+    machine: ScalarMachine, dense: DenseLoop, rows: list[list[Register]], total: Place
 ) -> None:
     """Starts each accumulator at minus what it would gather if all weights were 0."""
     word = int.from_bytes(bytes(_ZEROS[dense.packed]), "little")
@@ -137,7 +137,7 @@ def _multiply_step(
 
 
 def _finish_group(
-    machine: ScalarMachine, dense: Dense, row: Sequence[Place], constants: Pointer, out: Pointer
+    machine: ScalarMachine, dense: DenseLoop, row: Sequence[Place], constants: Pointer, out: Pointer
 ) -> None:
     sums = _unpacked(machine, row) if dense.packed else _differences(machine, row)
     for index, (register, value) in enumerate(sums):

@@ -19,9 +19,10 @@ from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.c_builder import CALLER, CBuilder
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import window_kernel
-from cgen._backend.kernels.packing import Packed, for_each, padded, records, tiled, words
-from cgen._backend.kernels.patches import tile_runs
-from cgen._backend.kernels.scalar.epilogue import Epilogue, Scaling
+from cgen._backend.kernels.packing import PackedConstants, for_each, padded, records, tiled, words
+from cgen._backend.kernels.patches import border_cases
+from cgen._backend.kernels.requantization import border_biases
+from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue, ScalarScaling
 from cgen._backend.kernels.scalar.layer import walk_in_c
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register
@@ -44,12 +45,12 @@ class _Shape:
     tile_channels: int
     # The inside taps that each of a filter's biases is for.
     borders: tuple[range, ...]
-    epilogue: Epilogue
+    epilogue: ScalarEpilogue
     unrolled: bool
 
 
 def depthwise_kernels(
-    isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: Scaling
+    isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: ScalarScaling
 ) -> Iterator[Kernel]:
     if conv.window.size[1] > _MAX_WIDTH:
         return
@@ -68,19 +69,15 @@ def _kernel(
     isa: type[ScalarMachine],
     core: Core,
     conv: IntegerConv,
-    scaling: Scaling,
+    scaling: ScalarScaling,
     tile: tuple[int, int],
     unrolled: bool,
 ) -> Kernel:
-    source, result, window, (pixels, channels) = conv.source, conv.result, conv.window, tile
-    runs = tile_runs(source, result, window, pixels)
-    borders = tuple(dict.fromkeys(inside for run in runs for inside in run.inside))
-    multiplier = result.channels // source.channels
-    shape = _Shape(
-        window, source.channels, multiplier, channels, borders, scaling.epilogue, unrolled
-    )
+    row, window, (pixels, channels) = Row.of(conv), conv.window, tile
+    borders, multiplier = border_cases(row.runs(pixels)), conv.result.channels // conv.groups
+    shape = _Shape(window, conv.groups, multiplier, channels, borders, scaling.epilogue, unrolled)
     code = CBuilder(CALLER)
-    for run, _, source_offset, out in walk_in_c(code, Row.of(conv), pixels):
+    for run, _, source_offset, out in walk_in_c(code, row, pixels):
         code.call(_routine(isa, core, shape, run.inside), "in", source_offset, "constants", out)
     name = f"depthwise_{pixels}x{channels}" + ("" if unrolled else "_rolled")
     summary = f"A {window.size[0]}x{window.size[1]} depthwise convolution."
@@ -88,27 +85,28 @@ def _kernel(
     return window_kernel(name, conv, code.built(name, summary), constants, pixels)
 
 
-def _constants(conv: IntegerConv, scaling: Scaling, shape: _Shape) -> Packed:
+def _constants(conv: IntegerConv, scaling: ScalarScaling, shape: _Shape) -> PackedConstants:
     weights, size = conv.weights[..., 0], shape.tile_channels
-    sums = [weights[:, :, taps].sum(axis=(1, 2), dtype=np.int64) for taps in shape.borders]
-    biases = (conv.bias + scaling.adjustment)[:, None] - conv.input_zero_point * np.stack(sums, 1)
+    biases = border_biases(conv, shape.borders) + scaling.adjustment[:, None]
     by_row = tiled(weights.astype(np.int8), size).transpose(0, 2, 1, 3)
     flat = padded(by_row.reshape(len(by_row), -1), 4, axis=1)
     layout = f"{for_each(size, 'filter')}: biases for each border case; weights by row; scaling"
-    return Packed(records(tiled(words(biases), size), flat, tiled(scaling.words, size)), layout)
+    return PackedConstants(
+        records(tiled(words(biases), size), flat, tiled(scaling.words, size)), layout
+    )
 
 
 @lru_cache(maxsize=512)
 def _routine(
     isa: type[ScalarMachine], core: Core, shape: _Shape, inside: tuple[range, ...]
 ) -> Built:
-    tile = _Tile(isa(core), shape, inside)
+    tile = _DepthwiseTile(isa(core), shape, inside)
     tile.emit()
     summary = f"Convolves each of {shape.channels} channels along a {len(inside)}-pixel tile."
     return tile.machine.finish(f"depthwise_{len(inside)}", summary, _PARAMETERS)
 
 
-class _Tile:
+class _DepthwiseTile:
     def __init__(self, machine: ScalarMachine, shape: _Shape, inside: tuple[range, ...]) -> None:
         self.machine, self.shape, self.inside = machine, shape, inside
         self.table, column = machine.pointer(), machine.take()

@@ -31,7 +31,7 @@ _OFFSET_LIMIT = 1 << 30
 
 
 @dataclass(frozen=True)
-class Epilogue:
+class ScalarEpilogue:
     """All that a routine knows of a requantization."""
 
     method: Method
@@ -92,8 +92,8 @@ def _scale_exactly(machine: ScalarMachine, value: Register, constants: Sequence[
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
-    epilogue: Epilogue
+class ScalarScaling:
+    epilogue: ScalarEpilogue
     # To be added to each channel's bias.
     adjustment: Array
     words: Array  # [channels, epilogue.words]
@@ -101,14 +101,14 @@ class Scaling:
 
 def plan_scaling(
     isa: type[ScalarMachine], output: Requantization, bounds: Bounds
-) -> Scaling | None:
+) -> ScalarScaling | None:
     """None if a left shift may overflow."""
     origin = isa.clamp_origin(output.high)
     unadjusted = np.zeros_like(bounds.low)
 
-    def scaling(method: Method, adjustment: Array, *fields: Array) -> Scaling:
-        epilogue = Epilogue(method, output.low, output.high)
-        return Scaling(epilogue, adjustment, words(np.stack(fields, axis=1)))
+    def scaling(method: Method, adjustment: Array, *fields: Array) -> ScalarScaling:
+        epilogue = ScalarEpilogue(method, output.low, output.high)
+        return ScalarScaling(epilogue, adjustment, words(np.stack(fields, axis=1)))
 
     if line := linear_scaling(output, bounds):
         offset = line.offset - (origin << line.shift)

@@ -23,7 +23,7 @@ from cgen._base.dtypes import Array
 
 
 @dataclass(frozen=True)
-class Group:
+class LaneGroup:
     """Sums that share accumulators. The shared one is the last."""
 
     words: int
@@ -46,26 +46,26 @@ class Group:
         return self == ALONE or 128 * int(magnitudes.max()) < 1 << (self.field_bits - 1)
 
 
-ALONE = Group(1, 1)
-FOUR_IN_THREE = Group(3, 4)
-_DENSEST_FIRST = (Group(1, 2), Group(2, 3), FOUR_IN_THREE, ALONE)
+ALONE = LaneGroup(1, 1)
+FOUR_IN_THREE = LaneGroup(3, 4)
+_DENSEST_FIRST = (LaneGroup(1, 2), LaneGroup(2, 3), FOUR_IN_THREE, ALONE)
 
 
-def densest_group(weights: Array) -> Group:
+def densest_group(weights: Array) -> LaneGroup:
     return next(group for group in _DENSEST_FIRST if group.fits(weights))
 
 
-def groups_for(sums: int, group: Group) -> tuple[Group, ...]:
+def groups_for(sums: int, group: LaneGroup) -> tuple[LaneGroup, ...]:
     """Whole groups, then a word for each sum that is left."""
     return (group,) * (sums // group.sums) + (ALONE,) * (sums % group.sums)
 
 
-def word_count(groups: Sequence[Group]) -> int:
+def word_count(groups: Sequence[LaneGroup]) -> int:
     return sum(group.words for group in groups)
 
 
 def separated(
-    machine: ScalarMachine, group: Group, accumulators: Sequence[Place]
+    machine: ScalarMachine, group: LaneGroup, accumulators: Sequence[Place]
 ) -> Iterator[tuple[Register, Value]]:
     """Each sum of a group in turn, with a register that is free to receive it.
 

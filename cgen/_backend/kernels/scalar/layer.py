@@ -1,4 +1,4 @@
-"""What all kernels for one convolution share: its filters cut into passes, and its gathering."""
+"""What all kernels for one convolution share: its filters cut into passes, and its im2col."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgen._backend.kernels.c_builder import OUT, CAddress, CBuilder, Index
+from cgen._backend.kernels.c_builder import OUT, CAddress, CBuilder, CIndex
 from cgen._backend.kernels.kernel import Built
-from cgen._backend.kernels.packing import Packed, for_each, words
-from cgen._backend.kernels.patches import Run
+from cgen._backend.kernels.packing import PackedConstants, for_each, words
+from cgen._backend.kernels.patches import TileRun
 from cgen._backend.kernels.requantization import folded_bias
-from cgen._backend.kernels.scalar.epilogue import Scaling
-from cgen._backend.kernels.scalar.gather import Gather, Pixel, gather_routine
-from cgen._backend.kernels.scalar.lanes import Group
+from cgen._backend.kernels.scalar.epilogue import ScalarScaling
+from cgen._backend.kernels.scalar.im2col import Pixel, ScalarIm2col, im2col_routine
+from cgen._backend.kernels.scalar.lanes import LaneGroup
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
@@ -25,7 +25,7 @@ from cgen._lowering.layers.forms import IntegerConv
 
 
 @dataclass(frozen=True)
-class Pass:
+class FilterPass:
     """Equal tiles of filters that one call of a product loop takes, in a group of filters."""
 
     first: int
@@ -34,12 +34,12 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Constants:
+class PassRecords:
     """The records of every pass, for one group of filters after another."""
 
-    passes: tuple[Pass, ...]
+    passes: tuple[FilterPass, ...]
     pass_bytes: tuple[int, ...]
-    packed: Packed
+    packed: PackedConstants
 
     def multiply(
         self,
@@ -47,7 +47,7 @@ class Constants:
         routines: Sequence[Built],
         source: CAddress,
         out: CAddress,
-        group: Index,
+        group: CIndex,
     ) -> None:
         """Calls the routine of each pass, for one group. `out` is where a whole pixel starts."""
         filters = sum(each.filters * each.tiles for each in self.passes)
@@ -60,17 +60,17 @@ class Constants:
 class TileCall(NamedTuple):
     """One group of a tile, as the C that calls the assembly routines sees it."""
 
-    run: Run
-    group: Index
+    run: TileRun
+    group: CIndex
     # Bytes from the start of a source row to the first tap, and where the first pixel starts.
-    source_offset: Index
+    source_offset: CIndex
     out: CAddress
 
 
 def walk_in_c(code: CBuilder, row: Row, tile_pixels: int) -> Iterator[TileCall]:
     """The row walk as C loops, for cores whose registers the product loops need for themselves."""
 
-    def loop(times: int, level: Level) -> AbstractContextManager[Index]:
+    def loop(times: int, level: Level) -> AbstractContextManager[CIndex]:
         return code.loop("tile" if level is Level.TILES else "group", times)
 
     for visit in walk_row(row, row.runs(tile_pixels), loop):
@@ -81,7 +81,7 @@ def walk_in_c(code: CBuilder, row: Row, tile_pixels: int) -> Iterator[TileCall]:
 
 class ScalarConv:
     def __init__(
-        self, isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: Scaling
+        self, isa: type[ScalarMachine], core: Core, conv: IntegerConv, scaling: ScalarScaling
     ) -> None:
         self.isa, self.core, self.conv, self.epilogue = isa, core, conv, scaling.epilogue
         self.row = Row.of(conv, conv.groups)
@@ -100,7 +100,7 @@ class ScalarConv:
 
     def constants(
         self, sizes: Sequence[int], lay_out: Callable[[Array, Array, int], bytes]
-    ) -> Constants:
+    ) -> PassRecords:
         """Makes as many tiles of each size as there are filters left for, and one of the rest.
 
         `lay_out` gets the weights and the channel words of a pass, and the size of its tiles.
@@ -110,7 +110,7 @@ class ScalarConv:
             left = self.filters - first
             filters = left if size is None else size
             if 0 < filters <= left:
-                passes.append(Pass(first, filters, left // filters))
+                passes.append(FilterPass(first, filters, left // filters))
                 first += left // filters * filters
         records = []
         for group in range(self.conv.groups):
@@ -121,15 +121,15 @@ class ScalarConv:
         sizes = [len(record) for record in records[: len(passes)]]
         tile = for_each(passes[0].filters, "filter")
         layout = f"{tile}: weights by tap, channel and filter; each one's bias and scaling"
-        return Constants(tuple(passes), tuple(sizes), Packed(b"".join(records), layout))
+        return PassRecords(tuple(passes), tuple(sizes), PackedConstants(b"".join(records), layout))
 
     def neighbours(self, inside: Sequence[range]) -> tuple[Pixel, ...]:
         return tuple(Pixel(0, x * self.row.window_step, taps) for x, taps in enumerate(inside))
 
-    def gather(
+    def im2col(
         self,
         pixels: tuple[Pixel, ...],
-        groups: tuple[Group, ...] | None,
+        groups: tuple[LaneGroup, ...] | None,
         compact: bool,
         tap_rows: int = 1,
     ) -> Built:
@@ -138,7 +138,7 @@ class ScalarConv:
         # A routine that does not need the zero point can serve layers that differ in it.
         meets_border = any(len(pixel.inside) < window.size[1] for pixel in pixels)
         zero_point = self.conv.input_zero_point if meets_border else 0
-        gather = Gather(
+        im2col = ScalarIm2col(
             pixels, groups, window.size, tap_rows, tap_bytes, self.channels, zero_point, compact
         )
-        return gather_routine(self.isa, self.core, gather)
+        return im2col_routine(self.isa, self.core, im2col)

@@ -16,8 +16,8 @@ import numpy as np
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import padded, records, tiled
-from cgen._backend.kernels.scalar.epilogue import Epilogue
-from cgen._backend.kernels.scalar.lanes import Group, separated, word_count
+from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue
+from cgen._backend.kernels.scalar.lanes import LaneGroup, separated, word_count
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register
 from cgen._base.cores.core import Core
@@ -27,13 +27,13 @@ _PARAMETERS = ("const void *operands", "const void *constants", "void *out")
 
 
 @dataclass(frozen=True)
-class Products:
-    groups: tuple[Group, ...]
+class ProductLoop:
+    groups: tuple[LaneGroup, ...]
     filters: int  # in a tile
     tiles: int
     steps: int
     pixel_bytes: int  # of the result
-    epilogue: Epilogue
+    epilogue: ScalarEpilogue
     unroll: int
 
 
@@ -45,7 +45,7 @@ def product_records(weights: Array, channel_words: Array, filters: int) -> bytes
 
 
 @lru_cache(maxsize=512)
-def product_routine(isa: type[ScalarMachine], core: Core, products: Products) -> Built:
+def product_routine(isa: type[ScalarMachine], core: Core, products: ProductLoop) -> Built:
     machine = isa(core)
     operands, constants, out = machine.pointer(), machine.pointer(), machine.pointer()
     words, filters = word_count(products.groups), products.filters
@@ -69,7 +69,7 @@ def product_routine(isa: type[ScalarMachine], core: Core, products: Products) ->
     return machine.finish(f"multiply_{pixels}x{filters}", summary, _PARAMETERS)
 
 
-class Sums:
+class Accumulators:
     """Rows of accumulators. Several rows go through the stack, so that one loop finishes all."""
 
     def __init__(self, machine: ScalarMachine, rows: int, words: int) -> None:
@@ -98,9 +98,9 @@ class Sums:
 @contextmanager
 def accumulating(
     machine: ScalarMachine, out: Pointer, needed: int, rows: int, words: int
-) -> Iterator[Sums]:
+) -> Iterator[Accumulators]:
     """Provides accumulators, parking `out` unless `needed` registers are free without that."""
-    sums = Sums(machine, rows, words)
+    sums = Accumulators(machine, rows, words)
     # A single row stays in its registers, so these must not include that of `out`.
     early = [machine.accumulators(words)] if rows == 1 else []
     with machine.parked(out, needed):
@@ -145,7 +145,7 @@ def _multiply_step(
 
 def _finish_filter(
     machine: ScalarMachine,
-    products: Products,
+    products: ProductLoop,
     row: Sequence[Place],
     constants: Pointer,
     out: Pointer,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from cgen._backend.kernels.kernel import Generator
-from cgen._backend.kernels.vector.convolution import Products, convolutions
+from cgen._backend.kernels.vector.convolution import VectorProducts, convolutions
 from cgen._backend.kernels.vector.depthwise import depthwise_convolutions
 from cgen._backend.kernels.vector.elementwise import binary_kernels, lookups
 from cgen._backend.kernels.vector.machine import VectorMachine
@@ -13,7 +13,9 @@ from cgen._backend.kernels.vector.matmul import matrix_products
 from cgen._backend.kernels.vector.pooling import global_pools, window_pools
 
 
-def vector_generators(isa: type[VectorMachine], products: type[Products]) -> tuple[Generator, ...]:
+def vector_generators(
+    isa: type[VectorMachine], products: type[VectorProducts]
+) -> tuple[Generator, ...]:
     others = (
         depthwise_convolutions,
         binary_kernels,

@@ -1,7 +1,7 @@
 """Convolutions and dense layers: a walk along a result row, a tile of pixels at a time.
 
 A tile's windows are gathered into scratch, unless each already is one run of bytes in the source.
-The instruction set's `Products` then takes the tile through all filters.
+The instruction set's `VectorProducts` then takes the tile through all filters.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ from functools import lru_cache
 
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import window_kernel
-from cgen._backend.kernels.packing import Packed
+from cgen._backend.kernels.packing import PackedConstants
 from cgen._backend.kernels.patches import (
-    Run,
+    TileRun,
     is_worth_peeling,
     source_column,
 )
@@ -27,13 +27,13 @@ from cgen._backend.kernels.requantization import (
     folded_bias,
     saturated_bounds,
 )
-from cgen._backend.kernels.vector.gather import Gather
+from cgen._backend.kernels.vector.im2col import VectorIm2col
 from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._backend.kernels.vector.scaling import (
     STORED_TYPES,
-    Epilogue,
-    Operation,
-    Scaling,
+    LaneOp,
+    VectorEpilogue,
+    VectorScaling,
     scaling,
 )
 from cgen._backend.kernels.walk import Level, Row, SharedProducts, walk_row
@@ -55,13 +55,13 @@ _MOST_COPIES = {Unrolling.COMPACT: 0, Unrolling.LEAN: 8, Unrolling.FULL: 36}
 
 
 @dataclass(frozen=True)
-class Products(ABC):
+class VectorProducts(ABC):
     """Multiplies a few pixels' windows by all filters of a group, and stores the results."""
 
     depth: int  # the elements of a window
     filters: int
     dtype: str
-    epilogue: Epilogue
+    epilogue: VectorEpilogue
     # Of the result's row.
     width: int
     # Bytes between the windows of neighbouring pixels if they are read in place, else None.
@@ -92,9 +92,7 @@ class Products(ABC):
         """How many of the machine's registers it uses."""
 
     @abstractmethod
-    def packed(
-        self, weights: Array, bias: Array, columns: Sequence[tuple[Operation, Array]]
-    ) -> bytes:
+    def packed(self, weights: Array, bias: Array, columns: Sequence[tuple[LaneOp, Array]]) -> bytes:
         """The constants, from weights that are `[filters, depth]`."""
 
     @abstractmethod
@@ -117,7 +115,7 @@ def is_supported(conv: IntegerConv) -> bool:
 
 
 def convolutions(
-    isa: type[VectorMachine], kind: type[Products], form: Form, core: Core
+    isa: type[VectorMachine], kind: type[VectorProducts], form: Form, core: Core
 ) -> Iterator[Kernel]:
     """For products that are summed in 32 bits."""
     if isinstance(form, IntegerConv):
@@ -125,7 +123,7 @@ def convolutions(
 
 
 def long_convolutions(
-    isa: type[VectorMachine], kind: type[Products], form: Form, core: Core
+    isa: type[VectorMachine], kind: type[VectorProducts], form: Form, core: Core
 ) -> Iterator[Kernel]:
     """For products that are summed in 64 bits and then saturated to 32, where 32 are too few."""
     if not isinstance(form, IntegerConv):
@@ -136,7 +134,11 @@ def long_convolutions(
 
 
 def _kernels(
-    isa: type[VectorMachine], kind: type[Products], core: Core, form: IntegerConv, bounds: Bounds
+    isa: type[VectorMachine],
+    kind: type[VectorProducts],
+    core: Core,
+    form: IntegerConv,
+    bounds: Bounds,
 ) -> Iterator[Kernel]:
     # Padding is filled in byte by byte.
     pads_in_bytes = form.source.dtype == "int8" or form.input_zero_point == 0
@@ -167,7 +169,9 @@ def _kernels(
         )
 
 
-def _products(kind: type[Products], conv: IntegerConv, epilogue: Epilogue) -> Products:
+def _products(
+    kind: type[VectorProducts], conv: IntegerConv, epilogue: VectorEpilogue
+) -> VectorProducts:
     source, window, width = conv.source, conv.window, conv.result.width
     depth, filters = conv.weights[0].size, len(conv.weights) // conv.groups
     step = window.strides[1] * source.pixel_bytes
@@ -180,14 +184,16 @@ def _products(kind: type[Products], conv: IntegerConv, epilogue: Epilogue) -> Pr
     return replace(direct, direct_step=None)
 
 
-def _constants(conv: IntegerConv, products: Products, scaled: Scaling) -> Packed:
+def _constants(
+    conv: IntegerConv, products: VectorProducts, scaled: VectorScaling
+) -> PackedConstants:
     weights, bias = conv.weights.reshape(len(conv.weights), -1), folded_bias(conv)
     parts = []
     for first in range(0, len(weights), products.filters):
         group = slice(first, first + products.filters)
         columns = [(operation, values[group]) for operation, values in scaled.columns]
         parts.append(products.packed(weights[group], bias[group], columns))
-    return Packed(b"".join(parts), products.layout)
+    return PackedConstants(b"".join(parts), products.layout)
 
 
 @lru_cache(maxsize=256)
@@ -195,7 +201,7 @@ def _routine(
     isa: type[VectorMachine],
     core: Core,
     row: Row,
-    products: Products,
+    products: VectorProducts,
     zero_point: int,
     unrolling: Unrolling,
 ) -> Built:
@@ -211,7 +217,7 @@ def _routine(
 class _RowEmitter:
     asm: VectorMachine
     row: Row
-    products: Products
+    products: VectorProducts
     zero_point: int
     unrolling: Unrolling
 
@@ -246,13 +252,13 @@ class _RowEmitter:
             asm.load_word(asm.registers[5], "sp", _CONSTANTS)
         return asm.stack_loop(times, _TILES if level is Level.TILES else _GROUPS, asm.registers[0])
 
-    def _im2col(self, run: Run) -> None:
+    def _im2col(self, run: TileRun) -> None:
         asm, row, patch_bytes = self.asm, self.row, self.products.patch_bytes
         table, column, scratch = (asm.registers[index] for index in (0, 2, 3))
-        asm.comment("gather the tile's windows")
+        asm.comment("im2col: gather the tile's windows")
         for register, slot in ((table, _TABLE), (column, _COLUMN), (scratch, _SCRATCH)):
             asm.load_word(register, "sp", slot)
-        im2col = Gather(
+        im2col = VectorIm2col(
             row.window, row.group_step, row.source.pixel_bytes, patch_bytes, self.zero_point
         )
         im2col.emit(asm, run.inside, _MOST_COPIES[self._unrolling(run.tiles * run.tile_pixels)])

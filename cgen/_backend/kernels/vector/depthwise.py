@@ -16,12 +16,18 @@ import numpy as np
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import window_kernel
-from cgen._backend.kernels.packing import Packed, for_each, records, tiled
-from cgen._backend.kernels.patches import Run
+from cgen._backend.kernels.packing import PackedConstants, for_each, records, tiled
+from cgen._backend.kernels.patches import TileRun
 from cgen._backend.kernels.requantization import accumulator_bounds, folded_bias
 from cgen._backend.kernels.vector.convolution import is_supported
 from cgen._backend.kernels.vector.machine import VectorMachine
-from cgen._backend.kernels.vector.scaling import STORED_TYPES, Epilogue, Operation, Scaling, scaling
+from cgen._backend.kernels.vector.scaling import (
+    STORED_TYPES,
+    LaneOp,
+    VectorEpilogue,
+    VectorScaling,
+    scaling,
+)
 from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
@@ -35,13 +41,13 @@ _WEIGHTS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Depthwise(Row):
+class _DepthwiseRow(Row):
     """All that a routine depends on."""
 
     isa: type[VectorMachine]
     core: Core
     zero_point: int
-    epilogue: Epilogue
+    epilogue: VectorEpilogue
     pixels: int
     compact: bool
 
@@ -62,7 +68,7 @@ def depthwise_convolutions(isa: type[VectorMachine], form: Form, core: Core) -> 
         return
     constants = _constants(isa, form, scaled)
     row = Row.of(form)
-    fast = _Depthwise(
+    fast = _DepthwiseRow(
         row.source,
         row.result,
         row.window,
@@ -87,17 +93,19 @@ def _tap_order(window: Window) -> list[int]:
     return sorted(range(window.size[1]), key=lambda t: t * window.dilation[1] % window.strides[1])
 
 
-def _constants(isa: type[VectorMachine], conv: IntegerConv, scaled: Scaling) -> Packed:
+def _constants(
+    isa: type[VectorMachine], conv: IntegerConv, scaled: VectorScaling
+) -> PackedConstants:
     lanes = isa.product_lanes(conv.source.channels)
     taps = conv.weights[:, :, _tap_order(conv.window)].reshape(len(conv.weights), -1)
     weights = tiled(taps.astype(np.int8), lanes).swapaxes(1, 2)
-    bias = isa.strip_words(Operation.ADD, folded_bias(conv), lanes)
+    bias = isa.strip_words(LaneOp.ADD, folded_bias(conv), lanes)
     data = records(bias, weights, *(isa.strip_words(*column, lanes) for column in scaled.columns))
-    return Packed(data, f"{for_each(lanes, 'channel')}: biases; weights by tap; scaling")
+    return PackedConstants(data, f"{for_each(lanes, 'channel')}: biases; weights by tap; scaling")
 
 
 @lru_cache(maxsize=256)
-def _routine(row: _Depthwise) -> Built:
+def _routine(row: _DepthwiseRow) -> Built:
     asm = row.isa(row.core)
     _, out, _, column = asm.registers[:4]
     # Only if there are several strips of channels do they move the pointers on.
@@ -122,7 +130,7 @@ def _routine(row: _Depthwise) -> Built:
     return asm.built(f"depthwise{rows}x{columns}_{row.pixels}px", summary)
 
 
-def _tile(asm: VectorMachine, row: _Depthwise, run: Run, target: Pointer) -> None:
+def _tile(asm: VectorMachine, row: _DepthwiseRow, run: TileRun, target: Pointer) -> None:
     table, _, constants, column = asm.registers[:4]
     stream = Pointer(asm.registers[5])
     channels, pixels = row.source.channels, run.tile_pixels
@@ -149,7 +157,13 @@ def _tile(asm: VectorMachine, row: _Depthwise, run: Run, target: Pointer) -> Non
 
 
 def _window_row(
-    asm: VectorMachine, row: _Depthwise, run: Run, source: Pointer, stream: Pointer, *, starts: bool
+    asm: VectorMachine,
+    row: _DepthwiseRow,
+    run: TileRun,
+    source: Pointer,
+    stream: Pointer,
+    *,
+    starts: bool,
 ) -> None:
     window = row.window
     # The column that each factor holds; None stands for the zero point.

@@ -11,13 +11,13 @@ from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.elementwise import linear_add
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import rowwise_kernel
-from cgen._backend.kernels.packing import Packed
+from cgen._backend.kernels.packing import PackedConstants
 from cgen._backend.kernels.requantization import scaled_bound, uniform_bounds
 from cgen._backend.kernels.vector.machine import Combination, VectorMachine
 from cgen._backend.kernels.vector.scaling import (
-    Epilogue,
-    Operation,
-    Step,
+    LaneOp,
+    LaneStep,
+    VectorEpilogue,
     all_stored,
     rescale_recipe,
     scaling,
@@ -30,12 +30,12 @@ from cgen._lowering.layers.forms import Add, Binary, Form, Image, Lookup, Multip
 
 
 @dataclass(frozen=True)
-class _Formula:
+class _VectorFormula:
     # What is done to each operand before they meet.
-    operands: tuple[tuple[Step, ...], ...]
+    operands: tuple[tuple[LaneStep, ...], ...]
     # A number means adding that multiple of the second.
     meeting: Combination | int
-    epilogue: Epilogue
+    epilogue: VectorEpilogue
 
 
 def binary_kernels(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[Kernel]:
@@ -56,24 +56,24 @@ def binary_kernels(isa: type[VectorMachine], form: Form, core: Core) -> Iterator
     )
 
 
-def _line(add: Add) -> _Formula | None:
+def _line(add: Add) -> _VectorFormula | None:
     line = linear_add(add)
     if line is None:
         return None
     # Shifts that round can be a part of narrowing. The offset makes up for the halves they add.
     early = min(line.shift, 16)
     offset = line.offset - sum(1 << (bits - 1) for bits in {early, line.shift})
-    first = steps_of([(Operation.MULTIPLY, line.first), (Operation.ADD, offset)])
-    shifts = steps_of([(Operation.ROUND_RIGHT, early), (Operation.ROUND_RIGHT, line.shift - early)])
-    epilogue = Epilogue(shifts, add.result.dtype, 0, add.output.low, add.output.high)
-    return _Formula((first, ()), line.second, epilogue)
+    first = steps_of([(LaneOp.MULTIPLY, line.first), (LaneOp.ADD, offset)])
+    shifts = steps_of([(LaneOp.ROUND_RIGHT, early), (LaneOp.ROUND_RIGHT, line.shift - early)])
+    epilogue = VectorEpilogue(shifts, add.result.dtype, 0, add.output.low, add.output.high)
+    return _VectorFormula((first, ()), line.second, epilogue)
 
 
 def _largest(image: Image, zero_point: int) -> int:
     return max(abs(limit - zero_point) for limit in integer_range(image.dtype))
 
 
-def _sum(add: Add) -> _Formula | None:
+def _sum(add: Add) -> _VectorFormula | None:
     operands, largest_sum = [], 0
     for image, zero, rescale in zip(
         (add.source, add.other), add.input_zero_points, add.input_rescales
@@ -82,25 +82,25 @@ def _sum(add: Add) -> _Formula | None:
         recipe = rescale_recipe(rescale, uniform_bounds(-largest, largest))
         if recipe is None:
             return None
-        centring = steps_of([(Operation.ADD, -zero), (Operation.SHIFT_LEFT, add.left_shift)])
+        centring = steps_of([(LaneOp.ADD, -zero), (LaneOp.SHIFT_LEFT, add.left_shift)])
         operands.append(centring + steps_of(recipe))
         largest_sum += scaled_bound(rescale, largest)
     return _scaled(add, tuple(operands), "sub" if add.subtract else "add", largest_sum)
 
 
-def _product(form: Multiply) -> _Formula | None:
-    operands = tuple(steps_of([(Operation.ADD, -zero)]) for zero in form.input_zero_points)
+def _product(form: Multiply) -> _VectorFormula | None:
+    operands = tuple(steps_of([(LaneOp.ADD, -zero)]) for zero in form.input_zero_points)
     first, second = map(_largest, (form.source, form.other), form.input_zero_points)
     return _scaled(form, operands, "mul", first * second)
 
 
 def _scaled(
-    form: Binary, operands: tuple[tuple[Step, ...], ...], meeting: Combination, largest: int
-) -> _Formula | None:
+    form: Binary, operands: tuple[tuple[LaneStep, ...], ...], meeting: Combination, largest: int
+) -> _VectorFormula | None:
     if largest >= 1 << 31:
         return None
     scaled = scaling(form.output, uniform_bounds(-largest, largest), form.result.dtype)
-    return _Formula(operands, meeting, scaled.epilogue) if scaled else None
+    return _VectorFormula(operands, meeting, scaled.epilogue) if scaled else None
 
 
 def _as_one_pixel(form: Binary) -> tuple[Image, Image, Image]:
@@ -113,7 +113,9 @@ def _as_one_pixel(form: Binary) -> tuple[Image, Image, Image]:
     return source, other, result
 
 
-def _binary_routine(isa: type[VectorMachine], core: Core, form: Binary, formula: _Formula) -> Built:
+def _binary_routine(
+    isa: type[VectorMachine], core: Core, form: Binary, formula: _VectorFormula
+) -> Built:
     asm = isa(core)
     source, other, result = _as_one_pixel(form)
     table = counter = asm.registers[0]
@@ -142,7 +144,7 @@ def _binary_routine(isa: type[VectorMachine], core: Core, form: Binary, formula:
     return asm.built(name, f"Combines two rows of {result.width * result.channels} elements.")
 
 
-def _compute(asm: VectorMachine, formula: _Formula) -> None:
+def _compute(asm: VectorMachine, formula: _VectorFormula) -> None:
     for vector, steps in enumerate(formula.operands):
         for step in steps:
             asm.apply(step, [vector])
@@ -167,7 +169,7 @@ def lookups(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[Kernel
     built = asm.built("lookup", f"Looks up {count} bytes in a table.")
     # Indices are the operand's bits, read as unsigned.
     entries = np.roll(form.table, integer_range(form.source.dtype)[0])
-    packed = Packed(
+    packed = PackedConstants(
         entries.astype(form.result.dtype).tobytes(), "the result for each unsigned byte"
     )
     name = f"{isa.title} lookup"

@@ -15,7 +15,7 @@ from typing import ClassVar, Literal
 from cgen._backend.kernels.assembly import CountingAssembly
 from cgen._backend.kernels.assembly.code import Region
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
-from cgen._backend.kernels.vector.scaling import Epilogue, Operation, Step
+from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, VectorEpilogue
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 
@@ -141,7 +141,7 @@ class VectorMachine(CountingAssembly):
 
     @staticmethod
     @abstractmethod
-    def strip_words(operation: Operation, operands: Array, lanes: int) -> Array:
+    def strip_words(operation: LaneOp, operands: Array, lanes: int) -> Array:
         """A step's operands for each channel, as it reads them: `[strips, lanes]` words."""
 
     @abstractmethod
@@ -184,11 +184,13 @@ class VectorMachine(CountingAssembly):
         """Bytes from a table, by the unsigned bytes of another vector."""
 
     @abstractmethod
-    def apply(self, step: Step, vectors: Sequence[int], stream: Pointer | None = None) -> None: ...
+    def apply(
+        self, step: LaneStep, vectors: Sequence[int], stream: Pointer | None = None
+    ) -> None: ...
 
     @abstractmethod
     def finish(
-        self, epilogue: Epilogue, targets: Sequence[Location], stream: Pointer | None = None
+        self, epilogue: VectorEpilogue, targets: Sequence[Location], stream: Pointer | None = None
     ) -> None:
         """Scales and stores the first vectors, one for each target."""
 

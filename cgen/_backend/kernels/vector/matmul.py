@@ -12,9 +12,10 @@ from typing import NamedTuple
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Kernel
 from cgen._backend.kernels.offers import rowwise_kernel
+from cgen._backend.kernels.packing import whole_and_rest
 from cgen._backend.kernels.requantization import product_bounds
 from cgen._backend.kernels.vector.machine import DOT_ROWS, VectorMachine
-from cgen._backend.kernels.vector.scaling import Epilogue, Operation, scaling
+from cgen._backend.kernels.vector.scaling import LaneOp, VectorEpilogue, scaling
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import round_up
@@ -74,15 +75,16 @@ def _dot_products(asm: VectorMachine, matrix: str, rows: int, depth: int, offset
     first, second = asm.registers[_FIRST], asm.registers[_SECOND]
     sums = _in_scratch(asm, _SUMS, offset)
     asm.add(second, matrix, asm.look_back)
-    for tiles, size in ((rows // DOT_ROWS, DOT_ROWS), (1, rows % DOT_ROWS)):
-        if tiles and size:
-            with asm.loop(tiles, asm.registers[_COUNT]):
-                passed = asm.dot_products(first, second, size, depth, sums.register)
-                asm.add(first, first, -passed)
-                asm.add(second, second, size * depth - passed)
+    for tiles, size in whole_and_rest(rows, DOT_ROWS):
+        with asm.loop(tiles, asm.registers[_COUNT]):
+            passed = asm.dot_products(first, second, size, depth, sums.register)
+            asm.add(first, first, -passed)
+            asm.add(second, second, size * depth - passed)
 
 
-def _result_row(asm: VectorMachine, form: MatMul, scratch: _Scratch, epilogue: Epilogue) -> None:
+def _result_row(
+    asm: VectorMachine, form: MatMul, scratch: _Scratch, epilogue: VectorEpilogue
+) -> None:
     source, out, other = (asm.registers[index] for index in (_SOURCE, _OUT, _OTHER))
     depth, columns = form.source.channels, form.other.width
     source_zero, other_zero = form.input_zero_points
@@ -103,7 +105,7 @@ def _result_row(asm: VectorMachine, form: MatMul, scratch: _Scratch, epilogue: E
         asm.read_one(1, source_sum, "int32")
         asm.add_multiple(0, 1, -other_zero)
         asm.finish(
-            epilogue.after(Operation.ADD, depth * source_zero * other_zero), [Pointer(out).next]
+            epilogue.after(LaneOp.ADD, depth * source_zero * other_zero), [Pointer(out).next]
         )
     asm.add(out, out, (columns - round_up(columns, lanes)) * item_bytes(form.result.dtype))
     asm.add(source, source, depth)

@@ -13,7 +13,7 @@ from cgen._backend.kernels.kernel import (
 )
 from cgen._backend.kernels.offers import reduction_kernel, window_kernel
 from cgen._backend.kernels.patches import (
-    Run,
+    TileRun,
     covers_image,
     is_worth_peeling,
     reads_padding_rows,
@@ -23,8 +23,8 @@ from cgen._backend.kernels.patches import (
 from cgen._backend.kernels.requantization import global_sum_bounds
 from cgen._backend.kernels.vector.machine import Combination, VectorMachine
 from cgen._backend.kernels.vector.scaling import (
-    Epilogue,
-    Operation,
+    LaneOp,
+    VectorEpilogue,
     all_stored,
     division_steps,
     scaling,
@@ -44,9 +44,9 @@ def _clamp(pool: _Pool) -> tuple[int, int]:
     return int(max(pool.low, low)), int(min(pool.high, high))
 
 
-def _mean(pool: AveragePool, taps: int) -> Epilogue | None:
+def _mean(pool: AveragePool, taps: int) -> VectorEpilogue | None:
     steps = division_steps(taps, pool.division, pool.source.dtype)
-    return None if steps is None else Epilogue(steps, pool.result.dtype, 0, *_clamp(pool))
+    return None if steps is None else VectorEpilogue(steps, pool.result.dtype, 0, *_clamp(pool))
 
 
 def _fold(
@@ -90,7 +90,7 @@ def window_pools(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[K
     yield window_kernel(f"{isa.title} {built.routine.name}", form, built)
 
 
-def _pool_pixel(asm: VectorMachine, pool: _Pool, run: Run) -> None:
+def _pool_pixel(asm: VectorMachine, pool: _Pool, run: TileRun) -> None:
     table, out, column = asm.registers[:3]
     source, window, (taps,) = pool.source, pool.window, run.inside
     item, step = item_bytes(source.dtype), window.dilation[1] * source.pixel_bytes
@@ -132,12 +132,12 @@ def global_pools(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[K
     yield reduction_kernel(f"{isa.title} running_sum", source, steps, 4 * source.channels)
 
 
-def _global_epilogue(form: GlobalSum | AveragePool) -> Epilogue | None:
+def _global_epilogue(form: GlobalSum | AveragePool) -> VectorEpilogue | None:
     pixels = form.source.height * form.source.width
     if isinstance(form, AveragePool):
         return _mean(form, pixels) if covers_image(form) else None
     scaled = scaling(form.output, global_sum_bounds(form), form.result.dtype)
-    return scaled.epilogue.after(Operation.ADD, -form.input_zero_point * pixels) if scaled else None
+    return scaled.epilogue.after(LaneOp.ADD, -form.input_zero_point * pixels) if scaled else None
 
 
 def _clear_routine(isa: type[VectorMachine], core: Core, source: Image) -> Built:
@@ -149,7 +149,12 @@ def _clear_routine(isa: type[VectorMachine], core: Core, source: Image) -> Built
 
 
 def _sum_routine(
-    isa: type[VectorMachine], core: Core, source: Image, epilogue: Epilogue | None, *, kept: bool
+    isa: type[VectorMachine],
+    core: Core,
+    source: Image,
+    epilogue: VectorEpilogue | None,
+    *,
+    kept: bool,
 ) -> Built:
     """Adds up a row, on top of the sums `kept` in scratch. Without an epilogue they stay there."""
     asm = isa(core)

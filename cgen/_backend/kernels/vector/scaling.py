@@ -31,7 +31,7 @@ _MAX_DIVISOR = 4096
 _MAX_BYTE_ZERO_POINT = (1 << 15) - (1 << 8)
 
 
-class Operation(Enum):
+class LaneOp(Enum):
     """What a step makes of a lane `x` and its operand `c`."""
 
     ADD = auto()
@@ -44,46 +44,46 @@ class Operation(Enum):
     ADD_IF_NEGATIVE = auto()  # x + c if x < 0. An operand for each channel is 0 or -1.
 
 
-_NEEDLESS_WITH_ZERO = frozenset(Operation) - {
-    Operation.MULTIPLY,
-    Operation.HIGH,
-    Operation.ROUND_HIGH,
+_NEEDLESS_WITH_ZERO = frozenset(LaneOp) - {
+    LaneOp.MULTIPLY,
+    LaneOp.HIGH,
+    LaneOp.ROUND_HIGH,
 }
 
 
 @dataclass(frozen=True)
-class Step:
-    operation: Operation
+class LaneStep:
+    operation: LaneOp
     # None if each channel has its own, which is then the next vector among the constants.
     operand: int | None
 
 
 @dataclass(frozen=True)
-class Epilogue:
+class VectorEpilogue:
     """From a sum to a stored value: the steps, then the zero point, then the clamp."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[LaneStep, ...]
     dtype: str
     zero_point: int
     low: int
     high: int
 
-    def after(self, operation: Operation, operand: int) -> Epilogue:
+    def after(self, operation: LaneOp, operand: int) -> VectorEpilogue:
         return replace(self, steps=steps_of([(operation, operand)]) + self.steps)
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
-    epilogue: Epilogue
+class VectorScaling:
+    epilogue: VectorEpilogue
     # The operands of the steps that have one for each channel.
-    columns: tuple[tuple[Operation, Array], ...]
+    columns: tuple[tuple[LaneOp, Array], ...]
 
 
-Recipe = list[tuple[Operation, Array | int]]
+Recipe = list[tuple[LaneOp, Array | int]]
 
 
-def steps_of(recipe: Recipe) -> tuple[Step, ...]:
-    steps = (Step(operation, _common(operands)) for operation, operands in recipe)
+def steps_of(recipe: Recipe) -> tuple[LaneStep, ...]:
+    steps = (LaneStep(operation, _common(operands)) for operation, operands in recipe)
     return tuple(s for s in steps if s.operand != 0 or s.operation not in _NEEDLESS_WITH_ZERO)
 
 
@@ -103,10 +103,10 @@ def rescale_recipe(rescale: Rescale, bounds: Bounds, *, rectified: bool = False)
     shift = np.where(multiplier == 0, shift[multiplier != 0].min(initial=-2), shift)
     if rescale.rounding == "double":
         return [
-            (Operation.SHIFT_LEFT, np.maximum(shift, 0)),
-            (Operation.ROUND_HIGH, multiplier),
-            (Operation.ADD_IF_NEGATIVE, 0 if rectified else np.where(shift < 0, -1, 0)),
-            (Operation.ROUND_RIGHT, np.maximum(-shift, 0)),
+            (LaneOp.SHIFT_LEFT, np.maximum(shift, 0)),
+            (LaneOp.ROUND_HIGH, multiplier),
+            (LaneOp.ADD_IF_NEGATIVE, 0 if rectified else np.where(shift < 0, -1, 0)),
+            (LaneOp.ROUND_RIGHT, np.maximum(-shift, 0)),
         ]
     if rescale.rounding == "tonearest" and not rectified and _may_tie(multiplier, shift, bounds):
         return None
@@ -114,9 +114,9 @@ def rescale_recipe(rescale: Rescale, bounds: Bounds, *, rectified: bool = False)
     if left.max() > 31 or not bounds.fit(32 - left).all():
         return None
     return [
-        (Operation.SHIFT_LEFT, left),
-        (Operation.HIGH, multiplier),
-        (Operation.ROUND_RIGHT, left - shift - 1),
+        (LaneOp.SHIFT_LEFT, left),
+        (LaneOp.HIGH, multiplier),
+        (LaneOp.ROUND_RIGHT, left - shift - 1),
     ]
 
 
@@ -126,7 +126,7 @@ def _may_tie(multiplier: Array, shift: Array, bounds: Bounds) -> bool:
     return bool(((multiplier != 0) & (least_tie > 0) & (least_tie <= -bounds.low)).any())
 
 
-def scaling(output: Requantization, bounds: Bounds, dtype: str) -> Scaling | None:
+def scaling(output: Requantization, bounds: Bounds, dtype: str) -> VectorScaling | None:
     if dtype not in (*STORED_TYPES, "int32") or not bounds.fit(32).all():
         return None
     zero_point = output.zero_point
@@ -137,13 +137,15 @@ def scaling(output: Requantization, bounds: Bounds, dtype: str) -> Scaling | Non
             return None
         zero_point = 0
         recipe = [
-            (Operation.ADD, line.adjustment),
-            (Operation.HIGH, line.multiplier),
-            (Operation.ADD, line.offset),
-            (Operation.SHIFT_RIGHT, line.shift),
+            (LaneOp.ADD, line.adjustment),
+            (LaneOp.HIGH, line.multiplier),
+            (LaneOp.ADD, line.offset),
+            (LaneOp.SHIFT_RIGHT, line.shift),
         ]
     columns = tuple((op, np.asarray(values)) for op, values in recipe if _common(values) is None)
-    return Scaling(Epilogue(steps_of(recipe), dtype, zero_point, output.low, output.high), columns)
+    return VectorScaling(
+        VectorEpilogue(steps_of(recipe), dtype, zero_point, output.low, output.high), columns
+    )
 
 
 def _may_saturate(output: Requantization, bounds: Bounds, dtype: str) -> bool:
@@ -158,7 +160,7 @@ def _may_saturate(output: Requantization, bounds: Bounds, dtype: str) -> bool:
     return distance == 0 or largest + distance < 1 << 31
 
 
-def division_steps(divisor: int, division: str, dtype: str) -> tuple[Step, ...] | None:
+def division_steps(divisor: int, division: str, dtype: str) -> tuple[LaneStep, ...] | None:
     """Divides a sum of so many values of a type.
 
     The reciprocal is a little too large, which moves exact quotients and halves away from zero.
@@ -174,10 +176,10 @@ def division_steps(divisor: int, division: str, dtype: str) -> tuple[Step, ...] 
         return None if recipe is None else steps_of(recipe)
     return steps_of(
         [
-            (Operation.SHIFT_LEFT, max(2 - bits, 0)),
-            (Operation.HIGH, multiplier),
-            (Operation.SHIFT_RIGHT, max(bits - 2, 0)),
-            (Operation.ADD_IF_NEGATIVE, 1),
+            (LaneOp.SHIFT_LEFT, max(2 - bits, 0)),
+            (LaneOp.HIGH, multiplier),
+            (LaneOp.SHIFT_RIGHT, max(bits - 2, 0)),
+            (LaneOp.ADD_IF_NEGATIVE, 1),
         ]
     )
 

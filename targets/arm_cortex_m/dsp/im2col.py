@@ -1,4 +1,7 @@
-"""Fills a tile's patch. Columns outside the image are known at compile time, and never read."""
+"""im2col: widens a tile's windows into its patch in scratch.
+
+Columns outside the image are known at compile time, and never read.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ WIDEN = {"int8": "sxtb16", "uint8": "uxtb16"}
 
 
 @dataclass(frozen=True)
-class Gather:
+class DspIm2col:
     patch: Patch
     pixels: int
     first_column: int
@@ -32,7 +35,7 @@ class Gather:
     unrolled_words: int
 
     def emit(self, asm: Thumb) -> None:
-        asm.comment(f"Widen the inputs of a {self.pixels}-pixel tile")
+        asm.comment(f"im2col: widen the inputs of a {self.pixels}-pixel tile")
         asm(f"ldr {_PATCH}, [sp, #{frame.PATCH}]", f"ldr {_TABLE}, [sp, #{frame.ROWS}]")
         for sweep in self.patch.sweeps:
             with asm.stack_loop(len(sweep.rows), frame.ROW_COUNT, _ROW):

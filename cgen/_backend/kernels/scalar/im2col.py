@@ -1,4 +1,4 @@
-"""Copies the windows of a tile's pixels into scratch, as the operands that a product loop reads.
+"""im2col: copies the windows of a tile's pixels into scratch, as a product loop reads them.
 
 For each tap and channel there is one word for each accumulator of a filter, packed as `lanes`
 describes. A lone pixel can also be gathered as plain bytes. Taps outside the image are given the
@@ -14,7 +14,7 @@ from itertools import groupby
 
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.kernel import Built
-from cgen._backend.kernels.scalar.lanes import ALONE, Group
+from cgen._backend.kernels.scalar.lanes import ALONE, LaneGroup
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Register, Shifted
 from cgen._base.cores.core import Core
@@ -33,10 +33,10 @@ class Pixel:
 
 
 @dataclass(frozen=True)
-class Gather:
+class ScalarIm2col:
     pixels: tuple[Pixel, ...]
     # None for one pixel as bytes.
-    groups: tuple[Group, ...] | None
+    groups: tuple[LaneGroup, ...] | None
     window_size: tuple[int, int]
     # From one tap to the next: row pointers downwards, and bytes to the right.
     tap_rows: int
@@ -47,40 +47,40 @@ class Gather:
 
 
 @lru_cache(maxsize=512)
-def gather_routine(isa: type[ScalarMachine], core: Core, gather: Gather) -> Built:
+def im2col_routine(isa: type[ScalarMachine], core: Core, im2col: ScalarIm2col) -> Built:
     machine = isa(core)
     table, column, operands = machine.pointer(), machine.take(), machine.pointer()
-    row_indices = sorted({pixel.row for pixel in gather.pixels})
+    row_indices = sorted({pixel.row for pixel in im2col.pixels})
     offset = machine.set_aside(column, needed=len(row_indices) + 3)
-    with machine.loop(gather.window_size[0], table):
+    with machine.loop(im2col.window_size[0], table):
         machine.code.comment("one row of the window")
         rows = {index: machine.pointer() for index in row_indices}
         for index, row in rows.items():
             machine.add(row.register, table.at(4 * index), offset)
-        table.advance(4 * gather.tap_rows)
-        _gather_row(machine, gather, rows, operands)
-    count = len(gather.pixels)
+        table.advance(4 * im2col.tap_rows)
+        _gather_row(machine, im2col, rows, operands)
+    count = len(im2col.pixels)
     summary = f"Gathers the windows of {count} pixels." if count > 1 else "Gathers one window."
-    return machine.finish(f"gather_{count}", summary, _PARAMETERS)
+    return machine.finish(f"im2col_{count}", summary, _PARAMETERS)
 
 
 def _gather_row(
-    machine: ScalarMachine, gather: Gather, rows: dict[int, Pointer], operands: Pointer
+    machine: ScalarMachine, im2col: ScalarIm2col, rows: dict[int, Pointer], operands: Pointer
 ) -> None:
     def who_is_inside(tap: int) -> list[bool]:
-        return [tap in pixel.inside for pixel in gather.pixels]
+        return [tap in pixel.inside for pixel in im2col.pixels]
 
-    gap = gather.tap_bytes - gather.channels
-    for inside, alike in groupby(range(gather.window_size[1]), key=who_is_inside):
+    gap = im2col.tap_bytes - im2col.channels
+    for inside, alike in groupby(range(im2col.window_size[1]), key=who_is_inside):
         taps = len(list(alike))
-        runs, length = (taps, gather.channels) if gap else (1, taps * gather.channels)
+        runs, length = (taps, im2col.channels) if gap else (1, taps * im2col.channels)
         with machine.loop(runs, operands):
-            for _ in machine.steps(length, operands, 1 if gather.compact else _UNROLL):
+            for _ in machine.steps(length, operands, 1 if im2col.compact else _UNROLL):
                 sources = [
-                    rows[pixel.row].at(pixel.offset) if present else gather.zero_point
-                    for pixel, present in zip(gather.pixels, inside)
+                    rows[pixel.row].at(pixel.offset) if present else im2col.zero_point
+                    for pixel, present in zip(im2col.pixels, inside)
                 ]
-                _gather_step(machine, gather, sources, operands)
+                _gather_step(machine, im2col, sources, operands)
                 for row in rows.values():
                     row.advance(1)
             for row in rows.values():
@@ -88,13 +88,16 @@ def _gather_row(
 
 
 def _gather_step(
-    machine: ScalarMachine, gather: Gather, sources: Sequence[Location | int], operands: Pointer
+    machine: ScalarMachine,
+    im2col: ScalarIm2col,
+    sources: Sequence[Location | int],
+    operands: Pointer,
 ) -> None:
-    if gather.groups is None:
+    if im2col.groups is None:
         machine.write_byte(_fetch(machine, sources[0]), operands)
         return
     remaining = iter(sources)
-    for group in gather.groups:
+    for group in im2col.groups:
         members = [next(remaining) for _ in range(group.sums)]
         with machine.scope():
             if group == ALONE:
@@ -104,7 +107,7 @@ def _gather_step(
 
 
 def _pack_group(
-    machine: ScalarMachine, group: Group, members: Sequence[Location | int], operands: Pointer
+    machine: ScalarMachine, group: LaneGroup, members: Sequence[Location | int], operands: Pointer
 ) -> None:
     shared: Register | Shifted = _fetch(machine, members[-1])
     batch = group.words if machine.free > group.words else 1

@@ -1,4 +1,4 @@
-"""Copies the windows of a tile's pixels into scratch, each as one run of bytes.
+"""im2col: copies the windows of a tile's pixels into scratch, each as one run of bytes.
 
 Taps outside the image are given the zero point, so that the product loop knows nothing of borders.
 """
@@ -25,7 +25,7 @@ class _Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Gather:
+class VectorIm2col:
     window: Window
     # In bytes: what one tap copies, a pixel of the source, and the room for a window in scratch.
     tap_bytes: int
