@@ -1,8 +1,9 @@
 """Proofs that turn a requantization into a few 32-bit instructions with the same bits.
 
-There are three ways to scale an accumulator `x`, cheapest first: `LinearScaling`, `Signed` and `Exact`.
-Each is offered only if it is right for every `x` within the given bounds, once the result has been
-clamped. `high(a, b)` stands for `(a * b) >> 32`. Arrays are int64, with an item for each channel.
+There are three ways to scale an accumulator `x`, cheapest first: `LinearScaling`, `SignedScaling`
+and `ExactScaling`. Each is offered only if it is right for every `x` within the given bounds, once
+the result has been clamped. `high(a, b)` stands for `(a * b) >> 32`. Arrays are int64, with an item
+for each channel.
 """
 
 from __future__ import annotations
@@ -121,7 +122,7 @@ def scaled_bound(rescale: Rescale, largest: Array | int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Exact:
+class ExactScaling:
     """`((x << left) * multiplier + offset) >> 32 >> shift`, with a 64-bit product and offset.
 
     Where `x < 0` the offset is `negative_offset`. The zero point is not included.
@@ -138,7 +139,7 @@ class Exact:
         return np.asarray(((x << self.left) * self.multiplier + offset) >> (32 + self.shift))
 
 
-def exact_scaling(rescale: Rescale, bounds: Bounds) -> Exact | None:
+def exact_scaling(rescale: Rescale, bounds: Bounds) -> ExactScaling | None:
     """Serves every rounding. None if `x << left` may not fit 32 bits."""
     multiplier, shift, _ = np.broadcast_arrays(used_multiplier(rescale), rescale.shift, bounds.low)
     right = np.maximum(-shift, 0)
@@ -150,8 +151,10 @@ def exact_scaling(rescale: Rescale, bounds: Bounds) -> Exact | None:
     offset = np.int64(1) << (31 + high_shift)
     if rescale.rounding == "double":
         first_half = np.where(right > 0, 1 << 30, 0)
-        return Exact(left, multiplier, offset + first_half, offset - first_half, high_shift)
-    return Exact(left, multiplier, offset, offset - (rescale.rounding == "tonearest"), high_shift)
+        return ExactScaling(left, multiplier, offset + first_half, offset - first_half, high_shift)
+    return ExactScaling(
+        left, multiplier, offset, offset - (rescale.rounding == "tonearest"), high_shift
+    )
 
 
 def saturated_bounds(output: Requantization, bounds: Bounds, room: int = 1 << 24) -> Bounds | None:
@@ -177,7 +180,7 @@ def saturated_bounds(output: Requantization, bounds: Bounds, room: int = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
-class Signed:
+class SignedScaling:
     """`(((2x * multiplier + 2^31) >> 32) + (x >> 31) + offset) >> shift`, zero point included."""
 
     multiplier: Array
@@ -185,7 +188,7 @@ class Signed:
     shift: Array
 
 
-def signed_scaling(output: Requantization, bounds: Bounds) -> Signed | None:
+def signed_scaling(output: Requantization, bounds: Bounds) -> SignedScaling | None:
     """The "double" rounding, for outputs that go below their zero point."""
     exact = exact_scaling(output.rescale, bounds)
     if exact is None or output.rescale.rounding != "double":
@@ -196,7 +199,7 @@ def signed_scaling(output: Requantization, bounds: Bounds) -> Signed | None:
     offset = (np.where(constant, first, output.zero_point) << shift) + (1 << (shift - 1))
     if not (constant | (bounds.fit(31) & (exact.left == 0) & (abs(offset) < 1 << 30))).all():
         return None
-    return Signed(np.where(constant, 0, exact.multiplier), offset, shift)
+    return SignedScaling(np.where(constant, 0, exact.multiplier), offset, shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,7 +262,9 @@ def _linear_scaling(
     return line if len(unsolved) == 0 and safe.all() else None
 
 
-def _output_range(exact: Exact, output: Requantization, bounds: Bounds) -> tuple[Array, Array]:
+def _output_range(
+    exact: ExactScaling, output: Requantization, bounds: Bounds
+) -> tuple[Array, Array]:
     first, last = (exact(x) + output.zero_point for x in (bounds.low, bounds.high))
     return np.clip(first, output.low, output.high), np.clip(last, output.low, output.high)
 
@@ -267,7 +272,9 @@ def _output_range(exact: Exact, output: Requantization, bounds: Bounds) -> tuple
 class _OffsetWindows:
     """The 64-bit offsets for which `(x * multiplier + offset) >> 32 >> shift` is right."""
 
-    def __init__(self, exact: Exact, output: Requantization, bounds: Bounds, shift: Array) -> None:
+    def __init__(
+        self, exact: ExactScaling, output: Requantization, bounds: Bounds, shift: Array
+    ) -> None:
         self._exact, self._output, self._bounds, self._shift = exact, output, bounds, shift
         self._first, self._last = _output_range(exact, output, bounds)
         self._few_levels = output.high - output.low < _MAX_LEVELS

@@ -86,6 +86,10 @@ class IntegerConv(Convolution):
     input_zero_point: int
     output: Requantization
 
+    def weights_fit(self, bits: int) -> bool:
+        """Whether each is a signed number of so many bits, whatever its type."""
+        return bool(-(1 << bits - 1) <= self.weights.min() <= self.weights.max() < 1 << bits - 1)
+
 
 @dataclass(frozen=True, eq=False)
 class FloatConv(Convolution):

@@ -11,6 +11,7 @@ from cgen._backend.kernels.offers import multirow_kernel, window_kernel
 from cgen._backend.kernels.packing import PackedConstants
 from cgen._backend.kernels.patches import is_worth_peeling
 from cgen._backend.kernels.requantization import accumulator_bounds, saturated_bounds
+from cgen._backend.kernels.walk import Row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Form, IntegerConv, Window
@@ -42,7 +43,7 @@ class _TileChoice:
 def has_narrow_types(conv: IntegerConv) -> bool:
     """Whether every operand fits a signed halfword."""
     images_fit = conv.source.dtype in RESULT_TYPES and conv.result.dtype in RESULT_TYPES
-    return images_fit and -(1 << 15) <= conv.weights.min() <= conv.weights.max() < 1 << 15
+    return images_fit and conv.weights_fit(16)
 
 
 def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
@@ -196,9 +197,8 @@ class _DspConvolution:
 
 
 def _patch(conv: IntegerConv) -> Patch:
-    """Without what only concerns the rows, so that more layers share a routine."""
-    window = replace(conv.window, strides=(1, conv.window.strides[1]))
-    return Patch(replace(conv.source, height=1), window, conv.groups)
+    row = Row.of(conv)
+    return Patch(row.source, row.window, conv.groups)
 
 
 def _as_one_row(conv: IntegerConv) -> IntegerConv:

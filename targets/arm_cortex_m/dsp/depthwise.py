@@ -14,6 +14,7 @@ from cgen._backend.kernels.kernel import (
 from cgen._backend.kernels.offers import window_kernel
 from cgen._backend.kernels.patches import is_worth_peeling
 from cgen._backend.kernels.requantization import accumulator_bounds
+from cgen._backend.kernels.walk import Row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Form, IntegerConv
@@ -64,12 +65,9 @@ def _column(core: Core, conv: IntegerConv, scaling: DspScaling) -> Kernel:
 
 
 def _sliding(core: Core, conv: IntegerConv, scaling: DspScaling, *, compact: bool) -> Kernel:
-    source, result = replace(conv.source, height=1), replace(conv.result, height=1)
     byte_weights = compact and weight_storage(conv) is not WeightStorage.HALFWORDS
     cache_bytes = core.flash.code_cache_bytes
-    plan = Sliding(
-        source, result, conv.window, scaling.epilogue, compact, byte_weights, cache_bytes
-    )
+    plan = Sliding(Row.of(conv), scaling.epilogue, compact, byte_weights, cache_bytes)
     return _kernel(core, conv, plan, scaling, plan.runs[0].tile_pixels, 1)
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel
 from cgen._backend.kernels.offers import window_kernel
-from cgen._backend.kernels.patches import reads_padding_rows, tile_runs
+from cgen._backend.kernels.patches import reads_padding_rows
+from cgen._backend.kernels.walk import Row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._lowering.layers.forms import AveragePool, Form, Image, MaxPool
@@ -96,9 +97,8 @@ def is_integer_pool(pool: MaxPool | AveragePool) -> bool:
 def pools(form: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(form, MaxPool | AveragePool) or not is_integer_pool(form):
         return
-    source, result, window = form.source, form.result, form.window
-    runs = tile_runs(source, result, window)
-    rows = window.size[0]
+    source, window, row = form.source, form.window, Row.of(form)
+    runs, rows = row.runs(), window.size[0]
     too_long = window.taps * _TAP_BYTES > core.flash.code_cache_bytes
     if too_long or rows >= MAX_POINTERS or not all(run.inside[0] for run in runs):
         return
@@ -107,14 +107,14 @@ def pools(form: Form, core: Core) -> Iterator[Kernel]:
     asm = Thumb(core, "dsp")
     with asm.function():
         asm(f"ldr {_OUT}, [r1]")
-        asm.constant(_OFFSET, -window.padding[1] * source.pixel_bytes)
+        asm.constant(_OFFSET, row.first_tap_offset)
         for run in runs:
             _pixels(asm, form, run.tiles, run.inside[0])
     kind = "maximum" if isinstance(form, MaxPool) else "average"
     name = f"{kind}{rows}x{window.size[1]}"
     summary = f"The {kind} over {rows}x{window.size[1]} windows of {source.channels} channels."
     kernel = window_kernel(f"dsp {name}", form, asm.built(name, summary))
-    yield replace(kernel, safe_offset=window.padding[1] * source.pixel_bytes)
+    yield replace(kernel, safe_offset=-row.first_tap_offset)
 
 
 def _can_average(pool: AveragePool) -> bool:

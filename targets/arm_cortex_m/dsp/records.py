@@ -25,7 +25,7 @@ def second_filters(conv: IntegerConv) -> Array:
 def weight_storage(conv: IntegerConv) -> WeightStorage:
     """The fastest that the weights allow. Packed ones also need sums that can be raised."""
     weights, seconds = conv.weights, np.flatnonzero(second_filters(conv))
-    if weights.min() < -128 or weights.max() > 127:
+    if not conv.weights_fit(8):
         return WeightStorage.HALFWORDS
     # Only here does `256 * second + first` not fit 16 bits.
     overflows = ((weights[seconds] == -128) & (weights[seconds - 1] < 0)).any()

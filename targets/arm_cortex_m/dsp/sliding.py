@@ -16,12 +16,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from cgen._backend.kernels.packing import PackedConstants, padded, records, words
-from cgen._backend.kernels.patches import TileRun, border_cases, tile_runs
+from cgen._backend.kernels.patches import TileRun, border_cases
 from cgen._backend.kernels.requantization import border_biases
 from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
-from cgen._lowering.layers.forms import Image, IntegerConv, Window
+from cgen._lowering.layers.forms import IntegerConv
 
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address
 from .epilogue import DspEpilogue, DspScaling
@@ -48,9 +48,7 @@ class _TapProduct:
 
 @dataclass(frozen=True)
 class Sliding:
-    source: Image
-    result: Image
-    window: Window
+    row: Row
     epilogue: DspEpilogue
     # Has narrow tiles, and loops over the rows of the window however few they are.
     compact: bool
@@ -61,9 +59,9 @@ class Sliding:
     @cached_property
     def parts(self) -> list[list[tuple[int, int]]]:
         """A row of the window, cut to fit the registers. Each word holds two taps."""
-        taps, window = self.window.size[1], self.window
+        taps, window = self.row.window.size[1], self.row.window
         # Without a stride, a packed pair of columns meets every two neighbouring taps.
-        shares = window.strides[1] == 1 and self.result.width > 1
+        shares = window.strides[1] == 1 and self.row.result.width > 1
         longest = _MAX_WEIGHT_WORDS + 1 if shares else 2 * _MAX_WEIGHT_WORDS
         size = ceil_div(taps, ceil_div(taps, longest))
         parts = []
@@ -77,9 +75,9 @@ class Sliding:
     def runs(self) -> list[TileRun]:
         room = len(REGISTERS) - self._first_sum - self._loops_over_rows
         room = min(room, _COMPACT_PIXELS) if self.compact else room
-        widest = min(room, 1 + MAX_OFFSET // self.result.pixel_bytes)
-        pixels = ceil_div(self.result.width, ceil_div(self.result.width, widest))
-        return tile_runs(self.source, self.result, self.window, pixels)
+        widest = min(room, 1 + MAX_OFFSET // self.row.result.pixel_bytes)
+        pixels = ceil_div(self.row.result.width, ceil_div(self.row.result.width, widest))
+        return self.row.runs(pixels)
 
     @cached_property
     def borders(self) -> tuple[range, ...]:
@@ -92,9 +90,9 @@ class Sliding:
 
     @property
     def _loops_over_rows(self) -> bool:
-        pixels = min(len(REGISTERS) - self._first_sum, self.result.width)
-        too_long = pixels * self.window.taps * _PRODUCT_BYTES > self.cache_bytes
-        return self.window.size[0] > 1 and (self.compact or too_long)
+        pixels = min(len(REGISTERS) - self._first_sum, self.row.result.width)
+        too_long = pixels * self.row.window.taps * _PRODUCT_BYTES > self.cache_bytes
+        return self.row.window.size[0] > 1 and (self.compact or too_long)
 
     def constants(self, conv: IntegerConv, scaling: DspScaling) -> PackedConstants:
         weights = conv.weights[..., 0].astype(np.int64)
@@ -108,7 +106,7 @@ class Sliding:
         )
 
     def emit(self, asm: Thumb) -> None:
-        rows, pixel_bytes = self.window.size[0], self.source.pixel_bytes
+        rows, pixel_bytes = self.row.window.size[0], self.row.source.pixel_bytes
         asm.comment(
             f"Stack: {_OUT} next result, {_CONSTANTS} constants, {_ROW_POINTERS} and up rows"
         )
@@ -117,11 +115,10 @@ class Sliding:
             asm("ldr r1, [r1]", f"strd r1, r2, [sp, #{_OUT}]")
             for row in range(rows):
                 asm(f"ldr r1, {address('r0', 4 * row)}")
-                asm.add("r1", "r1", (1 - self.window.padding[1]) * pixel_bytes)
+                asm.add("r1", "r1", (1 - self.row.window.padding[1]) * pixel_bytes)
                 asm(f"str r1, [sp, #{_ROW_POINTERS + 4 * row}]")
-            geometry = Row(self.source, self.result, self.window)
             loop, next_tile = partial(self._loop, asm), partial(self._next_tile, asm)
-            for visit in walk_row(geometry, self.runs, loop, next_tile):
+            for visit in walk_row(self.row, self.runs, loop, next_tile):
                 self._tile(asm, visit.run)
 
     @staticmethod
@@ -129,24 +126,24 @@ class Sliding:
         return asm.stack_loop(times, _TILE_COUNT, "r0")
 
     def _next_tile(self, asm: Thumb, pixels: int, distance: int) -> None:
-        asm.advance_slot(_OUT, (pixels - 1) * self.result.pixel_bytes, "r0")
-        for row in range(self.window.size[0]):
+        asm.advance_slot(_OUT, (pixels - 1) * self.row.result.pixel_bytes, "r0")
+        for row in range(self.row.window.size[0]):
             asm.advance_slot(_ROW_POINTERS + 4 * row, distance, "r0")
 
     def _tile(self, asm: Thumb, run: TileRun) -> None:
         asm.comment(f"A {run.tile_pixels}-pixel tile, one channel at a time")
         asm(f"ldr {_STREAM}, [sp, #{_CONSTANTS}]")
-        asm.constant(_CHANNEL, -self.source.pixel_bytes)
-        with asm.repeat(self.source.channels):
-            multiplier = self.result.channels // self.source.channels
+        asm.constant(_CHANNEL, -self.row.source.pixel_bytes)
+        with asm.repeat(self.row.source.channels):
+            multiplier = self.row.result.channels // self.row.source.channels
             with asm.stack_loop(multiplier, _FILTER_COUNT, _ROW):
                 self._filter(asm, run)
-            asm(f"adds {_CHANNEL}, {_CHANNEL}, #{item_bytes(self.source.dtype)}")
+            asm(f"adds {_CHANNEL}, {_CHANNEL}, #{item_bytes(self.row.source.dtype)}")
 
     def _filter(self, asm: Thumb, run: TileRun) -> None:
         sums = REGISTERS[self._first_sum :][: run.tile_pixels]
         addends = self._load_biases(asm, run, sums)
-        rows = self.window.size[0]
+        rows = self.row.window.size[0]
         if self._loops_over_rows:
             cursor = REGISTERS[-1]
             asm(f"add {cursor}, sp, #{_ROW_POINTERS}")
@@ -164,7 +161,7 @@ class Sliding:
         """Returns where each pixel's sum starts. Of pixels with the same taps the rightmost
         starts last, so the others can start from its register."""
         holders = {taps: pixel for pixel, taps in enumerate(run.inside)}
-        in_order = self.window.dilation[1] == 1 and not self._loops_over_rows
+        in_order = self.row.window.dilation[1] == 1 and not self._loops_over_rows
         addends = [
             sums[holders[taps] if taps and in_order else pixel]
             for pixel, taps in enumerate(run.inside)
@@ -192,8 +189,8 @@ class Sliding:
             self._load_weights(asm, weights)
             for columns, products in self._groups(run, part):
                 for column, register in zip(columns, _VALUES):
-                    offset = column * self.source.pixel_bytes
-                    asm.load(LOAD[self.source.dtype], register, _ROW, offset)
+                    offset = column * self.row.source.pixel_bytes
+                    asm.load(LOAD[self.row.source.dtype], register, _ROW, offset)
                 if any(product.mnemonic == "smlad" for product in products):
                     asm(f"pkhbt {_VALUES[0]}, {_VALUES[0]}, {_VALUES[1]}, lsl #16")
                 for product in products:
@@ -215,7 +212,7 @@ class Sliding:
         self, run: TileRun, part: list[tuple[int, int]]
     ) -> list[tuple[list[int], list[_TapProduct]]]:
         """Columns that are loaded together, from the left, with the products that use them."""
-        stride, dilation = self.window.strides[1], self.window.dilation[1]
+        stride, dilation = self.row.window.strides[1], self.row.window.dilation[1]
         readers: dict[int, dict[int, int]] = {}  # column -> pixel -> tap
         for pixel, inside in enumerate(run.inside):
             for tap in range(part[0][0], part[-1][1] + 1):
@@ -246,13 +243,13 @@ class Sliding:
         asm.comment("Scale and store")
         asm.load_words(registers[: self.epilogue.words], _STREAM)
         asm(f"ldr {_ROW}, [sp, #{_OUT}]")
-        store = STORE[self.result.dtype]
+        store = STORE[self.row.result.dtype]
         for pixel, value in reversed(list(enumerate(sums))):
             self.epilogue.emit(asm, value, registers)
             if pixel:
-                asm(f"{store} {value}, {address(_ROW, pixel * self.result.pixel_bytes)}")
+                asm(f"{store} {value}, {address(_ROW, pixel * self.row.result.pixel_bytes)}")
             else:
-                asm(f"{store} {value}, [{_ROW}], #{item_bytes(self.result.dtype)}")
+                asm(f"{store} {value}, [{_ROW}], #{item_bytes(self.row.result.dtype)}")
         asm(f"str {_ROW}, [sp, #{_OUT}]")
 
 

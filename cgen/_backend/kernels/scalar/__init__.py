@@ -33,7 +33,7 @@ def _is_supported(conv: IntegerConv) -> bool:
     return (
         conv.source.dtype == "int8"
         and item_bytes(conv.result.dtype) == 1
-        and -128 <= conv.weights.min() <= conv.weights.max() <= 127
+        and conv.weights_fit(8)
         and conv.window.size[0] < MAX_POINTERS
         and is_worth_peeling(conv)
     )

@@ -32,7 +32,7 @@ GROUP_FILTERS = 4
 
 _PARAMETERS = ("const void *in", "const void *constants", "void *out")
 _ALTERNATE_BYTES = 0x00FF00FF
-# A weight is stored as `zero + sign * weight`. PackedConstants, the first filter's sum comes out negated.
+# A weight is stored as `zero + sign * weight`. Packed, the first filter's sum comes out negated.
 _SIGNS = {True: (-1, 1, 1, 1), False: (1, 1, 1, 1)}
 _ZEROS = {True: (127, 128, 128, 128), False: (128, 128, 128, 128)}
 

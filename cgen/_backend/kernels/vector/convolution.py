@@ -110,8 +110,7 @@ class VectorProducts(ABC):
 
 
 def is_supported(conv: IntegerConv) -> bool:
-    narrow_weights = conv.weights.min() >= -128 and conv.weights.max() <= 127
-    return bool(narrow_weights) and conv.source.dtype in STORED_TYPES
+    return conv.weights_fit(8) and conv.source.dtype in STORED_TYPES
 
 
 def convolutions(

@@ -17,8 +17,6 @@ from cgen._backend.kernels.patches import (
     covers_image,
     is_worth_peeling,
     reads_padding_rows,
-    source_column,
-    tile_runs,
 )
 from cgen._backend.kernels.requantization import global_sum_bounds
 from cgen._backend.kernels.vector.machine import Combination, VectorMachine
@@ -29,6 +27,7 @@ from cgen._backend.kernels.vector.scaling import (
     division_steps,
     scaling,
 )
+from cgen._backend.kernels.walk import Row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._base.numbers import round_up
@@ -70,8 +69,8 @@ def window_pools(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[K
         return
     if not is_worth_peeling(form):
         return
-    source, result, window = form.source, form.result, form.window
-    runs = tile_runs(source, result, window)
+    source, window, row = form.source, form.window, Row.of(form)
+    runs = row.runs()
     if isinstance(form, AveragePool):
         divides = all(_mean(form, window.size[0] * len(run.inside[0])) for run in runs)
         if reads_padding_rows(form) or not divides or covers_image(form):
@@ -80,7 +79,7 @@ def window_pools(isa: type[VectorMachine], form: Form, core: Core) -> Iterator[K
     _, out, column, counter = asm.registers[:4]
     with asm.kernel(used=8):
         asm.load_word(out, out)
-        asm.constant(column, asm.look_back + source_column(window, 0) * source.pixel_bytes)
+        asm.constant(column, asm.look_back + row.first_tap_offset)
         for run in runs:
             with asm.loop(run.tiles, counter):
                 _pool_pixel(asm, form, run)
