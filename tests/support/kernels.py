@@ -71,6 +71,7 @@ def _build(target, generators, calls):
         found = offered(target, generators, call)
         shapes = " ".join(str(list(tensor.shape)) for tensor in layer_of(call).inputs)
         assert found, f"no kernel is offered for call {number}: {shapes} {call.operator}"
+        assert all(one.kernel.constants_layout for one in found if one.kernel.constants)
         bindings += [
             _on_new_tensors(one, f"call {number}.{i} {shapes}") for i, one in enumerate(found)
         ]

@@ -124,8 +124,8 @@ static int tiny_rom_matches_code(void)
 #endif
 
 /* Gathers the windows of 6 pixels. */
-CGEN_ASSEMBLY void tiny_asm_gather_6(const void *const *rows, int offset, void *operands);
-CGEN_ROUTINE(tiny_asm_gather_6,
+CGEN_ASSEMBLY void tiny_asm_im2col_6(const void *const *rows, int offset, void *operands);
+CGEN_ROUTINE(tiny_asm_im2col_6,
     "    push {r4, r5, r6, r7, lr}\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 20; .cfi_offset r4, -20; .cfi_offset r5, -16")
     CGEN_UNWIND(".cfi_offset r6, -12; .cfi_offset r7, -8; .cfi_offset lr, -4")
@@ -609,7 +609,7 @@ static CGEN_OPAQUE void tiny_c_conv_6x1(
     const void *constants,
     void *scratch)
 {
-    tiny_asm_gather_6(in, 0, scratch);
+    tiny_asm_im2col_6(in, 0, scratch);
     tiny_asm_multiply_6x1(scratch, constants, out[0]);
 }
 

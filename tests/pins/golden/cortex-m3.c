@@ -124,8 +124,8 @@ static int tiny_rom_matches_code(void)
 #endif
 
 /* Gathers the windows of 3 pixels. */
-CGEN_ASSEMBLY void tiny_asm_gather_3(const void *const *rows, int offset, void *operands);
-CGEN_ROUTINE(tiny_asm_gather_3,
+CGEN_ASSEMBLY void tiny_asm_im2col_3(const void *const *rows, int offset, void *operands);
+CGEN_ROUTINE(tiny_asm_im2col_3,
     "    push {r4, r5, r6, r7, lr}\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 20; .cfi_offset r4, -20; .cfi_offset r5, -16")
     CGEN_UNWIND(".cfi_offset r6, -12; .cfi_offset r7, -8; .cfi_offset lr, -4")
@@ -379,7 +379,7 @@ static CGEN_OPAQUE void tiny_c_conv_3x4(
     void *scratch)
 {
     for (int32_t tile = 0; tile < 2; ++tile) {
-        tiny_asm_gather_3(in, 12 * tile, scratch);
+        tiny_asm_im2col_3(in, 12 * tile, scratch);
         tiny_asm_multiply_3x4(scratch, constants, (char *)out[0] + 12 * tile);
     }
 }

@@ -145,7 +145,7 @@ CGEN_ROUTINE(tiny_asm_conv3x1_3x2,
     "    mov r0, #2\n"
     "1:\n"
     "    str r0, [sp, #32]\n"
-    /* Widen the inputs of a 3-pixel tile */
+    /* im2col: widen the inputs of a 3-pixel tile */
     "    ldr r0, [sp, #0]\n"
     "    ldr r12, [sp, #20]\n"
     "    mov r1, #3\n"

@@ -153,7 +153,7 @@ CGEN_ROUTINE(tiny_asm_conv3x1_2px,
     "1:\n"
     "    str r0, [sp, #16]\n"
     "    ldr r5, [sp, #4]\n"
-    /* gather the tile's windows */
+    /* im2col: gather the tile's windows */
     "    ldr r0, [sp]\n"
     "    ldr r2, [sp, #12]\n"
     "    ldr r3, [sp, #8]\n"

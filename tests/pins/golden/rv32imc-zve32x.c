@@ -140,7 +140,7 @@ CGEN_ROUTINE(tiny_asm_conv3x1_6px,
     "    li a0, 0\n"
     "    sw a0, 12(sp)\n"
     "    lw a5, 4(sp)\n"
-    /* gather the tile's windows */
+    /* im2col: gather the tile's windows */
     "    lw a0, 0(sp)\n"
     "    lw a2, 12(sp)\n"
     "    lw a3, 8(sp)\n"

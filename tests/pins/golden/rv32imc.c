@@ -122,8 +122,8 @@ static int tiny_rom_matches_code(void)
 #endif
 
 /* Gathers the windows of 6 pixels. */
-CGEN_ASSEMBLY void tiny_asm_gather_6(const void *const *rows, int offset, void *operands);
-CGEN_ROUTINE(tiny_asm_gather_6,
+CGEN_ASSEMBLY void tiny_asm_im2col_6(const void *const *rows, int offset, void *operands);
+CGEN_ROUTINE(tiny_asm_im2col_6,
     "    addi a7, a0, 12\n"
     "1:\n"
     /* one row of the window */
@@ -644,7 +644,7 @@ static CGEN_OPAQUE void tiny_c_conv_6x4(
     const void *constants,
     void *scratch)
 {
-    tiny_asm_gather_6(in, 0, scratch);
+    tiny_asm_im2col_6(in, 0, scratch);
     tiny_asm_multiply_6x4(scratch, constants, out[0]);
 }
 
