@@ -175,3 +175,52 @@ def test_dynamic_quantization(name, options):
     model, sample = quantized.dynamically_quantized(DYNAMIC[name], reduce_range=True, **options)
     assert any("Q" in node.op_type for node in model.graph.node)
     assert_matches_oracle(model, sample, atol=1e-4)
+
+
+def real_weights(b, *shape):
+    return b.DequantizeLinear(b.rng.integers(0, 256, shape, np.uint8), 0.004, np.uint8(120))
+
+
+def real(b, *shape):
+    return real_input(b, shape, 0.02)
+
+
+# Nodes that become several Relay operators, which the pass must put together again.
+SPELLED_OUT = {
+    "scaled_gemm": lambda b: b.Gemm(
+        real(b, 9, 2), real_weights(b, 9, 4), b.random(4), alpha=-0.5, beta=2.0, transA=1
+    ),
+    "gemm_of_inputs": lambda b: b.Gemm(real(b, 2, 9), real(b, 4, 9), alpha=0.25, transB=1),
+    "vector_product": lambda b: b.Add(b.MatMul(real(b, 9), real_weights(b, 9, 4)), b.random(4)),
+    "transposed_1d": lambda b: b.ConvTranspose(
+        real(b, 1, 4, 5), real_weights(b, 4, 3, 3), b.random(6), group=2, strides=[2]
+    ),
+    "average_1d": lambda b: b.AveragePool(real(b, 1, 3, 9), kernel_shape=[3], pads=[1, 1]),
+    "whole_volume": lambda b: b.AveragePool(real(b, 1, 2, 2, 3, 4), kernel_shape=[2, 3, 4]),
+    "rounded_up_average": lambda b: b.AveragePool(
+        real(b, 1, 2, 6, 6), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1, count_include_pad=1
+    ),
+    "batch_norm_of_rows": lambda b: b.BatchNormalization(
+        real(b, 3, 4), *b.random(3, 4), abs(b.random(4)) + 1
+    ),
+    "largest": lambda b: b.TopK(real(b, 2, 9), [3], outputs=2)[0],
+    "moved_table": lambda b: b.Elu(b.Transpose(b.Tanh(real(b, 2, 3)))),
+    "reflection": lambda b: b.Pad(real(b, 3, 4), [1, 1, 1, 1], mode="reflect"),
+    "cubic": lambda b: b.Resize(real(b, 1, 1, 4, 4), None, [1, 1, 1.5, 2], mode="cubic"),
+}
+
+
+@pytest.mark.parametrize("name", SPELLED_OUT)
+def test_a_node_of_several_operators_is_integer_code(name):
+    model, sample = built(lambda b: b.QuantizeLinear(SPELLED_OUT[name](b), 0.04, np.uint8(130)))
+    assert_matches_oracle(model, sample, atol=1)
+    assert not float_layers(model)
+
+
+def test_interpolated_bytes_are_rounded_in_integers():
+    b = Builder()
+    x = b.given(b.rng.integers(0, 256, (1, 1, 4, 4), np.uint8))
+    model = b.model(b.Resize(x, None, [1, 1, 2, 1.5], mode="linear"))
+    assert_matches_oracle(model, b.sample, atol=1)
+    assert not float_layers(model)
+    assert signature_of(import_onnx(model)["main"]).inputs[0].scale is None

@@ -54,6 +54,14 @@ def store_total(call: Call, op: Any, request: Request, graph: QuantizedGraph) ->
     return reshaped(sums, shape_of(call))
 
 
+@stores(nn.AvgPool1D, nn.AvgPool2D, nn.AvgPool3D)
+def store_whole_window(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+    sizes = tuple(shape_of(call.args[0])[axis] for axis in op.axes)
+    if op.pool_size != sizes or any(op.padding) or set(op.dilation) != {1} or op.ceil_mode:
+        return None
+    return graph.store(emit("mean", call.args[0], axis=op.axes, keepdims=True), request.grid)
+
+
 @stores(nn.AvgPool1D, nn.AvgPool2D, takes_affine=True)
 def store_average(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
     data, (grid, affine) = graph.quantized.get(call.args[0]), request
@@ -66,8 +74,6 @@ def store_average(call: Call, op: Any, request: Request, graph: QuantizedGraph) 
     window = {"strides": op.strides, "padding": padding_of(op.window)}
     is_padded, is_dense = any(op.padding), set(op.dilation) == {1}
     if affine.is_identity and is_dense and not (is_padded and op.count_include_pad):
-        if op.pool_size == tuple(sizes) and not is_padded:
-            return graph.store(emit("mean", call.args[0], axis=(1, 2), keepdims=True), grid)
         is_same = Grid.of(grid.dtype, grid.scale, grid.zero_point) == data.grid
         if is_same and always_meets_image(op.window):
             window |= {"pool_size": op.pool_size, "a_min": grid.low, "a_max": grid.high}
@@ -162,4 +168,4 @@ def store_softmax(call: Call, op: Any, request: Request, graph: QuantizedGraph) 
     return transposed(shares, order)
 
 
-RULES = (store_total, store_average, store_resized, store_softmax)
+RULES = (store_total, store_whole_window, store_average, store_resized, store_softmax)
