@@ -9,7 +9,7 @@ from cgen._base.dtypes import Shape
 from cgen._frontends.graph import Graph, dtype_of, shape_of
 from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED
-from cgen._frontends.onnx.windows import Window, declared_window, per_axis, window_of
+from cgen._frontends.onnx.windows import OnnxWindow, declared_window, per_axis, window_of
 from cgen._ir.ops.checks import require, require_broadcast, require_min_rank, require_rank
 from cgen._ir.ops.shapes import broadcast_shapes, shape_text
 from cgen._ir.relay.expr import Expr, Tuple
@@ -37,7 +37,7 @@ def _conv(layer: OnnxLayer) -> Expr:
     return _convolved(layer, f"nn.conv{len(window.kernel)}d", attributes)
 
 
-def _transposed_window(layer: OnnxLayer) -> tuple[Window, Shape]:
+def _transposed_window(layer: OnnxLayer) -> tuple[OnnxWindow, Shape]:
     """The window of a transposed convolution, and what is appended to each axis of its result."""
     window, auto_pad = declared_window(layer, shape_of(layer.input(1))[2:])
     sizes = shape_of(layer.input(0))[2:]

@@ -13,7 +13,7 @@ from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import require_size
 from cgen._frontends.onnx.windows import (
-    Window,
+    OnnxWindow,
     channels_first,
     channels_last,
     declared_window,
@@ -25,7 +25,7 @@ from cgen._ir.ops.shapes import replaced
 from cgen._ir.relay.expr import Constant, Expr
 
 
-def _pool_windows(layer: OnnxLayer) -> tuple[Window, Window]:
+def _pool_windows(layer: OnnxLayer) -> tuple[OnnxWindow, OnnxWindow]:
     """The window as declared, and with the padding that `ceil_mode` adds."""
     window = window_of(layer)
     if not layer.flag("ceil_mode"):
@@ -40,12 +40,14 @@ def _pool_windows(layer: OnnxLayer) -> tuple[Window, Window]:
     return window, dataclasses.replace(window, after=tuple(grown))
 
 
-def _pool(layer: OnnxLayer, name: str, data: Expr, window: Window, **attributes: object) -> Expr:
+def _pool(
+    layer: OnnxLayer, name: str, data: Expr, window: OnnxWindow, **attributes: object
+) -> Expr:
     operator = f"nn.{name}_pool{len(window.kernel)}d"
     return layer.call(operator, data, pool_size=window.kernel, **window.attributes, **attributes)
 
 
-def _taps(layer: OnnxLayer, window: Window, axis: int, outputs: int) -> Array:
+def _taps(layer: OnnxLayer, window: OnnxWindow, axis: int, outputs: int) -> Array:
     """For each output on an axis, the position of each tap."""
     layer.budget.count_table(outputs, window.kernel[axis])
     starts = np.arange(outputs)[:, None] * window.strides[axis] - window.before[axis]
@@ -91,7 +93,7 @@ def _max_pool(layer: OnnxLayer) -> list[Expr]:
     return [result, _maxima_offsets(layer, window, result, by_columns)]
 
 
-def _maxima_offsets(layer: OnnxLayer, window: Window, result: Expr, by_columns: bool) -> Expr:
+def _maxima_offsets(layer: OnnxLayer, window: OnnxWindow, result: Expr, by_columns: bool) -> Expr:
     """Where each maximum first occurs in its window, as an offset into the whole data."""
     graph, call, data = layer.graph, layer.call, layer.input(0)
     batch, channels, *sizes = shape_of(data)
@@ -185,7 +187,7 @@ def _columns_to_image(layer: OnnxLayer) -> Expr:
     count, taps, (batch, depth, _) = len(sizes), math.prod(kernel), shape_of(columns)
     strides, gaps = (per_axis(layer, name, count, 1) for name in ("strides", "dilations"))
     pads = per_axis(layer, "pads", 2 * count, 0)
-    window = Window(kernel, strides, gaps, pads[:count], pads[count:])
+    window = OnnxWindow(kernel, strides, gaps, pads[:count], pads[count:])
     room = [n + a + b - span for n, a, b, span in zip(sizes, pads, window.after, window.spans)]
     steps = [each // stride + 1 for each, stride in zip(room, strides)]
     blocks = graph.reshape(columns, (batch * depth // taps, *kernel, *steps))

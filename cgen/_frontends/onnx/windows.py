@@ -19,7 +19,7 @@ _LARGEST = 1 << 24
 
 
 @dataclass(frozen=True)
-class Window:
+class OnnxWindow:
     """Each field has a number for each spatial axis."""
 
     kernel: Shape
@@ -40,7 +40,7 @@ class Window:
     def attributes(self) -> dict[str, Any]:
         return {"strides": self.strides, "dilation": self.dilation, "padding": self.padding}
 
-    def padded_by(self, totals: list[int], extra_after: bool) -> Window:
+    def padded_by(self, totals: list[int], extra_after: bool) -> OnnxWindow:
         """With the padding of each axis shared between its two ends."""
         small = tuple(total // 2 for total in totals)
         large = tuple(total - half for total, half in zip(totals, small))
@@ -56,7 +56,7 @@ def per_axis(layer: OnnxLayer, name: str, count: int, least: int) -> Shape:
     return numbers
 
 
-def declared_window(layer: OnnxLayer, kernel: Shape | None = None) -> tuple[Window, str]:
+def declared_window(layer: OnnxLayer, kernel: Shape | None = None) -> tuple[OnnxWindow, str]:
     """The window as the attributes give it, and `auto_pad`."""
     require_rank(layer.input(0).tensor_type, (3, 4, 5))
     count = len(shape_of(layer.input(0))) - 2
@@ -68,10 +68,10 @@ def declared_window(layer: OnnxLayer, kernel: Shape | None = None) -> tuple[Wind
     pads = per_axis(layer, "pads", 2 * count, 0)
     require(auto_pad == "NOTSET" or not any(pads), "it has both pads and auto_pad", DAMAGED)
     strides, dilation = (per_axis(layer, name, count, 1) for name in ("strides", "dilations"))
-    return Window(kernel, strides, dilation, pads[:count], pads[count:]), auto_pad
+    return OnnxWindow(kernel, strides, dilation, pads[:count], pads[count:]), auto_pad
 
 
-def window_of(layer: OnnxLayer, kernel: Shape | None = None) -> Window:
+def window_of(layer: OnnxLayer, kernel: Shape | None = None) -> OnnxWindow:
     window, auto_pad = declared_window(layer, kernel)
     if not auto_pad.startswith("SAME"):
         return window

@@ -14,18 +14,18 @@ from cgen._ir.ops.qnn.parameters import spread
 from cgen._ir.relay.expr import Call, Expr
 from cgen._lowering.passes.algebra import CLAMPS, clamp_bounds
 from cgen._lowering.passes.building import RESHAPES, altered, inverse, rank_of, shape_of
-from cgen._lowering.passes.quantized.graph import QuantizedGraph, Request, stores
+from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
 from cgen._lowering.passes.quantized.grids import Affine, Grid, Quantized, emit, in_16_bits
 from cgen._lowering.passes.weights import quantized_weights
 
 
 @stores(*CLAMPS)
-def store_clamp(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_clamp(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     return graph.store(call.args[0], request.grid.within(*clamp_bounds(call)))
 
 
 @stores(tensor.Add, tensor.Subtract)
-def store_sum(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_sum(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     first, second = map(graph.quantized.get, call.args)
     if not (first and second):
         return None
@@ -53,7 +53,7 @@ def product_of(
 
 
 @stores(tensor.Multiply)
-def store_product(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_product(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     first, second = map(graph.quantized.get, call.args)
     factors = graph.value(call.args[1])
     # 16 bits spare the kernel a zero point, but would double the size of a large constant.
@@ -75,7 +75,9 @@ def _real_values(node: Expr, graph: QuantizedGraph) -> Array | None:
 
 
 @stores(tensor.Add, tensor.Multiply, nn.BiasAdd, takes_affine=True)
-def absorb_constant(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def absorb_constant(
+    call: Call, op: Any, request: GridRequest, graph: QuantizedGraph
+) -> Expr | None:
     data, other = call.args if graph.stored_bytes(call.args[0]) is None else call.args[::-1]
     numbers, (gain, offset) = _real_values(other, graph), request.affine
     if numbers is None or shape_of(data) != shape_of(call):
@@ -107,7 +109,7 @@ def _before_move(numbers: Array, call: Call) -> Array | None:
 
 
 @stores(tensor.Transpose, *RESHAPES, takes_affine=True)
-def pass_move(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def pass_move(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     gain, offset = (_before_move(each, call) for each in request.affine)
     if gain is None or offset is None:
         return None

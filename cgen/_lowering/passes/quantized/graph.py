@@ -31,7 +31,7 @@ _DEEPEST = 48
 _IDENTITY = Affine()
 
 
-class Request(NamedTuple):
+class GridRequest(NamedTuple):
     """Asks for a tensor, with an affine function applied to it, as integers on a grid."""
 
     grid: Grid
@@ -39,7 +39,7 @@ class Request(NamedTuple):
 
 
 # Takes a float call, its operator, the request for it, and the graph. None declines.
-Store = Callable[[Any, Any, Request, "QuantizedGraph"], Expr | None]
+Store = Callable[[Any, Any, GridRequest, "QuantizedGraph"], Expr | None]
 
 
 class StoreRule(NamedTuple):
@@ -83,7 +83,9 @@ class QuantizedGraph(Graph):
         result = self._stored_directly(node, grid) if affine.is_identity else None
         for rule in self._rules if dtype_of(node) == "float32" else ():
             if call_of(node, *rule.kinds) and (rule.takes_affine or affine.is_identity):
-                result = result or rule.store(node, operator_of(node), Request(grid, affine), self)
+                result = result or rule.store(
+                    node, operator_of(node), GridRequest(grid, affine), self
+                )
         if affine.is_identity:
             result = self._answers[node, grid] = result or self._stored_by_picking(node, grid)
         result = result and self._adopt(result)

@@ -15,7 +15,7 @@ from cgen._ir.ops import tensor
 from cgen._ir.relay.expr import Call, Expr
 from cgen._lowering.passes.algebra import clipped
 from cgen._lowering.passes.building import call_of, operator_of, rank_of, shape_of
-from cgen._lowering.passes.quantized.graph import QuantizedGraph, Request, stores
+from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
 from cgen._lowering.passes.quantized.grids import emit
 
 # The fractional bits of the deviation, of its inverse, and of a normalized value.
@@ -40,7 +40,7 @@ def _normalized(stored: Expr, axes: tuple[int, ...], count: int, epsilon: int) -
     return emit("right_shift", emit("multiply", centered, inverse), _INVERSE_BITS - _NORMAL_BITS)
 
 
-def _scaled(normal: Expr, request: Request) -> Expr | None:
+def _scaled(normal: Expr, request: GridRequest) -> Expr | None:
     """The gain gets as many fractional bits as fit 32."""
     grid, (gain, offset) = request
     bits = min(30 - math.frexp(abs(gain).max() / grid.scale)[1], 24)
@@ -55,7 +55,9 @@ def _scaled(normal: Expr, request: Request) -> Expr | None:
 
 
 @stores(tensor.Multiply, takes_affine=True)
-def store_normalized(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_normalized(
+    call: Call, _: Any, request: GridRequest, graph: QuantizedGraph
+) -> Expr | None:
     """Takes `c * rsqrt(mean(c * c) + epsilon)`, where `c = x - mean(x)`."""
     centered, root = call_of(call.args[0], tensor.Subtract), call_of(call.args[1], tensor.Rsqrt)
     mean = centered and call_of(centered.args[1], tensor.Mean)

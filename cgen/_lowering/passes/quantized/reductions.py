@@ -26,7 +26,7 @@ from cgen._lowering.passes.building import (
 )
 from cgen._lowering.passes.layouts.channels_last import pool_one_row
 from cgen._lowering.passes.quantized.elementwise import product_of, with_rank
-from cgen._lowering.passes.quantized.graph import QuantizedGraph, Request, stores
+from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
 from cgen._lowering.passes.quantized.grids import Grid, Quantized, emit, in_16_bits
 from cgen._lowering.passes.quantized.picking import pool_channels_last
 from cgen._lowering.passes.quantized.weighted import depthwise
@@ -36,7 +36,7 @@ _WEIGHT_BITS = 22
 
 
 @stores(tensor.Sum, tensor.Mean, nn.GlobalAvgPool2D)
-def store_total(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_total(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     if not (data := graph.quantized.get(call.args[0])):
         return None
     (stored, grid), rank = data, rank_of(data.stored)
@@ -55,7 +55,9 @@ def store_total(call: Call, op: Any, request: Request, graph: QuantizedGraph) ->
 
 
 @stores(nn.AvgPool1D, nn.AvgPool2D, nn.AvgPool3D)
-def store_whole_window(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_whole_window(
+    call: Call, op: Any, request: GridRequest, graph: QuantizedGraph
+) -> Expr | None:
     sizes = tuple(shape_of(call.args[0])[axis] for axis in op.axes)
     if op.pool_size != sizes or any(op.padding) or set(op.dilation) != {1} or op.ceil_mode:
         return None
@@ -63,7 +65,7 @@ def store_whole_window(call: Call, op: Any, request: Request, graph: QuantizedGr
 
 
 @stores(nn.AvgPool1D, nn.AvgPool2D, takes_affine=True)
-def store_average(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_average(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     data, (grid, affine) = graph.quantized.get(call.args[0]), request
     if not data or op.ceil_mode or affine.offset.any():
         return None
@@ -125,7 +127,7 @@ def _blend(node: Expr, graph: QuantizedGraph) -> _Blend | None:
 
 
 @stores(tensor.Sum)
-def store_resized(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_resized(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     """Interpolation of bytes along one or two axes."""
     if not (last := _blend(call, graph)):
         return None
@@ -150,7 +152,7 @@ def store_resized(call: Call, _: Any, request: Request, graph: QuantizedGraph) -
 
 
 @stores(nn.Softmax)
-def store_softmax(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_softmax(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     data, grid = graph.quantized.get(call.args[0]), request.grid
     if not data or data.grid.dtype != "int8" or not 2**-26 < data.grid.scale < 31:
         return None

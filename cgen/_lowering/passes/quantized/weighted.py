@@ -25,7 +25,7 @@ from cgen._lowering.passes.integers.products import integer_convolution
 from cgen._lowering.passes.integers.sums import holds, narrowest
 from cgen._lowering.passes.layouts.channels_last import convolve_one_row
 from cgen._lowering.passes.quantized.elementwise import product_of, with_rank
-from cgen._lowering.passes.quantized.graph import QuantizedGraph, Request, stores
+from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
 from cgen._lowering.passes.quantized.grids import Affine, Quantized, emit
 from cgen._lowering.passes.weights import Hybrid, quantized_weights
 
@@ -36,7 +36,7 @@ _SMALLEST_FACTOR = 2.0**-31
 
 
 def _layer(
-    kind: Any, data: Quantized, filters: Hybrid, request: Request, axis: int, **geometry: Any
+    kind: Any, data: Quantized, filters: Hybrid, request: GridRequest, axis: int, **geometry: Any
 ) -> Expr | None:
     """None unless integers hold its sums finely enough. `axis` is the request's for the filters."""
     grid, count, rank = request.grid, len(filters.stored), rank_of(data.stored)
@@ -68,7 +68,9 @@ def _layer(
 
 
 @stores(nn.Conv2D, nn.Conv2DTranspose, takes_affine=True)
-def store_convolution(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_convolution(
+    call: Call, op: Any, request: GridRequest, graph: QuantizedGraph
+) -> Expr | None:
     data, weights = graph.quantized.get(call.args[0]), quantized_weights(call.args[1], graph)
     if not (data and weights):
         return None
@@ -80,13 +82,13 @@ def store_convolution(call: Call, op: Any, request: Request, graph: QuantizedGra
 
 
 @stores(nn.Conv1D, nn.Conv1DTranspose, takes_affine=True)
-def store_one_row(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_one_row(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     planar = convolve_one_row.rewrite(call, op, graph)
     return planar and graph.store(planar, *request)
 
 
 @stores(nn.Dense, takes_affine=True)
-def store_dense(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_dense(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     data, weights = graph.quantized.get(call.args[0]), quantized_weights(call.args[1], graph)
     if data and weights and (layer := _layer(integer.IntegerDense, data, weights, request, -1)):
         return layer
@@ -96,7 +98,7 @@ def store_dense(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> 
 
 
 @stores(nn.BatchMatmul, takes_affine=True)
-def store_matmul(call: Call, op: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def store_matmul(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     (first, second), (gain, offset) = map(graph.quantized.get, call.args), request.affine
     if not (first and second) or offset.any() or gain.size > 1 or not 0 < gain.item() < math.inf:
         return None
@@ -117,7 +119,7 @@ def depthwise(data: Expr, taps: Array, scale: float, layout: str, **window: Any)
 
 
 @stores(Operator, takes_affine=True)
-def scale_channels(call: Call, _: Any, request: Request, graph: QuantizedGraph) -> Expr | None:
+def scale_channels(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
     """A gain and an offset for each channel, as of batch normalization, are a filter of one tap."""
     if call not in graph.quantized or not (shape := shape_of(call)):
         return None
