@@ -61,11 +61,11 @@ def test_a_layer_states_its_window_and_the_layout_of_its_constants(models):
     files, plan = models[1].files, models[1]._artifact.plan
     assert "conv2d (window 3x1, stride 1x1, padding 1x0 before and 1x0 after)" in files["two.c"]
     assert "nn.max_pool2d (window 2x2, stride 2x2, no padding)" in files["two.c"]
+    layout = grammatical(next(plan.bindings).kernel.constants_layout)
     comments = re.sub(r"\n +\* +", " ", files["two_constants.h"])
-    assert f'layer 0 "integer.conv2d" {next(plan.bindings).kernel.constants_layout}' in comments
+    assert layout and f'layer 0 "integer.conv2d" {layout}' in comments
 
 
-@pytest.mark.parametrize("models", ["cortex-m4"], indirect=True)
 def test_no_loop_runs_once(models):
     # A window of one row, which begins in the padding.
     strided = layers.conv2d(np.random.default_rng(0), (1, 5, 4, 4), 4, (1, 3), padding=(1, 1, 1, 1))
