@@ -22,6 +22,8 @@ from cgen._base.errors import UsageError
 # Of the serial port of a board with the test firmware.
 DEFAULT_BAUD = 115200
 
+_SHORTEST_LOOP_BYTES, _LONGEST_LOOP_BYTES = 256, 1024
+
 
 class Requirement(NamedTuple):
     """A preprocessor condition that must hold, and the text of the `#error` if it does not."""
@@ -96,13 +98,35 @@ class Ecosystems:
 
 
 class Flash(NamedTuple):
-    """The memory of code and constants that kernels are tuned for."""
+    """The memory of code and constants, which is read a word at a time.
 
-    # A hot loop should fit this.
+    The defaults stand for an unknown chip: flash that hardly waits, behind small caches.
+    """
+
+    # What one read fetches: the width of the flash, or a line of its cache.
+    word_bytes: int = 32
+    # The cycles for which a read stalls the core. The flash is busy for one more.
+    wait_states: int = 1
+    # 0 where there is none. Where code and data share a cache, both give its size.
     code_cache_bytes: int = 1024
-    # Constants that outgrow this are fetched again on each pass, at that price.
     data_cache_bytes: int = 1024
-    cycles_per_byte: float = 1 / 32
+    # The next word of code is read while this one runs. Constants are never read ahead.
+    prefetch: bool = True
+
+    @property
+    def loop_bytes(self) -> int:
+        """What a hot loop may take. No loop gains from being longer, or fits a tiny cache."""
+        fits = self.wait_states and _SHORTEST_LOOP_BYTES <= self.code_cache_bytes
+        return min(self.code_cache_bytes, _LONGEST_LOOP_BYTES) if fits else _LONGEST_LOOP_BYTES
+
+    @property
+    def cycles_per_byte(self) -> float:
+        """The stall for constants that are read in order and are not cached."""
+        return self.wait_states / self.word_bytes
+
+
+# Code and constants in RAM or tightly coupled memory, or flash at a slow clock.
+NEVER_WAITS = Flash(wait_states=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,7 +61,7 @@ def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
 
 
 def _tiles(conv: IntegerConv, core: Core) -> list[_TileChoice]:
-    fast = core.flash.code_cache_bytes - _SPARE_CODE_BYTES
+    fast = core.flash.loop_bytes - _SPARE_CODE_BYTES
     source, result, window = conv.source, conv.result, conv.window
     if result.width > 1:
         widest = min(3, result.width, 1 + MAX_OFFSET // result.pixel_bytes)
@@ -157,7 +157,7 @@ class _DspConvolution:
         if scaling is None or self.long_sums or not suits_winograd(conv, scaling):
             return None
         result = replace(conv.result, height=1)
-        cache_bytes = self._core.flash.code_cache_bytes
+        cache_bytes = self._core.flash.loop_bytes
         tiles = WinogradTiles(
             _patch(conv), result, scaling.epilogue, conv.input_zero_point, cache_bytes
         )

@@ -66,7 +66,7 @@ def _column(core: Core, conv: IntegerConv, scaling: DspScaling) -> Kernel:
 
 def _sliding(core: Core, conv: IntegerConv, scaling: DspScaling, *, compact: bool) -> Kernel:
     byte_weights = compact and weight_storage(conv) is not WeightStorage.HALFWORDS
-    cache_bytes = core.flash.code_cache_bytes
+    cache_bytes = core.flash.loop_bytes
     plan = Sliding(Row.of(conv), scaling.epilogue, compact, byte_weights, cache_bytes)
     return _kernel(core, conv, plan, scaling, plan.runs[0].tile_pixels, 1)
 

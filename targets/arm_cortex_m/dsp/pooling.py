@@ -99,7 +99,7 @@ def pools(form: Form, core: Core) -> Iterator[Kernel]:
         return
     source, window, row = form.source, form.window, Row.of(form)
     runs, rows = row.runs(), window.size[0]
-    too_long = window.taps * _TAP_BYTES > core.flash.code_cache_bytes
+    too_long = window.taps * _TAP_BYTES > core.flash.loop_bytes
     if too_long or rows >= MAX_POINTERS or not all(run.inside[0] for run in runs):
         return
     if isinstance(form, AveragePool) and not _can_average(form):

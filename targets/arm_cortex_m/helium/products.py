@@ -143,7 +143,7 @@ class DotProducts(VectorProducts):
         vectors = ["q0", "q1"][: len(windows)]
         per_chunk = len(windows) + len(sums[0]) * (1 + len(windows))
         full = self.depth // chunks[0].lanes
-        cached = (asm.core.flash.code_cache_bytes - _EPILOGUE_BYTES) // 4
+        cached = (asm.core.flash.loop_bytes - _EPILOGUE_BYTES) // 4
         turn = _turn(full, len(chunks), _INSTRUCTIONS.get(unrolling, cached) // per_chunk)
         done = full // turn * turn if turn < full else 0
         if done or self.patch_bytes > 128 + asm.look_back:

@@ -38,7 +38,7 @@ class Tuning:
 
     def loop_products(self, core: Core) -> int:
         """How many multiplications make a loop that the code cache holds."""
-        return max(1, round(core.flash.code_cache_bytes / self.product_bytes))
+        return max(1, round(core.flash.loop_bytes / self.product_bytes))
 
 
 class ScalarMachine(ABC):

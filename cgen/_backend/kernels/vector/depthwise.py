@@ -85,7 +85,7 @@ def depthwise_convolutions(isa: type[VectorMachine], form: Form, core: Core) -> 
 
 
 def _most_products(core: Core) -> int:
-    return core.flash.code_cache_bytes // _PRODUCT_BYTES
+    return core.flash.loop_bytes // _PRODUCT_BYTES
 
 
 def _tap_order(window: Window) -> list[int]:
