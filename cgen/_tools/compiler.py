@@ -48,7 +48,7 @@ class Compiled:
 
     @property
     def target(self) -> str:
-        return self._artifact.target.name
+        return self._artifact.target.label
 
     @property
     def files(self) -> dict[str, str]:
@@ -119,6 +119,7 @@ def compile(
     model: PathLike | IRModule | Expr,
     target: str = "generic",
     *,
+    clock: float | None = None,
     name: str | None = None,
     optimize: str = "speed",
     ram: Size | None = None,
@@ -135,7 +136,7 @@ def compile(
 
     The options are those of `cgen compile`. A size is a number of bytes, or text such as "24k".
     """
-    core = find_target(str(target))
+    core = find_target(str(target), clock)
     goal = make_goal(optimize, ram, flash, pools or {}, io)
     check_section(weights_section)
     require_choice(api, APIS, "--api")

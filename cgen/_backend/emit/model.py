@@ -69,7 +69,7 @@ def emit_model(
     facts = {
         "name": name,
         "NAME": name.upper(),
-        "target": target.name,
+        "target": target.label,
         "plan": plan,
         "first_pool": goal.pools[0][0] if goal.pools else ARENA,
         "external_io": goal.external_io,

@@ -28,7 +28,7 @@ def quantize_files(artifact: Artifact) -> dict[str, str]:
         "cgen._backend.emit",
         "model_quantize.h.j2",
         name=artifact.name,
-        target=artifact.target.name,
+        target=artifact.target.label,
         ports=ports,
     )
     return {f"{artifact.name}_quantize.h": text}

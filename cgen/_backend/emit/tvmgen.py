@@ -36,7 +36,7 @@ def tvmgen_files(artifact: Artifact, main: Function) -> dict[str, str]:
     facts = {
         "artifact": artifact,
         "name": artifact.name,
-        "target": artifact.target.name,
+        "target": artifact.target.label,
         "prefix": prefix,
         "sides": {"input": inputs, "output": outputs},
         "sizes": sizes,

@@ -1,7 +1,7 @@
 """Descriptions of the cores that code is generated for, and how to find one by name.
 
-Each package under `cgen.targets` is one instruction set, and lists its cores as `cores.TARGETS`.
-Nothing here knows any of them.
+Each package under `cgen.targets` is one instruction set, and lists its cores as `cores.TARGETS`
+and its chips as `parts.PARTS`. Nothing here knows any of them.
 """
 
 from __future__ import annotations
@@ -10,17 +10,21 @@ import difflib
 import importlib
 import pkgutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from cgen._base.cores.instructions import InstructionSet
+from cgen._base.cores.parts import Part
 from cgen._base.cores.timing import SingleIssue, Timing
 from cgen._base.errors import UsageError
 
 # Of the serial port of a board with the test firmware.
 DEFAULT_BAUD = 115200
+# A larger figure is surely meant in kHz or Hz.
+_MOST_MEGAHERTZ = 5000
 
 _SHORTEST_LOOP_BYTES, _LONGEST_LOOP_BYTES = 256, 1024
 
@@ -153,6 +157,19 @@ class Core:
     # The measured sizes of its code and libraries, which `ci/flash_sizes.py` writes.
     flash_table: Path | None = field(default=None, repr=False)
     ecosystems: Ecosystems = field(default_factory=Ecosystems, repr=False)
+    # The chip around the core, if one was named, and the clock of that or of `--clock`.
+    part: Part | None = field(default=None, repr=False)
+    megahertz: float | None = None
+
+    @property
+    def label(self) -> str:
+        """The target as the user knows it."""
+        return self.part.name if self.part else self.name
+
+    def milliseconds(self, cycles: float | None) -> float | None:
+        if cycles is None or self.megahertz is None:
+            return None
+        return cycles / (1000 * self.megahertz)
 
     def requirements_of(self, features: Iterable[str]) -> tuple[Requirement, ...]:
         """What code that uses these features needs, the most basic first."""
@@ -165,19 +182,41 @@ _ANY_CORE = Timing(partial(SingleIssue, lambda _: 1), lambda _: 0, c_cycles=1.4)
 GENERIC = Core("generic", _ANY_CORE, ecosystems=Ecosystems("native_sim", {"platform": "native"}))
 
 
-@cache
-def all_targets() -> tuple[Core, ...]:
+def _modules_named(name: str) -> list[ModuleType]:
+    """One from each instruction set."""
     root = importlib.import_module("cgen.targets")
     packages = sorted(found.name for found in pkgutil.iter_modules(root.__path__) if found.ispkg)
-    modules = [importlib.import_module(f"{root.__name__}.{package}.cores") for package in packages]
-    return (*(target for module in modules for target in module.TARGETS), GENERIC)
+    return [importlib.import_module(f"{root.__name__}.{package}.{name}") for package in packages]
 
 
-def find_target(name: str) -> Core:
-    targets = {target.name: target for target in all_targets()}
-    if name in targets:
-        return targets[name]
-    remedy = f"The targets are {', '.join(targets)}."
-    for nearest in difflib.get_close_matches(name.lower(), targets, n=1, cutoff=0.3):
+@cache
+def all_targets() -> tuple[Core, ...]:
+    """The bare cores."""
+    return (*(target for module in _modules_named("cores") for target in module.TARGETS), GENERIC)
+
+
+@cache
+def all_parts() -> tuple[Part, ...]:
+    return tuple(part for module in _modules_named("parts") for part in module.PARTS)
+
+
+def find_target(name: str, clock: float | None = None) -> Core:
+    """A core, bare or as a part has it. `clock` is in MHz."""
+    if clock is not None and not (isinstance(clock, int | float) and 0 < clock <= _MOST_MEGAHERTZ):
+        raise UsageError(f"{clock!r} is not a clock in MHz", remedy="Write it as --clock 80.")
+    cores = {core.name: core for core in all_targets()}
+    parts = {part.name: part for part in all_parts()}
+    if name in cores:
+        return cores[name] if clock is None else _clocked(cores[name], None, clock)
+    if part := parts.get(name):
+        return _clocked(cores[part.core], part, clock or part.megahertz)
+    remedy = f"The targets are {', '.join(cores)}."
+    for nearest in difflib.get_close_matches(name.lower(), cores, n=1, cutoff=0.3):
         remedy = f"Did you mean {nearest}? {remedy}"
     raise UsageError(f"unknown target {name!r}", remedy=remedy)
+
+
+# Routines are remembered by their core, so equal requests must give the same object.
+@cache
+def _clocked(core: Core, part: Part | None, megahertz: float) -> Core:
+    return replace(core, part=part, megahertz=megahertz)

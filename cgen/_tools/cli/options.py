@@ -26,6 +26,8 @@ def option(*flags: str, metavar: str, help: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, show_default=False)
 
 
+_CORES = ", ".join(each.name for each in all_targets())
+_TARGET_HELP = f"{_CORES}; or a part that `cgen fit` lists, such as stm32l4r5."
 _MODEL_HELP = "A .tflite, .onnx or .relay file, or a TFLite model in a C array."
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 Models = Annotated[list[Path], typer.Argument(metavar="MODEL...", help=_MODEL_HELP)]
@@ -73,9 +75,10 @@ class ModelOptions:
 class CompileOptions(ModelOptions):
     """How to compile a model."""
 
-    target: Annotated[
-        str, option(metavar="TARGET", help=", ".join(each.name for each in all_targets()) + ".")
-    ]
+    target: Annotated[str, option(metavar="TARGET", help=_TARGET_HELP)]
+    clock: Annotated[
+        float | None, option(metavar="MHZ", help="The clock. Default: the part's usual one.")
+    ] = None
     name: Annotated[
         str | None, option(metavar="NAME", help="The prefix of C names. Default: the file's stem.")
     ] = None
@@ -112,6 +115,7 @@ class CompileOptions(ModelOptions):
             return compile(
                 model,
                 self.target,
+                clock=self.clock,
                 name=None if named_after_file else self.name,
                 optimize=self.optimize,
                 ram=self.ram,

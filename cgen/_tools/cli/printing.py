@@ -54,7 +54,7 @@ def _text(options: CompileOptions, model: Path, stage: str | None) -> str:
         plan = options.compile(model)._artifact.plan
         assert plan is not None
         return plan_text(plan)
-    core, module = find_target(options.target), options.load(model)
+    core, module = find_target(options.target, options.clock), options.load(model)
     with in_file(model):
         if stage == "layers":
             return layers_text(lower(module, core))

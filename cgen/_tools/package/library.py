@@ -72,7 +72,7 @@ class Library:
 
     def render(self, template: str, **facts: object) -> str:
         common = {"library": self, "name": self.name, "NAME": self.name.upper()}
-        return render("cgen._tools.package", template, **common, target=self.target.name, **facts)
+        return render("cgen._tools.package", template, **common, target=self.target.label, **facts)
 
 
 def _kernels(model: Artifact) -> str:

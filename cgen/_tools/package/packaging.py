@@ -55,7 +55,7 @@ class Package:
         update_folder(folder, _OWNER, self._files, stamps, editable)
 
     def __repr__(self) -> str:
-        return f"<{self._format} package {self.name} for {self._library.target.name}>"
+        return f"<{self._format} package {self.name} for {self._library.target.label}>"
 
 
 def package(

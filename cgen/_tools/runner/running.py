@@ -199,7 +199,7 @@ def _infer_all(
         except Error as error:
             if isinstance(error, Fault):
                 error.samples_begun = number + 1
-            raise error.at(f"{artifact.name} on {artifact.target.name}, sample {number}") from None
+            raise error.at(f"{artifact.name} on {artifact.target.label}, sample {number}") from None
         if options.progress:
             options.progress(number + 1, len(samples))
     return inferences
