@@ -14,7 +14,7 @@ from cgen._backend.emit.quantize import quantize_files
 from cgen._backend.emit.self_test import SelfTest, make_self_test
 from cgen._backend.emit.tvmgen import tvmgen_files
 from cgen._backend.planner.binding import kernels_for
-from cgen._backend.planner.planning import make_plan
+from cgen._backend.planner.planning import RamError, make_plan
 from cgen._base.cores.core import find_target
 from cgen._base.dtypes import Array
 from cgen._base.folders import marked, update_folder
@@ -26,6 +26,8 @@ from cgen._ir.relay.signature import Port
 from cgen._ir.samples import one_sample
 from cgen._lowering.layers.lowering import lower
 from cgen._lowering.layers.program import Layer, Program, statements
+from cgen._tools.advice import ram_advice, warn_of_emulated_floats
+from cgen._tools.interface import Interface
 from cgen._tools.options import APIS, Size, check_section, make_goal, require_choice
 
 PathLike = str | os.PathLike[str]
@@ -131,6 +133,8 @@ def compile(
     weights_section: str | None = None,
     api: str = "cgen",
     self_test: bool = False,
+    integer_io: bool = False,
+    channels_last: bool = False,
 ) -> Compiled:
     """Compile a model file, a Relay module or a Relay function. No toolchain is needed.
 
@@ -145,12 +149,19 @@ def compile(
     name = c_identifier(path.stem if path else "model") if name is None else name
     check_name(name, "the name")
     values = params if params is None or isinstance(params, Mapping) else Path(params)
+    interface = Interface(integer_io=integer_io, channels_last=channels_last)
     module = load_model(source, values, input_shapes)
     with in_file(path):
+        module = interface.applied_to(module)
         program = lower(module, core)
         sample = make_self_test(module) if self_test else None
         goal = replace(goal, other_flash=_other_flash(program, sample, api))
-        plan = make_plan(program, goal, kernels_for(core), core)
+        try:
+            plan = make_plan(program, goal, kernels_for(core), core)
+        except RamError as error:
+            error.remedy = f"{error.remedy}\n{ram_advice(error.smallest, module)}".rstrip()
+            raise
+        warn_of_emulated_floats(program, core)
         artifact = emit_model(plan, name, core, goal, weights_section, sample)
         files = {**artifact.files, **quantize_files(artifact)}
         if api == "tvmgen":

@@ -35,6 +35,14 @@ _FLASH_WEIGHTS = (FLASH_WEIGHT, 0.3, 1.0, 3.0, 10.0, 100.0, 1e6)
 _FINALISTS = 4
 
 
+class RamError(Error):
+    """No plan fits the budget or the pools."""
+
+    def __init__(self, cause: str, remedy: str, smallest: Plan) -> None:
+        super().__init__(cause, remedy=remedy)
+        self.smallest = smallest
+
+
 def make_plan(program: Program, goal: Goal, kernels: Kernels, target: Core = GENERIC) -> Plan:
     program = sequence_copies(own_outputs(program, goal.external_io))
     alignment = _widest_element(program)
@@ -190,10 +198,10 @@ class _Planner:
         where = where or "or shrink its inputs and outputs."
         if self._goal.ram is not None and plan.ram > self._goal.ram:
             cause = f"the model needs at least {plan.ram} bytes of RAM, not {self._goal.ram}"
-            return Error(cause, remedy=f"Use --ram {plan.ram}, {where}")
+            return RamError(cause, f"Use --ram {plan.ram}, {where}", plan)
         name, size, used = self._overfull_pools(plan)[0]
         cause = f"the model needs at least {used} bytes in the pool {name}, not {size}"
-        return Error(cause, remedy=f"Use --pool {name}={used}, {where}")
+        return RamError(cause, f"Use --pool {name}={used}, {where}", plan)
 
     def _too_much_flash(self, plan: Plan) -> Error:
         heaviest = sorted(plan.bindings, key=lambda binding: -binding.constant_bytes)[:3]

@@ -120,7 +120,7 @@ class Flash(NamedTuple):
     @property
     def loop_bytes(self) -> int:
         """What a hot loop may take. No loop gains from being longer, or fits a tiny cache."""
-        fits = self.wait_states and _SHORTEST_LOOP_BYTES <= self.code_cache_bytes
+        fits = self.wait_states and self.code_cache_bytes >= _SHORTEST_LOOP_BYTES
         return min(self.code_cache_bytes, _LONGEST_LOOP_BYTES) if fits else _LONGEST_LOOP_BYTES
 
     @property
@@ -170,6 +170,11 @@ class Core:
         if cycles is None or self.megahertz is None:
             return None
         return cycles / (1000 * self.megahertz)
+
+    @property
+    def has_fpu(self) -> bool:
+        """Plain C is taken to run on a core that has one."""
+        return "fpu" in self.requirements or self.instruction_set is None
 
     def requirements_of(self, features: Iterable[str]) -> tuple[Requirement, ...]:
         """What code that uses these features needs, the most basic first."""

@@ -42,6 +42,8 @@ def compile_model(
 
 
 def print_sizes(compiled: Compiled) -> None:
+    from cgen._tools.advice import ram_advice
+
     artifact = compiled._artifact
     blocks = {**compiled._needed_pools, "state": artifact.state_bytes}
     parts = " + ".join(f"{name} {size:,}" for name, size in blocks.items())
@@ -49,6 +51,8 @@ def print_sizes(compiled: Compiled) -> None:
     if artifact.external_io:
         name = compiled.name
         print(f"       for {name}_run_io; {name}_run needs an arena of {compiled.arena_size:,}")
+    if artifact.plan and (advice := ram_advice(artifact.plan, compiled._module)):
+        print(f"       {advice}")
     print(
         f"Flash  up to {compiled.flash:,} bytes ({artifact.constant_bytes:,} of constants, exact, "
         f"+ {artifact.estimated_code_bytes:,} of code and libraries, estimated; "

@@ -56,6 +56,12 @@ class ModelOptions:
         list[Path] | None,
         option(metavar="FILE", help="A Python file that registers custom operators. Repeatable."),
     ] = None
+    integer_io: Annotated[
+        bool, typer.Option("--integer-io", help="Drop the float conversions at the model's ends.")
+    ] = False
+    channels_last: Annotated[
+        bool, typer.Option("--channels-last", help="Take and give NCHW images as NHWC.")
+    ] = False
 
     def __post_init__(self) -> None:
         for path in self.plugin or []:
@@ -66,9 +72,18 @@ class ModelOptions:
         return [*models, *filter(None, [self.params]), *(self.plugin or [])]
 
     def load(self, model: Path) -> "IRModule":
-        from cgen._frontends.loading import load_model
+        from cgen._frontends.loading import in_file, load_model
+        from cgen._tools.interface import Interface
 
-        return load_model(model, self.params, parse_shapes(self.input_shapes))
+        interface = Interface(**self._interface)
+        module = load_model(model, self.params, parse_shapes(self.input_shapes))
+        with in_file(model):
+            return interface.applied_to(module)
+
+    @property
+    def _interface(self) -> dict[str, Any]:
+        """The options that change the model's interface, as keywords of `cgen.compile`."""
+        return {"integer_io": self.integer_io, "channels_last": self.channels_last}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +142,7 @@ class CompileOptions(ModelOptions):
                 weights_section=self.weights_section,
                 api=self.api,
                 self_test=self.self_test,
+                **self._interface,
             )
 
 
