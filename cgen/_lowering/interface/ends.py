@@ -63,6 +63,10 @@ class Ends:
         return cls(module, inputs, outputs, tuple(state))
 
     @property
+    def ports(self) -> list[Port]:
+        return [*(each.port for each in self.inputs), *(each.port for each in self.outputs)]
+
+    @property
     def results(self) -> Tuple:
         return Tuple([*(each.node for each in self.outputs), *(each.after for each in self.state)])
 

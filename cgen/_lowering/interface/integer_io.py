@@ -60,9 +60,8 @@ def with_integer_io(ends: Ends) -> Ends:
 
 def converted_ports(ends: Ends) -> list[Port]:
     """The float inputs and outputs that `with_integer_io` would change."""
-    result = _without_conversions(ends)
-    pairs = zip((*ends.inputs, *ends.outputs), (*result.inputs, *result.outputs))
-    return [old.port for old, new in pairs if old.port != new.port]
+    pairs = zip(ends.ports, _without_conversions(ends).ports)
+    return [old for old, new in pairs if old != new]
 
 
 def _float_ends(ends: Ends) -> list[str]:
@@ -203,4 +202,4 @@ def _dequantization(node: Expr, graph: Graph) -> _Conversion | None:
     difference = _with_number(steps, graph) if call_of(steps, tensor.Subtract) else None
     steps, zero_point = difference or (steps, 0)
     cast = call_of(steps, tensor.Cast)
-    return cast and _conversion(cast.args[0], dtype_of(cast.args[0]), scale, zero_point)
+    return _conversion(cast.args[0], dtype_of(cast.args[0]), scale, zero_point) if cast else None
