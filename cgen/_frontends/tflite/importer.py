@@ -24,6 +24,7 @@ from cgen._frontends.tflite import (  # noqa: F401 (each registers its converter
     slices,
     svdf,
 )
+from cgen._frontends.tflite.custom import is_built_in
 from cgen._frontends.tflite.layer import CONVERTERS, as_tensor
 from cgen._frontends.tflite.model import (
     DAMAGED,
@@ -64,8 +65,8 @@ def supported_operators() -> dict[str, tuple[str, ...]]:
 
 def _require_supported(model: Sequence[Subgraph]) -> None:
     operations = [operation for subgraph in model for operation in subgraph.operations]
-    custom = {op.kind for op in operations if op.is_custom and op.kind not in OPERATORS}
-    builtin = {_unsupported_form(op) for op in operations if not op.is_custom} - {""}
+    custom = {op.kind for op in operations if not is_built_in(op) and op.kind not in OPERATORS}
+    builtin = {_unsupported_form(op) for op in operations if is_built_in(op)} - {""}
     if not custom and not builtin:
         return
     names = [*sorted(builtin), *(f"{name} (custom)" for name in sorted(custom))]

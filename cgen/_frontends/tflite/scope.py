@@ -15,7 +15,7 @@ from cgen._base import limits
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._frontends.graph import Graph, dtype_of, shape_of
-from cgen._frontends.tflite.custom import convert_custom
+from cgen._frontends.tflite.custom import convert_custom, is_built_in
 from cgen._frontends.tflite.layer import CONVERTERS, Deferred, TfliteLayer, Value, as_tensor
 from cgen._frontends.tflite.model import DAMAGED, Subgraph, TfliteOperation, TfliteTensor
 from cgen._ir.ops.checks import require
@@ -77,7 +77,7 @@ class SubgraphScope:
     def _convert(self, operation: TfliteOperation) -> None:
         self.graph.budget.count_operation()
         layer = TfliteLayer(self, operation)
-        convert = convert_custom if operation.is_custom else CONVERTERS[operation.kind].convert
+        convert = CONVERTERS[operation.kind].convert if is_built_in(operation) else convert_custom
         result = convert(layer)
         layer.require_options_read()
         results = result if isinstance(result, Sequence) else [result]
