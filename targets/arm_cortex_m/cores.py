@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from cgen._base.cores.core import Core, Requirement
+from cgen._base.cores.core import Core, Flash, Requirement
 from cgen._base.cores.timing import Timing
 
 from . import boards
@@ -52,6 +52,10 @@ _REQUIREMENTS = {
     ),
 }
 
+# A bare Cortex-M4 is tuned for the slowest flash in wide use: that of an STM32L4R5 at 120 MHz.
+_SLOW_FLASH = Flash(word_bytes=8, wait_states=5, code_cache_bytes=1024, data_cache_bytes=256)
+_FLASH = {"cortex-m4": _SLOW_FLASH}
+
 
 def _core(
     name: str, board: boards.Board, timing: Timing, features: tuple[str, ...], *kernels: str
@@ -61,6 +65,7 @@ def _core(
         name,
         timing,
         THUMB,
+        _FLASH.get(name, Flash()),
         channel_multiple=4 if "dsp" in features else 1,
         pads_channels=kernels[0] == "dsp",
         flags=("-mthumb", f"-mcpu={name}", *float_abi),

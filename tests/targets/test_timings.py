@@ -8,12 +8,13 @@ import cgen
 from cgen._backend.planner.binding import kernels_for
 from cgen._backend.planner.goal import Goal
 from cgen._backend.planner.planning import make_plan
-from cgen._base.cores.core import find_target
+from cgen._base.cores.core import NEVER_WAITS, Flash, find_target
 from cgen._base.cores.instructions import Access, Increment
 from cgen._base.cores.timing import BasicBlock
 from cgen._lowering.layers.lowering import lower
 from cgen._tools.runner.elf import symbols_of
 from cgen._tools.runner.linking import link_alone
+from cgen.targets.arm_cortex_m.thumb import Thumb
 from tests.pins import networks
 from tests.tools.runner.models import CORES
 
@@ -89,3 +90,17 @@ def test_the_size_of_the_cache_decides_the_kernels():
     core = find_target("cortex-m4")
     small_cache = replace(core, flash=core.flash._replace(code_cache_bytes=256))
     assert largest_routine(small_cache) < 0.8 * largest_routine(core)
+
+
+@pytest.mark.parametrize(("words", "misses"), [(100, 100), (200, 50 * 200)])
+def test_a_loop_that_outgrows_the_cache_waits_on_every_pass(words, misses):
+    flash = Flash(word_bytes=8, wait_states=5, code_cache_bytes=1024, prefetch=False)
+    costs = []
+    for memory in (flash, NEVER_WAITS):
+        asm = Thumb(replace(find_target("cortex-m4"), flash=memory))
+        with asm.loop(50, "r0"):
+            asm(*["smlad r1, r2, r3, r1"] * 2 * words)
+        costs.append(asm.built("loop", "").cost)
+    assert costs[0].fetch_stalls == pytest.approx(5 * misses, rel=0.02)
+    assert costs[1].fetch_stalls == 0
+    assert costs[0].assembly_cycles == costs[1].assembly_cycles

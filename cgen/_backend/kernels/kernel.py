@@ -99,6 +99,8 @@ class Cost:
     assembly_cycles: float = 0
     # What a C compiler makes of the rest can only be counted roughly, and priced by its mean.
     c_instructions: float = 0
+    # What the assembly waits for its code from the core's flash. `cycles` leaves this out.
+    fetch_stalls: float = 0
 
     @property
     def instructions(self) -> float:
@@ -112,11 +114,12 @@ class Cost:
             self.assembly_instructions + other.assembly_instructions,
             self.assembly_cycles + other.assembly_cycles,
             self.c_instructions + other.c_instructions,
+            self.fetch_stalls + other.fetch_stalls,
         )
 
     def __mul__(self, times: float) -> Cost:
         assembly = self.assembly_instructions * times, self.assembly_cycles * times
-        return Cost(*assembly, self.c_instructions * times)
+        return Cost(*assembly, self.c_instructions * times, self.fetch_stalls * times)
 
 
 class Built(NamedTuple):

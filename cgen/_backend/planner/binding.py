@@ -26,6 +26,8 @@ PORTABLE_KERNELS = "cgen._backend.kernels.portable"
 _CALL_INSTRUCTIONS = 14
 _POINTER_INSTRUCTIONS = 5
 _CALL_CODE_BYTES = 72
+# The code of compiled C is not known here. Its hot loops are taken to be this long.
+_C_LOOP_BYTES, _C_INSTRUCTION_BYTES = 128, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +98,24 @@ class Binding:
 
     @cached_property
     def cycles(self) -> float:
-        kernel, flash = self.kernel, self.core.flash
-        uncached = len(kernel.constants) if len(kernel.constants) > flash.data_cache_bytes else 0
-        rereads = uncached * (kernel.constant_passes - 1) * flash.cycles_per_byte
-        return self._cost.cycles(self.core) + self.batch * rereads
+        """From the core's flash. Kernels are chosen by this."""
+        return self.zero_wait_cycles + self.stall_cycles
+
+    @property
+    def zero_wait_cycles(self) -> float:
+        return self._cost.cycles(self.core)
+
+    @property
+    def stall_cycles(self) -> float:
+        """What it waits for code and constants to come from flash."""
+        kernel, flash, cost = self.kernel, self.core.flash, self._cost
+        outgrows = len(kernel.constants) > flash.data_cache_bytes
+        rereads = outgrows * len(kernel.constants) * (self.batch * kernel.constant_passes - 1)
+        stalls = cost.fetch_stalls + (self.constant_bytes + rereads) * flash.cycles_per_byte
+        if flash.code_cache_bytes < _C_LOOP_BYTES:
+            executed = cost.c_instructions
+            stalls += flash.fetch_stalls(_C_INSTRUCTION_BYTES * executed, executed)
+        return stalls
 
     @property
     def _cost(self) -> Cost:

@@ -128,6 +128,13 @@ class Flash(NamedTuple):
         """The stall for constants that are read in order and are not cached."""
         return self.wait_states / self.word_bytes
 
+    def fetch_stalls(self, code_bytes: float, instructions: float) -> float:
+        """The stall for straight code that is not cached."""
+        words = code_bytes / self.word_bytes
+        if not self.prefetch or not self.wait_states:
+            return words * self.wait_states
+        return max(0, words * (self.wait_states + 1) - instructions)
+
 
 # Code and constants in RAM or tightly coupled memory, or flash at a slow clock.
 NEVER_WAITS = Flash(wait_states=0)

@@ -25,8 +25,6 @@ from .records import filter_records, second_filters, weight_storage
 from .rows import Tiles, row_routine
 from .winograd import WinogradTiles, suits_winograd, winograd_constants
 
-# What the longest loop's products leave of the code cache.
-_SPARE_CODE_BYTES = 32
 _LEAN_CODE_BYTES = 400
 _COMPACT_CODE_BYTES = 130
 
@@ -61,7 +59,7 @@ def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
 
 
 def _tiles(conv: IntegerConv, core: Core) -> list[_TileChoice]:
-    fast = core.flash.loop_bytes - _SPARE_CODE_BYTES
+    fast = core.flash.loop_bytes
     source, result, window = conv.source, conv.result, conv.window
     if result.width > 1:
         widest = min(3, result.width, 1 + MAX_OFFSET // result.pixel_bytes)
@@ -142,7 +140,9 @@ class _DspConvolution:
         )
         constants = filter_records(seen, products, scaling, shared)
         result = replace(conv.result, height=1)
-        loop = FilterLoop(products, result, scaling.epilogue, shared, tile.vertical)
+        loop = FilterLoop(products, result, scaling.epilogue, shared, tile.vertical).fitted(
+            self._core
+        )
         pointed = patch.columns(tile.pixels) if tile.vertical else ()
         tiles = PatchTiles(loop, conv.input_zero_point, len(constants.data) // conv.groups, pointed)
         method = f"{tile.pixels}x{2 * pairs}" + ("_direct" if tile.direct else "")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cgen._backend.kernels.patches import TileRun, source_column, tile_runs
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image
@@ -22,6 +23,8 @@ from .rows import tile_code_bytes
 _END, _OUT = "r2", "r3"
 # Gathering is unrolled in proportion to the products.
 _CODE_BYTES_PER_GATHERED_WORD = 40
+# The biases' load and the loops' branches, and a word of flash that the loop only partly fills.
+_LOOPING_BYTES = 48
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,14 @@ class FilterLoop:
     @property
     def filters(self) -> int:
         return self.result.channels // self.products.patch.groups
+
+    def fitted(self, core: Core) -> FilterLoop:
+        """Unrolled no further than lets the whole loop, with its epilogue, fit the code cache."""
+        asm = Thumb(core, "dsp")
+        self._finish(asm, asm.new_label())
+        room = core.flash.loop_bytes - asm.loop_bytes - _LOOPING_BYTES
+        code_bytes = min(self.products.code_bytes, room)
+        return replace(self, products=replace(self.products, code_bytes=code_bytes))
 
     def emit(self, asm: Thumb) -> None:
         products = self.products

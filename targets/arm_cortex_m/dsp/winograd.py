@@ -152,8 +152,8 @@ class WinogradTiles:
         subroutine, start = asm.new_label(), asm.new_label()
         passes = self.result.channels // 2
         asm(f"b {start}f")
-        asm.place(subroutine)
         with asm.executed(len(_TRANSFORM) * passes):
+            asm.place(subroutine)
             _add_product(asm, products)
         asm.place(start)
         asm(f"ldr r3, [sp, #{frame.OUT}]", f"ldr {STREAM}, [sp, #{frame.STREAM}]")

@@ -16,6 +16,7 @@ from cgen._backend.kernels.assembly.code import (
     code_bytes,
 )
 from cgen._backend.kernels.assembly.listing import listing
+from cgen._backend.kernels.assembly.stalls import fetch_stalls
 from cgen._backend.kernels.kernel import ENTRY_PARAMETERS, Built, Cost, Routine
 from cgen._base.cores.core import Core
 
@@ -99,7 +100,8 @@ class Assembly:
         )
         blocks = list(basic_blocks(self._code))
         executed = sum(len(block.instructions) * block.runs for block in blocks)
-        return Built(routine, Cost(executed, self.core.timing.cycles(blocks)))
+        stalls = fetch_stalls(self._code, self.core.flash)
+        return Built(routine, Cost(executed, self.core.timing.cycles(blocks), fetch_stalls=stalls))
 
 
 class CountingAssembly(Assembly, ABC):
