@@ -6,7 +6,6 @@ and its chips as `parts.PARTS`. Nothing here knows any of them.
 
 from __future__ import annotations
 
-import difflib
 import importlib
 import pkgutil
 from collections.abc import Iterable, Mapping
@@ -17,7 +16,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from cgen._base.cores.instructions import InstructionSet
-from cgen._base.cores.parts import Part
+from cgen._base.cores.parts import Part, advice_on, part_named
 from cgen._base.cores.timing import SingleIssue, Timing
 from cgen._base.errors import UsageError
 
@@ -217,18 +216,21 @@ def find_target(name: str, clock: float | None = None) -> Core:
     if clock is not None and not (isinstance(clock, int | float) and 0 < clock <= _MOST_MEGAHERTZ):
         raise UsageError(f"{clock!r} is not a clock in MHz", remedy="Write it as --clock 80.")
     cores = {core.name: core for core in all_targets()}
-    parts = {part.name: part for part in all_parts()}
-    if name in cores:
-        return cores[name] if clock is None else _clocked(cores[name], None, clock)
-    if part := parts.get(name):
+    if core := cores.get(name.lower()):
+        return core if clock is None else _clocked(core, None, clock)
+    if part := part_named(name, all_parts()):
         return _clocked(cores[part.core], part, clock or part.megahertz)
-    remedy = f"The targets are {', '.join(cores)}."
-    for nearest in difflib.get_close_matches(name.lower(), cores, n=1, cutoff=0.3):
-        remedy = f"Did you mean {nearest}? {remedy}"
+    families = [family for module in _modules_named("parts") for family in module.FAMILIES]
+    remedy = advice_on(name, list(cores), all_parts(), families)
     raise UsageError(f"unknown target {name!r}", remedy=remedy)
 
 
 # Routines are remembered by their core, so equal requests must give the same object.
 @cache
 def _clocked(core: Core, part: Part | None, megahertz: float) -> Core:
-    return replace(core, part=part, megahertz=megahertz)
+    if part is None:
+        return replace(core, megahertz=megahertz)
+    own = part.flash
+    caches = own.code_cache_bytes, own.data_cache_bytes
+    flash = Flash(own.word_bytes, own.wait_states(megahertz), *caches, own.prefetch)
+    return replace(core, part=part, megahertz=megahertz, flash=flash)

@@ -30,7 +30,9 @@ class Figures:
     model: str
     target: str
     instructions: int
+    # Modelled. On a bare core the memory never waits, and there is no time without a clock.
     cycles: int | None
+    milliseconds: float | None
     macs: int
     # All pools, the state, the stack and writable data.
     ram: int
@@ -70,6 +72,7 @@ def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
         target=compiled.target,
         instructions=measured.instructions,
         cycles=measured.cycles,
+        milliseconds=compiled._artifact.target.milliseconds(measured.cycles),
         macs=sum(layer.macs for layer in compiled._artifact.layers),
         ram=compiled.ram + measured.stack_bytes + measured.writable_bytes,
         arena=compiled.ram - compiled.state_size,

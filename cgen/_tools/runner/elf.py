@@ -61,6 +61,14 @@ def code_of(program: Path) -> tuple[int, bytes]:
         return text["sh_addr"], text.data()
 
 
+def read_only_span(program: Path) -> tuple[int, int]:
+    """Where code and constants begin and end. The linker scripts put them side by side."""
+    with program.open("rb") as stream:
+        sections = map(ELFFile(stream).get_section_by_name, (".text", ".rodata"))
+        spans = [(each["sh_addr"], each["sh_size"]) for each in sections if each]
+    return min(start for start, _ in spans), max(start + size for start, size in spans)
+
+
 def describe_address(program: Path, address: int) -> str:
     """Such as `kws_run+0x1c`, or the bare address if it lies outside the code."""
     start, code = code_of(program)

@@ -39,7 +39,7 @@ _NEEDS_PLUGIN = "Layers and cycles are not measured, because they need a QEMU pl
 class LayerProfile:
     instructions: int
     hot_loop_bytes: int
-    # Modelled, with memory that never waits.
+    # Modelled. Only on a part does that include waiting for the flash.
     cycles: int
 
 
@@ -70,6 +70,8 @@ class _BasicBlock:
     # How many of those runs a taken branch ended, and how many led back to the block's own start.
     jumps: int
     repeats: int
+    # The cycles of waiting for the flash, in all runs.
+    stalls: int
     # Where each instruction begins, and where the last one ends.
     bounds: tuple[int, ...]
 
@@ -122,8 +124,9 @@ def _count_blocks(
 ) -> tuple[RunResult, list[_BasicBlock]]:
     machine, entry = artifact.target.machine, firmware.entry_of(artifact)
     assert machine
+    flash = _flash_settings(artifact.target, image.program)
     try:
-        plugin = prepare_plugin("count_blocks", machine, image.program, entry, **symbols)
+        plugin = prepare_plugin("count_blocks", machine, image.program, entry, flash, **symbols)
         counted = run_image(artifact, image, [sample], options, plugin)
     except Fault:
         raise
@@ -131,6 +134,24 @@ def _count_blocks(
         # The model has already run without the plugin.
         raise _PluginError(error.cause, remedy=error.remedy or PLUGIN_REMEDY) from None
     return counted, _read_blocks(plugin.report)
+
+
+def _flash_settings(target: Core, program: Path) -> dict[str, int]:
+    """For `plugins/flash.h`. A bare core has memory that never waits."""
+    if target.part is None:
+        return {}
+    flash, (start, end) = target.part.flash, elf.read_only_span(program)
+    return {
+        "flash_start": start,
+        "flash_end": end,
+        "waits": target.flash.wait_states,
+        "word": flash.word_bytes,
+        "code_cache": flash.code_cache_bytes,
+        "data_cache": flash.data_cache_bytes,
+        "ways": flash.ways,
+        "shared": int(flash.shares_cache),
+        "prefetch": int(flash.prefetch),
+    }
 
 
 def _layers(
@@ -169,8 +190,8 @@ def _layers(
 def _read_blocks(report: Path) -> list[_BasicBlock]:
     blocks = []
     for line in report.read_text(encoding="ascii").splitlines():
-        layer, count, jumps, repeats, *steps = map(int, line.split())
-        blocks.append(_BasicBlock(layer, count, jumps, repeats, tuple(accumulate(steps))))
+        layer, count, jumps, repeats, stalls, *steps = map(int, line.split())
+        blocks.append(_BasicBlock(layer, count, jumps, repeats, stalls, tuple(accumulate(steps))))
     return sorted(blocks, key=lambda block: block.bounds)
 
 
@@ -180,7 +201,7 @@ def _instructions(blocks: Iterable[_BasicBlock]) -> int:
 
 def _pricer(
     executed: Iterable[_BasicBlock], program: Path, target: Core
-) -> Callable[[Iterable[_BasicBlock]], int]:
+) -> Callable[[Sequence[_BasicBlock]], int]:
     """Gives the cycles of any of the executed blocks."""
     code = instructions_at({at for block in executed for at in block.bounds[:-1]}, program, target)
 
@@ -188,7 +209,11 @@ def _pricer(
         instructions = [code[at] for at in block.bounds[:-1]]
         return BasicBlock(instructions, block.count, block.jumps, is_loop=block.repeats > 0)
 
-    return lambda blocks: round(target.timing.cycles(map(decoded, blocks)))
+    def cycles(blocks: Sequence[_BasicBlock]) -> int:
+        stalls = sum(block.stalls for block in blocks)
+        return stalls + round(target.timing.cycles(map(decoded, blocks)))
+
+    return cycles
 
 
 def _hot_loop_bytes(blocks: Iterable[_BasicBlock]) -> int:

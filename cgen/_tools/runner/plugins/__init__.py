@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,12 +27,19 @@ class Plugin:
     report: Path
 
 
-def prepare_plugin(name: str, machine: Machine, program: Path, entry: str, **more: str) -> Plugin:
+def prepare_plugin(
+    name: str,
+    machine: Machine,
+    program: Path,
+    entry: str,
+    numbers: Mapping[str, int] | None = None,
+    **more: str,
+) -> Plugin:
     """Make a plugin ready to watch calls of `entry`. Each further argument names a symbol."""
     folder = program.parent
     library = _build(name, folder, f"-DPLUGIN_VERSION={_interface_version(machine, folder)}")
     symbols = {symbol.name: symbol for symbol in elf.symbols_of(program)}
-    settings = []
+    settings = [f"{key}={value}" for key, value in (numbers or {}).items()]
     for key, wanted in {"start": entry, "stop": _RETURN_LABEL, **more}.items():
         settings += [f"{key}={symbols[wanted].address}", f"{key}_size={symbols[wanted].size}"]
     report = folder / f"{name}.txt"

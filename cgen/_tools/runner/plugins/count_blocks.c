@@ -1,19 +1,22 @@
-/* Counts how often each block of instructions runs, by layer, and how it is left.
+/* Counts how often each block of instructions runs, by layer, how it is left, and how long it waits
+ * for the flash.
  *
  * The function at `mark=` stores to `marks=` + 1 + n when layer n begins, and to `marks=` when it
  * ends. When the window closes, each line of the report is:
  *
  *     layer (-1 outside all)   runs   those that end in a jump   those that jump to the block itself
- *     address   size of each instruction...
+ *     cycles of waiting   address   size of each instruction...
  */
 #include "plugin.h"
+
+#include "flash.h"
 
 enum { DEEPEST_NESTING = 256 };
 
 typedef struct tally {
     struct tally *next;
     int layer;
-    uint64_t count, jumps, repeats;
+    uint64_t count, jumps, repeats, stalls;
 } tally;
 
 typedef struct block {
@@ -29,15 +32,8 @@ static block *blocks;
 static const block *previous;
 static int layers[DEEPEST_NESTING] = {-1};
 static int depth;
-
-static void *allocate(size_t size)
-{
-    void *memory = calloc(1, size);
-    if (!memory) {
-        abort();
-    }
-    return memory;
-}
+/* How many instructions of `previous` have been fetched, and the bytes that those take. */
+static size_t fetched, fetched_bytes;
 
 /* The tally in use moves to the front, where the next search most likely ends. */
 static tally *tally_of(block *current, int layer)
@@ -61,8 +57,8 @@ static void write_report(void)
 {
     for (const block *each = blocks; each; each = each->next) {
         for (const tally *t = each->tallies; t; t = t->next) {
-            fprintf(report, "%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, t->layer, t->count,
-                    t->jumps, t->repeats, each->address);
+            fprintf(report, "%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
+                    t->layer, t->count, t->jumps, t->repeats, t->stalls, each->address);
             for (size_t i = 0; i < each->length; ++i) {
                 fprintf(report, " %d", each->sizes[i]);
             }
@@ -72,9 +68,39 @@ static void write_report(void)
     fflush(report);
 }
 
+/* The time here says only how much of a read is hidden behind other work. So it is enough to give
+ * a cycle to each instruction and each load, and two to a jump.
+ */
+static void fetch_up_to(size_t count)
+{
+    for (; fetched < count && fetched < previous->length; ++fetched) {
+        const uint64_t address = previous->address + fetched_bytes;
+        fetched_bytes += previous->sizes[fetched];
+        previous->tallies->stalls += fetch_code(address);
+        previous->tallies->stalls += fetch_code(address + previous->sizes[fetched] - 1);
+        ++flash.now;
+    }
+}
+
+static void on_access(unsigned cpu, uint32_t access, uint64_t address, void *position)
+{
+    if (watching && !qemu_plugin_mem_is_store(access)) {
+        const unsigned size = 1u << qemu_plugin_mem_size_shift(access);
+        fetch_up_to((uintptr_t)position + 1);
+        previous->tallies->stalls += read_data(address);
+        previous->tallies->stalls += read_data(address + size - 1);
+        ++flash.now;
+    }
+}
+
 static void on_block(unsigned cpu, void *data)
 {
     block *current = data;
+    if (watching && flash.waits) {
+        fetch_up_to(previous->length);
+        flash.now += previous->end != current->address ? 2 : 0;
+        fetched = fetched_bytes = 0;
+    }
     if (watching) {
         previous->tallies->jumps += previous->end != current->address;
         previous->tallies->repeats += previous == current;
@@ -116,6 +142,9 @@ static void on_translation(translation *translated)
         instruction *each = qemu_plugin_tb_get_insn(translated, i);
         if (mark <= created->end && created->end < mark + mark_size) {
             qemu_plugin_register_vcpu_mem_cb(each, on_mark, NO_REGISTERS, READS_AND_WRITES, NULL);
+        } else if (flash.waits) {
+            qemu_plugin_register_vcpu_mem_cb(each, on_access, NO_REGISTERS, READS_AND_WRITES,
+                                             (void *)(uintptr_t)i);
         }
         created->sizes[i] = (uint8_t)qemu_plugin_insn_size(each);
         created->end += created->sizes[i];
@@ -128,6 +157,7 @@ int qemu_plugin_install(plugin_id id, const void *info, int count, char **argume
     mark = number(count, arguments, "mark=");
     mark_size = number(count, arguments, "mark_size=");
     marks = number(count, arguments, "marks=");
+    describe_flash(count, arguments);
     watch_translations(id);
     return open_window(count, arguments);
 }

@@ -5,6 +5,7 @@
  * up to the block at `stop`, which is one call of the model.
  */
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ instruction *qemu_plugin_tb_get_insn(const translation *, size_t);
 uint64_t qemu_plugin_insn_vaddr(const instruction *);
 size_t qemu_plugin_insn_size(const instruction *);
 unsigned qemu_plugin_mem_size_shift(uint32_t access);
+bool qemu_plugin_mem_is_store(uint32_t access);
 
 int qemu_plugin_version = PLUGIN_VERSION;
 
