@@ -71,12 +71,31 @@ _FAMILIES = (
     (("sxt", "uxt", "pkh", "q", "uq", "sh", "uh", "usad", "ssat", "usat", "rev"), Kind.DSP),
 )
 _ACCUMULATES = ("vfm", "vfnm", "vmla", "vmls", "vnml", "vaddva", "vaddlva", "vrmlal", "vqrdmla")
-_RESULT_PAIRS = ("vmlaldav", "vaddlv", "vrmlal", "asrl", "lsll", "lsrl", "sqshll", "srshrl")
+_LONG_SHIFTS = (
+    "asrl",
+    "lsll",
+    "lsrl",
+    "sqshll",
+    "uqshll",
+    "srshrl",
+    "urshrl",
+    "sqrshrl",
+    "uqrshll",
+)
+_LONG_SUMS = ("vmlaldav", "vmlalv", "vmlsldav", "vaddlv", "vrmlal", "vrmlsl")
 # These change only a part of their destination.
 _INSERTS = ("movt", "bfi", "bfc", "vqmovn", "vmovn", "vqrshrn", "vqshrn", "vshrn", "vrshrn", "vsli")
+# The scalar instructions of Armv8.1-M that neither table above has.
+_CONDITIONAL_SELECTS = ("cs", "cin", "cneg")
+_SATURATING_SHIFTS = ("sqshl", "sqrshr", "srshr", "urshr")
+# These use state that the fields leave out, or write more than their first operands.
+_OPAQUE = re.compile(r"v(ld|st)[1-4]|v[id]w?dup|vshlc|vadc|vsbc|vmsr|vl[ls][ds]m|vscclrm|adr|nop")
+# So does what names the program counter, or a register by another name than the decoder's.
+_OTHER_NAMES = re.compile(r"\b(pc|ip|fp|sl|sb|r1[345]|p0|vpr|rrx)\b")
 
 _OPERAND = re.compile(r"\[[^\]]*\]!?|\{[^}]*\}|[^,\s][^,]*")
 _REGISTER = re.compile(r"\b(?:([rsdq])(\d+)(?:-[rsdq](\d+))?|(sp|lr|pc))\b")
+_SINGLE = (Kind.LOAD, Kind.STORE)
 _PARTS = {"s": 1, "d": 2, "q": 4}
 _SHIFTS = ("lsl", "lsr", "asr", "ror", "rrx", "uxtw")
 
@@ -88,7 +107,7 @@ def decode(text: str) -> Instruction:
     mnemonic, sets_flags, conditional = _SPELLINGS.get(spelling, (spelling, False, False))
     operands = _OPERAND.findall(rest)
     kind = _kind(mnemonic, rest)
-    if kind in (Kind.LOAD, Kind.STORE) or mnemonic in ("ldrd", "strd"):
+    if kind in _SINGLE or mnemonic in ("ldrd", "strd"):
         fields = _transfer(word, mnemonic, kind, operands)
     elif kind in (Kind.LOAD_MULTIPLE, Kind.STORE_MULTIPLE):
         fields = _list_transfer(mnemonic, kind, operands)
@@ -103,7 +122,36 @@ def decode(text: str) -> Instruction:
         # If the condition fails, the destination keeps its value.
         fields["operands"] = (*fields.get("operands", ()), FLAGS, *fields.get("writes", ()))
     narrow = is_narrow(word, mnemonic, sets_flags != conditional, operands)
-    return Instruction(text, mnemonic, kind, 2 if narrow else 4, **fields)
+    opaque = _is_opaque(mnemonic, kind, rest)
+    return Instruction(text, mnemonic, kind, 2 if narrow else 4, is_opaque=opaque, **fields)
+
+
+def _is_opaque(mnemonic: str, kind: Kind, operands: str) -> bool:
+    if _OPAQUE.match(mnemonic) or _OTHER_NAMES.search(operands):
+        return True
+    if mnemonic.startswith(("vld", "vst")):
+        # A vector of addresses that is written back, or a list that is no plain `vldm` or `vstm`.
+        return bool(re.search(r"\[q.*!", operands)) or ("{" in operands and kind in _SINGLE)
+    others = ("it", *_CONDITIONAL_SELECTS, *_LONG_SHIFTS, *_SATURATING_SHIFTS)
+    return kind is Kind.ALU and mnemonic not in _SCALAR and not mnemonic.startswith(others)
+
+
+@lru_cache(maxsize=1 << 14)
+def displaced(instruction: Instruction, amount: int) -> Instruction | None:
+    access, mnemonic = instruction.access, instruction.mnemonic
+    head, bracket, _ = instruction.text.partition("[")
+    if not bracket or not access or access.offset is None or instruction.increment:
+        return None
+    offset = access.offset + amount
+    if mnemonic in ("ldrd", "strd", "vldr", "vstr"):
+        fits = offset in range(-1020, 1024, 4) and ".16" not in head
+    elif mnemonic[0] == "v":
+        size = _TRANSFER_BYTES[mnemonic[4]]
+        fits = offset in range(-127 * size, 128 * size, size)
+    else:
+        fits = -256 < offset < 4096
+    moved = decode(f"{head}[{access.base}{f', #{offset}' if offset else ''}]")
+    return moved if fits and moved.size == instruction.size and ".n" not in head else None
 
 
 def _kind(mnemonic: str, operands: str) -> Kind:
@@ -194,9 +242,10 @@ def _computation(mnemonic: str, kind: Kind, texts: list[str], sets_flags: bool) 
         ("sxta", "uxta", "pkh", "bfi", "ubfx", "sbfx", "rev", "rbit", "ssat", "usat")
     )
     fields = {"late": late, "shifted": named[-1] if shifts else ()}
-    if mnemonic in _READS_CARRY or mnemonic.startswith(("cs", "cin", "cneg")):
+    if mnemonic in _READS_CARRY or mnemonic.startswith((*_CONDITIONAL_SELECTS, "vsel")):
         reads += (FLAGS,)
-    reads += {"sel": (LANE_FLAGS,)}.get(mnemonic, (FLOAT_FLAGS,) * mnemonic.startswith("vsel"))
+    reads += (LANE_FLAGS,) * (mnemonic == "sel")
+    reads += (PREDICATE,) * mnemonic.startswith(("vpsel", "vpnot"))
     amount = _immediate(texts[-1]) if mnemonic in ("add", "sub", "addw", "subw") else None
     increment = None
     if amount is not None and len(texts) <= 3 and reads == writes:
@@ -208,7 +257,7 @@ def _computation(mnemonic: str, kind: Kind, texts: list[str], sets_flags: bool) 
 def _result_count(mnemonic: str, kind: Kind, named: list[Registers]) -> int:
     if mnemonic in _COMPARISONS or mnemonic.startswith(("vcmp", "vctp")):
         return 0
-    if mnemonic.startswith((*_LONG_PRODUCTS, *_RESULT_PAIRS)):
+    if mnemonic.startswith((*_LONG_PRODUCTS, *_LONG_SUMS, *_LONG_SHIFTS)):
         return 2
     # Two core registers to or from two lanes, or from a double.
     pair = mnemonic == "vmov" and len(named) > 2 and len(named[0]) == len(named[1])
@@ -216,7 +265,7 @@ def _result_count(mnemonic: str, kind: Kind, named: list[Registers]) -> int:
 
 
 def _reads_destination(mnemonic: str, kind: Kind, texts: list[str]) -> bool:
-    if mnemonic.startswith((*_INSERTS, *_RESULT_PAIRS[3:])) or (texts and texts[0][-1] == "]"):
+    if mnemonic.startswith((*_INSERTS, *_LONG_SHIFTS)) or (texts and texts[0][-1] == "]"):
         return True
     two_operand_form = len(texts) == 2 and mnemonic in _MAY_SET_FLAGS.split()
     return two_operand_form and mnemonic not in ("mov", "mvn", "neg", "rrx")
@@ -234,6 +283,7 @@ def _status_written(mnemonic: str, kind: Kind, sets_flags: bool) -> Registers:
 
 THUMB = InstructionSet(
     decode,
+    displaced,
     callee_saved={
         **{name: name for name in (*(f"r{number}" for number in range(4, 12)), "lr")},
         **{f"s{2 * number}": f"d{number}" for number in range(8, 16)},

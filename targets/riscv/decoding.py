@@ -21,7 +21,11 @@ VECTOR_UNIT = "vectors"
 
 _REGISTER = re.compile(r"\b(?:ra|sp|gp|tp|f?[ast]\d+)\b")
 _PLACE = re.compile(r"(-?\d*)\((\w+)\)")
-_TRANSFER = re.compile(r"f?([ls])([bhwd])u?|v([ls])(?:e|se|[uo]xei|m|\dr).*")
+_TRANSFER = re.compile(r"f?([ls])([bhwd])u?|v([ls]).*")
+# What uses state that the fields leave out, or a register by another name than the decoder's.
+_OPAQUE = re.compile(
+    r"^(\.|csr|f[rs](csr|rm|flags)|fence|auipc|amo|lr\.|sc\.|e|wfi)|[ ,(](fp|[xf]\d+)\b"
+)
 _BYTES = {"b": 1, "h": 2, "w": 4, "d": 8}
 # The longest group of vector registers that the architecture allows.
 _MOST_VECTOR_BYTES = 1 << 16
@@ -39,7 +43,18 @@ def decode(text: str) -> Instruction:
     if mnemonic[0] == "v" or mnemonic == ".insn":
         fields["writes"] = (*fields.get("writes", ()), VECTOR_UNIT)
         fields["late"] = (*fields.get("late", ()), VECTOR_UNIT)
-    return Instruction(text, mnemonic, kind, 2 if _is_compressed(word, texts) else 4, **fields)
+    size = 2 if _is_compressed(word, texts) else 4
+    return Instruction(text, mnemonic, kind, size, is_opaque=bool(_OPAQUE.search(text)), **fields)
+
+
+@lru_cache(maxsize=1 << 14)
+def displaced(instruction: Instruction, amount: int) -> Instruction | None:
+    access = instruction.access
+    if not access or access.offset is None or instruction.mnemonic[0] == "v":
+        return None
+    offset = access.offset + amount
+    moved = decode(_PLACE.sub(f"{offset}({access.base})", instruction.text))
+    return moved if -2048 <= offset < 2048 and moved.size == instruction.size else None
 
 
 def _decoded(word: str, mnemonic: str, texts: list[str]) -> tuple[Kind, dict[str, Any]]:
@@ -96,4 +111,4 @@ def _is_compressed(word: str, operands: list[str]) -> bool:
 
 _SAVED = ("ra", *(f"{bank}{number}" for bank in ("s", "fs") for number in range(12)))
 
-RV32 = InstructionSet(decode, callee_saved={name: name for name in _SAVED})
+RV32 = InstructionSet(decode, displaced, callee_saved={name: name for name in _SAVED})

@@ -42,7 +42,7 @@ def offered(target, generators, call):
 
 def check_kernels(target, generators, calls, options=None, samples=3, seed=0):
     """Asserts that each call gets a kernel, and that all are right. Gives the kernels' names."""
-    artifact, bindings = _build(target, generators, calls)
+    artifact, bindings = build_kernels(target, generators, calls)
     inputs = _samples(bindings, samples, seed)
     result = run_within_stack(
         artifact, inputs, options or RunOptions(watch_alignment=target != "generic")
@@ -65,7 +65,7 @@ def _tensor(name, node):
     return Tensor(name, node.tensor_type.concrete_shape, node.tensor_type.dtype)
 
 
-def _build(target, generators, calls):
+def build_kernels(target, generators, calls):
     bindings = []
     for number, call in enumerate(calls):
         found = offered(target, generators, call)

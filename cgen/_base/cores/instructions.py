@@ -7,8 +7,9 @@ reads a disassembly, so one timing prices a kernel that is being weighed, and a 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 # Registers that overlap are named by their parts, such as the four `s` of a `q`. State that
@@ -36,12 +37,28 @@ class Jump(Enum):
     ALWAYS = auto()
 
 
+class Area(Enum):
+    """Which memory an access is known to touch. Areas share no byte, unless it says so here."""
+
+    ANY = auto()
+    # What nothing writes while the routine runs.
+    CONSTANTS = auto()
+    # An operand. The result may overwrite it, but never a byte that is still to be read.
+    SOURCE = auto()
+    RESULT = auto()
+    SCRATCH = auto()
+    # The routine's own stack. It is private if only `sp` points at it, and then not even in `ANY`.
+    FRAME = auto()
+    PRIVATE_FRAME = auto()
+
+
 class Access(NamedTuple):
     """Bytes of memory, counted from what the base register held before the instruction."""
 
     base: str
     offset: int | None  # None if a register gives it
     size: int
+    area: Area = Area.ANY
 
 
 class Increment(NamedTuple):
@@ -70,6 +87,15 @@ class Instruction:
     jump: Jump = Jump.NEVER
     # How many of the instructions that follow it are conditional on it.
     guards: int = 0
+    # It has effects that these fields do not tell, so no instruction may move across it.
+    is_opaque: bool = False
+
+    @property
+    def changes(self) -> Registers:
+        """Every register that it writes, a written-back base too."""
+        if self.increment and self.access:
+            return (*self.writes, self.increment.register)
+        return self.writes
 
     @property
     def reads(self) -> Registers:
@@ -80,9 +106,18 @@ class Instruction:
         return self.kind in (Kind.STORE, Kind.STORE_MULTIPLE)
 
 
+@lru_cache(maxsize=1 << 16)
+def in_area(instruction: Instruction, area: Area) -> Instruction:
+    assert instruction.access is not None
+    assert not (instruction.stores and area in (Area.CONSTANTS, Area.SOURCE)), instruction.text
+    return replace(instruction, access=instruction.access._replace(area=area))
+
+
 @dataclass(frozen=True, eq=False)
 class InstructionSet:
     decode: Callable[[str], Instruction]
+    # The same access so many bytes further on, if an instruction of the same size can make it.
+    displaced: Callable[[Instruction, int], Instruction | None]
     # What a routine must preserve, each with its name in an unwind directive.
     callee_saved: Mapping[str, str]
     # What puts the assembler into the syntax and the state that the kernels are written for.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from cgen._backend.kernels.assembly.code import (
@@ -16,9 +16,11 @@ from cgen._backend.kernels.assembly.code import (
     code_bytes,
 )
 from cgen._backend.kernels.assembly.listing import listing
+from cgen._backend.kernels.assembly.scheduling import scheduled
 from cgen._backend.kernels.assembly.stalls import fetch_stalls
 from cgen._backend.kernels.kernel import ENTRY_PARAMETERS, Built, Cost, Routine
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area, in_area
 
 
 def spelled(value: int) -> str:
@@ -39,9 +41,22 @@ class Assembly:
         # Where the next instruction goes: the routine's own list, or one that is nested in it.
         self._code: Code = []
         self._labels = 0
+        self._areas: dict[str, Area] = {}
 
     def __call__(self, *instructions: str) -> None:
-        self._code += map(self._instruction_set.decode, instructions)
+        for instruction in map(self._instruction_set.decode, instructions):
+            area = instruction.access and self._areas.get(instruction.access.base)
+            self._code.append(in_area(instruction, area) if area else instruction)
+
+    @contextmanager
+    def pointing(self, areas: Mapping[str, Area]) -> Iterator[None]:
+        """Promises what the accesses within touch through these base registers.
+
+        The scheduler can then move loads and stores past each other.
+        """
+        outer, self._areas = self._areas, {**self._areas, **areas}
+        yield
+        self._areas = outer
 
     def comment(self, text: str) -> None:
         self._code.append(Comment(text))
@@ -88,19 +103,20 @@ class Assembly:
             self._code += body
 
     def built(self, name: str, summary: str, parameters: Sequence[str] = ENTRY_PARAMETERS) -> Built:
-        text, stack_bytes = listing(self._code, self._instruction_set)
+        code = scheduled(self._code, self._instruction_set, self.core.timing)
+        text, stack_bytes = listing(code, self._instruction_set)
         routine = Routine(
             name,
             summary,
             tuple(parameters),
             text,
-            code_bytes(self._code),
+            code_bytes(code),
             feature=self._feature,
             stack_bytes=stack_bytes,
         )
-        blocks = list(basic_blocks(self._code))
+        blocks = list(basic_blocks(code))
         executed = sum(len(block.instructions) * block.runs for block in blocks)
-        stalls = fetch_stalls(self._code, self.core.flash)
+        stalls = fetch_stalls(code, self.core.flash)
         return Built(routine, Cost(executed, self.core.timing.cycles(blocks), fetch_stalls=stalls))
 
 
