@@ -1,4 +1,4 @@
-"""The scheduler. Random code runs on the emulated core, as it was written and as it is reordered."""
+"""The scheduler. Random code runs on the emulated core, both as written and reordered."""
 
 import random
 import re
@@ -58,7 +58,8 @@ sw $r, $k(sp) | addi t0, sp, 4; sw $r, 0(t0)
 """
 RV32_VECTORS = """
 vle8.v v1, ($p) | vse8.v v2, ($p) | vadd.vx v2, v1, $r | vmv.x.s $r, v2 | vmacc.vx v2, $r, v1
-li t0, -2; vsse8.v v1, ($p), t0 | vsetivli zero, 5, e8, m1, tu, mu | vsetivli zero, 3, e8, m1, tu, mu
+li t0, -2; vsse8.v v1, ($p), t0 | vsetivli zero, 5, e8, m1, tu, mu
+vsetivli zero, 3, e8, m1, tu, mu
 """
 
 
@@ -169,8 +170,8 @@ def reordered(target, text):
         ),
         (
             "cortex-m4",
-            "ldr r2, [r0]; add r0, r0, r2; ldr r3, [r1]; add r1, r1, #8; mov r4, r3; ldr r5, [r1]",
-            "ldr r2, [r0]; ldr r3, [r1]; ldr r5, [r1, #8]; add r0, r0, r2; add r1, r1, #8; mov r4, r3",
+            "ldr r2, [r0]; add r0, r0, r2; ldr r3, [r1]; add r1, #8; mov r4, r3; ldr r5, [r1]",
+            "ldr r2, [r0]; ldr r3, [r1]; ldr r5, [r1, #8]; add r0, r0, r2; add r1, #8; mov r4, r3",
         ),
     ],
 )
