@@ -8,7 +8,7 @@ import numpy as np
 
 from cgen._base.dtypes import Array
 from cgen._frontends.graph import dtype_of, shape_of
-from cgen._frontends.onnx.layer import OnnxLayer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, as_tensor, converts
 from cgen._frontends.onnx.linear import dense, require_multipliable
 from cgen._frontends.onnx.model import MS
 from cgen._frontends.onnx.quantization import centered_weights, dynamically_quantized
@@ -73,7 +73,9 @@ def _conv_integer(layer: OnnxLayer) -> Expr:
     data_zero, weight_zero = _zero_point(layer, 2, data), _zero_point(layer, 3, weights, rank - 1)
     require(not shape_of(data_zero), "its data must have one zero point", DAMAGED)
     operands = _centered(layer, data, data_zero), _centered(layer, weights, weight_zero)
-    plain = layer.scope.emit("Conv", operands, layer.unread_attributes(), check_types=False)
+    plain = as_tensor(
+        layer.scope.emit("Conv", operands, layer.unread_attributes(), check_types=False)
+    )
     filters = _known_weights(layer, weights, weight_zero)
     if filters is None or rank > 4:
         return plain

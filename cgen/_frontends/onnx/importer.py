@@ -13,6 +13,7 @@ from cgen._base.dtypes import Shape
 from cgen._base.errors import Error
 from cgen._frontends.budget import require_operations
 from cgen._frontends.control_flow import functions_used_by
+from cgen._frontends.graph import Graph
 from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     activations,
     arithmetic,
@@ -30,12 +31,14 @@ from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     recurrent,
     reductions,
     resizing,
+    selection,
     sequences,
     spectra,
     standard_functions,
     trees,
 )
-from cgen._frontends.onnx.layer import CONVERTERS, as_tensor
+from cgen._frontends.onnx.counted import Count, Counted, Sizes
+from cgen._frontends.onnx.layer import CONVERTERS, Value, as_tensor
 from cgen._frontends.onnx.model import all_nodes, kind_of, parse_model, read_opsets
 from cgen._frontends.onnx.scope import Context, Scope, custom_operator
 from cgen._frontends.onnx.tensors import DAMAGED, dtype_named, require_size, text
@@ -69,8 +72,8 @@ def import_onnx(
     params = _parameters(model.graph, input_shapes or {})
     # Extreme numbers overflow to infinity, which the checks on sizes and factors then refuse.
     with np.errstate(all="ignore"):
-        results = [as_tensor(value, "an output") for value in scope.run(model.graph, params)]
-    names = [text(output.name) for output in model.graph.output]
+        outputs = _outputs(context.graph, model.graph, scope.run(model.graph, params))
+    names, results = [name for name, _ in outputs], [tensor for _, tensor in outputs]
     attributes = {"output_tensor_names": names}
     scales = Scales(context.quantizations, {})
     attributes |= _quantization("input", params, scales.of_input)
@@ -81,6 +84,18 @@ def import_onnx(
     if not context.is_quantized:
         return typed
     return infer_types(IRModule({name: lower_quantized(typed[name]) for name in functions}))
+
+
+def _outputs(graph: Graph, proto: GraphProto, values: Sequence[Value]) -> list[tuple[str, Expr]]:
+    """A counted tensor is padded with zeros. Each count is one more output, after the model's."""
+    outputs, counts = [], dict[Count, str]()
+    for name, value in zip((text(output.name) for output in proto.output), values):
+        if isinstance(value, Counted):
+            counts.setdefault(value.count, f"{name}_count")
+            value = value.filled(graph)
+        tensor = value.computed(graph) if isinstance(value, Sizes) else value
+        outputs.append((name, as_tensor(tensor, "an output")))
+    return outputs + [(name, graph.reshape(count.value, (1,))) for count, name in counts.items()]
 
 
 def supported_operators() -> tuple[str, ...]:

@@ -119,27 +119,6 @@ def _tensor_scatter(layer: OnnxLayer) -> Expr:
     )
 
 
-def _marked(layer: OnnxLayer, index: int, what: str) -> Array:
-    """The coordinates of a known input's elements that are not 0, with a row for each axis."""
-    marks = layer.constant(index, what)
-    layer.budget.count_table(marks.ndim, int(np.count_nonzero(marks)))
-    return np.argwhere(marks).T.astype(np.int64)
-
-
-@converts("Compress")
-def _compress(layer: OnnxLayer) -> Expr:
-    require_rank(layer.input(1).tensor_type, 1, "the condition")
-    data, axis = layer.input(0), layer.attribute("axis")
-    positions = Constant(_marked(layer, 1, "condition").ravel())
-    source = layer.graph.reshape(data, (-1,)) if axis is None else data
-    return layer.emit("Gather", source, positions, axis=axis or 0)
-
-
-@converts("NonZero")
-def _non_zero(layer: OnnxLayer) -> Expr:
-    return Constant(_marked(layer, 0, "input"))
-
-
 @converts("OneHot")
 def _one_hot(layer: OnnxLayer) -> Expr:
     graph, call, values = layer.graph, layer.call, layer.input(2)

@@ -14,6 +14,7 @@ from cgen._base.dtypes import Array, is_integer
 from cgen._base.errors import Error
 from cgen._frontends.budget import require_short_list
 from cgen._frontends.graph import dtype_of, shape_of
+from cgen._frontends.onnx.counted import Counted, Sizes
 from cgen._frontends.onnx.model import Attributes, Schema, attribute_value, kind_of
 from cgen._frontends.onnx.tensors import DAMAGED, Packed
 from cgen._ir.ops.checks import require
@@ -31,7 +32,7 @@ class Items:
     tensors: tuple[Expr, ...]
 
 
-Value = Expr | Items | Packed
+Value = Expr | Items | Packed | Counted | Sizes
 
 
 class NotFixedError(Error):
@@ -41,6 +42,8 @@ class NotFixedError(Error):
 def as_tensor(value: Value | None, what: str = "its input") -> Expr:
     if isinstance(value, Expr):
         return value
+    if isinstance(value, Counted | Sizes):
+        raise Error(f"{what} depends on the length of a selection, which cannot be used here")
     if isinstance(value, Packed):
         raise Error("only DequantizeLinear can take integers of under 8 bits")
     raise Error(f"{what} is {'missing' if value is None else 'a sequence, not a tensor'}")
@@ -82,7 +85,7 @@ class OnnxLayer:
 
     def emit(self, kind: str, *inputs: Value | None, **attributes: Any) -> Expr:
         """The result of a standard operator, as part of this layer."""
-        return self.scope.emit(kind, inputs, attributes)
+        return as_tensor(self.scope.emit(kind, inputs, attributes))
 
     # Inputs and outputs
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from cgen._frontends.graph import dtype_of
-from cgen._frontends.onnx.layer import OnnxLayer, converts
+from cgen._frontends.onnx.layer import OnnxLayer, as_tensor, converts
 from cgen._frontends.onnx.model import MS
 from cgen._frontends.onnx.windows import channels_first, channels_last
 from cgen._ir.ops.checks import require, require_min_rank
@@ -78,7 +78,9 @@ def _unary(layer: OnnxLayer) -> Expr:
 
 @converts(MS + "QLinearReduceMean")
 def _reduce_mean(layer: OnnxLayer) -> Expr:
-    mean = layer.scope.emit("ReduceMean", [_real(layer, 0)], layer.unread_attributes(), opset=13)
+    mean = as_tensor(
+        layer.scope.emit("ReduceMean", [_real(layer, 0)], layer.unread_attributes(), opset=13)
+    )
     return _stored(layer, mean, 3)
 
 
@@ -86,7 +88,9 @@ def _reduce_mean(layer: OnnxLayer) -> Expr:
 def _softmax(layer: OnnxLayer) -> Expr:
     opset = 11 if layer.choice("opset", range(1, 100)) < 13 else 13
     attributes = {"axis": layer.attribute("axis", -1)}
-    return _stored(layer, layer.scope.emit("Softmax", [_real(layer, 0)], attributes, opset), 3)
+    return _stored(
+        layer, as_tensor(layer.scope.emit("Softmax", [_real(layer, 0)], attributes, opset)), 3
+    )
 
 
 @converts(MS + "QLinearConcat")

@@ -14,8 +14,10 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from cgen._base.errors import Error
 from cgen._frontends.budget import ImportBudget
 from cgen._frontends.graph import Graph, dtype_of
+from cgen._frontends.onnx.counted import Count, Counted, Sizes
+from cgen._frontends.onnx.counted_rules import convert_counted
 from cgen._frontends.onnx.halves import converted
-from cgen._frontends.onnx.layer import CONVERTERS, Items, OnnxLayer, Value, as_tensor
+from cgen._frontends.onnx.layer import CONVERTERS, Items, OnnxLayer, Value
 from cgen._frontends.onnx.model import (
     Attributes,
     Opsets,
@@ -54,6 +56,9 @@ class Context:
         self.quantizations: list[tuple[Expr, Quantization]] = []
         # Whether any `qnn` conversion has been emitted.
         self.is_quantized = False
+        # What each mask selects, and each count under a limit. Equal counts must be one object.
+        self.selections: dict[Value | None, Counted] = {}
+        self.limited_counts: dict[tuple[Count, int], Count] = {}
         self.tensors = TensorReader(folder, self.graph.budget)
 
 
@@ -112,7 +117,7 @@ class Scope:
         attributes: Mapping[str, Any],
         opset: int = _EMITTED,
         check_types: bool = True,
-    ) -> Expr:
+    ) -> Value:
         """The first result of a standard operator, as part of the current layer."""
         node = NodeProto(op_type=kind, output=[""])
         try:
@@ -120,9 +125,7 @@ class Scope:
         except (TypeError, ValueError):
             raise Error("an attribute has the wrong type", remedy=DAMAGED) from None
         schema = schema_of(node, {"": opset})
-        return as_tensor(
-            self._convert(OnnxLayer(self, node, inputs, given, schema), check_types)[0]
-        )
+        return self._convert(OnnxLayer(self, node, inputs, given, schema), check_types)[0]
 
     def _inner(
         self, opsets: Opsets, values: ChainMap[str, Value], arguments: Attributes, caller: str
@@ -172,7 +175,8 @@ class Scope:
         if layer.schema:
             layer.schema.check(layer.attributes, len(layer.values), len(layer.node.output))
             _check_types(layer.schema, layer.values if check_types else ())
-        results = converted(layer)
+        is_counted = any(isinstance(value, Counted | Sizes) for value in layer.values)
+        results = convert_counted(layer) if is_counted else converted(layer)
         layer.require_attributes_read()
         return results
 

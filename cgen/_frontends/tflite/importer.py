@@ -15,6 +15,7 @@ from cgen._frontends.tflite import (  # noqa: F401 (each registers its converter
     activations,
     arithmetic,
     control_flow,
+    detection,
     images,
     linear,
     lstm,

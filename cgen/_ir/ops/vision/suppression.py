@@ -55,7 +55,7 @@ def _front_array(rows: Array, keep: Array) -> Array:
     return result
 
 
-def _kept_positions(keep: te.Tensor) -> tuple[te.Tensor, ...]:
+def kept_positions(keep: te.Tensor) -> tuple[te.Tensor, ...]:
     """The positions of the rows to keep, padded with -1, and their number in each batch item."""
     batch, rows = keep.concrete_shape
 
@@ -112,7 +112,7 @@ class GetValidCounts(Operator):
             has_class = self.id_index < 0 or data[item, row, self.id_index] >= 0
             return tir.all(data[item, row, self.score_index] > threshold[()], has_class)
 
-        positions, counts = _kept_positions(te.compute(data.shape[:2], passes))
+        positions, counts = kept_positions(te.compute(data.shape[:2], passes))
         return counts, _rows_at(data, positions), positions
 
 
@@ -228,7 +228,7 @@ class NonMaxSuppression(Operator):
         if not (self.return_indices or self.invalid_to_bottom):
             return result
         keep = te.compute(sources.shape, lambda *row: result[(*row, 0)[: result.ndim]] >= 0)
-        positions, counts = _kept_positions(keep)
+        positions, counts = kept_positions(keep)
         front = _rows_at(result, positions)
         return (
             (front, reshaped(counts, (*counts.concrete_shape, 1))) if self.return_indices else front
