@@ -17,13 +17,16 @@ from cgen._ir.relay.expr import Constant, Expr, Tuple
 def _parts(layer: OnnxLayer, signal: Expr) -> list[Expr]:
     *shape, count = shape_of(signal)
     require(count in (1, 2), "the last axis of a signal must have the size 1 or 2", DAMAGED)
-    parts = [layer.graph.reshape(x, shape) for x in layer.graph.split(signal, [1] * count, -1)]
-    return [*parts, layer.call("zeros", shape=tuple(shape), dtype=dtype_of(signal))][:2]
+    return [layer.graph.reshape(x, shape) for x in layer.graph.split(signal, [1] * count, -1)]
 
 
 def _transformed(layer: OnnxLayer, parts: list[Expr], inverse: bool, onesided: bool) -> Expr:
     """Along the last axis of the parts."""
-    graph = layer.graph
+    graph, shape = layer.graph, shape_of(parts[0])
+    if len(parts) == 1 and onesided and not inverse:
+        return layer.call("signal.rfft", parts[0], length=shape[-1])
+    if len(parts) == 1:
+        parts = [*parts, layer.call("zeros", shape=shape, dtype=dtype_of(parts[0]))]
     parts = graph.fields(layer.call("dft", *parts, inverse=inverse))
     if onesided and inverse:
         parts = parts[:1]

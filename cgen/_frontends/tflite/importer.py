@@ -22,6 +22,8 @@ from cgen._frontends.tflite import (  # noqa: F401 (each registers its converter
     movement,
     normalization,
     quantization,
+    signal_buffers,
+    signal_features,
     slices,
     svdf,
 )
@@ -35,6 +37,7 @@ from cgen._frontends.tflite.model import (
     read_model,
 )
 from cgen._frontends.tflite.scope import SubgraphScope
+from cgen._frontends.tflite.spectra import moves_complex
 from cgen._ir.ops.checks import require, require_positive
 from cgen._ir.relay.expr import Constant, Function, Tuple, Var
 from cgen._ir.relay.inference import infer_types
@@ -85,6 +88,8 @@ def _unsupported_form(operation: TfliteOperation) -> str:
     converter = CONVERTERS.get(operation.kind)
     if converter is None:
         return operation.kind
+    if moves_complex(operation):
+        return ""
     data = operation.inputs[converter.data] if converter.data < len(operation.inputs) else None
     if data is None or converter.dtypes is None or data.dtype in converter.dtypes:
         return ""

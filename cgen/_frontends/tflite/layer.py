@@ -45,6 +45,7 @@ class TfliteLayer:
         self.call = scope.graph.call
         self.operation = operation
         self._read: set[str] = set()
+        self._replaced: dict[int, Value] = {}
 
     @property
     def kind(self) -> str:
@@ -66,7 +67,11 @@ class TfliteLayer:
         return tensor
 
     def value(self, index: int) -> Value:
-        return self.scope.value(self.tensor(index))
+        return self._replaced.get(index) or self.scope.value(self.tensor(index))
+
+    def replace_value(self, index: int, value: Value) -> None:
+        """Converters see this in place of an input."""
+        self._replaced[index] = value
 
     def values(self) -> list[Value]:
         return [self.value(index) for index in range(len(self.operation.inputs))]

@@ -165,10 +165,11 @@ class _ModelReader:
             require(table.Sparsity() is None, "it is sparse", "Convert without sparsity.")
             stored = enum_names(tflite.TensorType).get(table.Type(), "unknown").lower()
             require(
-                stored in (*DTYPES, "int4", "resource"),
+                stored in (*DTYPES, "int4", "resource", "complex64"),
                 f"the element type {stored} is not supported",
             )
             raw = self.buffer(table.Buffer())
+            require(not raw or stored != "complex64", "complex constants are not supported")
             if raw and stored in ("int4", "bool"):  # the others are views of the file
                 self.budget.count_bytes(math.prod(shape))
             data = _array(raw, shape, stored) if raw and stored != "resource" else None

@@ -8,16 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from cgen._base import limits
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
+from cgen._frontends.control_flow import branch
 from cgen._frontends.graph import Graph, dtype_of, shape_of
 from cgen._frontends.tflite.custom import convert_custom, is_built_in
 from cgen._frontends.tflite.layer import CONVERTERS, Deferred, TfliteLayer, Value, as_tensor
 from cgen._frontends.tflite.model import DAMAGED, Subgraph, TfliteOperation, TfliteTensor
+from cgen._frontends.tflite.spectra import convert_parts, moves_complex
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import shape_text
 from cgen._ir.relay.expr import Constant, Expr, Var
@@ -54,6 +57,9 @@ class SubgraphScope:
         # In the root only: the values after a reset.
         self.initial_state: dict[Variable, Array] = {}
         self._values: dict[TfliteTensor, Value] = {}
+        self._outputs: Sequence[TfliteTensor] = ()
+        # Where a run may end early: the condition for going on, and the state at that point.
+        self._exits: list[tuple[Expr, dict[Variable, Expr]]] = []
 
     def child(self, *, is_function: bool) -> SubgraphScope:
         require(self.depth < limits.NESTING // 4, "subgraphs call each other too deeply")
@@ -66,19 +72,33 @@ class SubgraphScope:
     def run(self, subgraph: Subgraph, arguments: Sequence[Value]) -> list[Value]:
         """The outputs of a subgraph for these inputs."""
         require(len(arguments) == len(subgraph.inputs), "a subgraph gets the wrong inputs", DAMAGED)
-        self._values = {}
+        self._values, self._outputs = {}, subgraph.outputs
         self._bind(subgraph.inputs, arguments)
         for operation in subgraph.operations:
             name = operation.outputs[0].name if operation.outputs else operation.kind.lower()
             with self.graph.layer(name, operation.kind):
                 self._convert(operation)
+        self._skip_after_exits()
         return [self.value(tensor) for tensor in subgraph.outputs]
+
+    def go_on_only_if(self, condition: Expr) -> None:
+        """Otherwise the run ends here, and later outputs keep the values that they had."""
+        require(self.parent is None, "it can end a run only from the main subgraph")
+        self._exits.append((condition, dict(self.state)))
+
+    def _skip_after_exits(self) -> None:
+        for condition, state_at_exit in reversed(self._exits):
+            before = self.entry_state | state_at_exit
+            written = [v for v, value in self.state.items() if value is not before[v]]
+            if written:
+                then, other = ([state[v] for v in written] for state in (self.state, before))
+                self.state.update(zip(written, branch(self.graph, condition, then, other)))
 
     def _convert(self, operation: TfliteOperation) -> None:
         self.graph.budget.count_operation()
         layer = TfliteLayer(self, operation)
         convert = CONVERTERS[operation.kind].convert if is_built_in(operation) else convert_custom
-        result = convert(layer)
+        result = convert_parts(layer) if moves_complex(operation) else convert(layer)
         layer.require_options_read()
         results = result if isinstance(result, Sequence) else [result]
         require(
@@ -96,14 +116,19 @@ class SubgraphScope:
             )
             if tensor.is_variable:
                 self.write_tensor(tensor, as_tensor(value))
+            elif self._exits and tensor in self._outputs:
+                kept = as_tensor(value)
+                default = partial(reset_value, tensor, shape_of(kept))
+                self.write(Variable(tensor.name, tensor), kept, default)
             else:
                 self._values[tensor] = value
 
     def value(self, tensor: TfliteTensor) -> Value:
         if tensor in self._values:
             return self._values[tensor]
-        if tensor.is_variable:
-            return self.read(_variable_of(tensor), lambda: reset_value(tensor))
+        variable = Variable(tensor.name, tensor)
+        if tensor.is_variable or variable in self.state:
+            return self.read(variable, lambda: reset_value(tensor))
         if tensor.data is None and 0 not in tensor.shape:
             raise Error(f"the tensor {tensor.name!r} is read but never written", remedy=DAMAGED)
         constant = Constant(reset_value(tensor) if tensor.data is None else tensor.data)
@@ -140,6 +165,29 @@ class SubgraphScope:
         return Var(variable.name, TensorType(initial.shape, initial.dtype.name))
 
 
+class OwnState:
+    """What a layer keeps between runs."""
+
+    def __init__(self, layer: TfliteLayer, what: str, initial: Array) -> None:
+        """With an empty `what`, it is the layer's output itself."""
+        self._scope, self._initial, output = layer.scope, initial, layer.output
+        own = Variable(f"{output.name}_{what}", (output, what))
+        self._variable = own if what else Variable(output.name, output)
+
+    @classmethod
+    def of_zeros(cls, layer: TfliteLayer, what: str, shape: Sequence[int], dtype: str) -> OwnState:
+        check_size(TensorType(tuple(shape), dtype))
+        return cls(layer, what, np.zeros(shape, dtype))
+
+    @property
+    def value(self) -> Expr:
+        return self._scope.read(self._variable, lambda: self._initial)
+
+    @value.setter
+    def value(self, value: Expr) -> None:
+        self._scope.write(self._variable, value, lambda: self._initial)
+
+
 def read_state(layer: TfliteLayer, index: int, shape: Sequence[int]) -> Expr:
     """The variable tensor that is a layer's input. Its shape follows the layer's batch."""
     tensor = layer.tensor(index)
@@ -158,6 +206,7 @@ def _variable_of(tensor: TfliteTensor) -> Variable:
 def reset_value(tensor: TfliteTensor, shape: Sequence[int] | None = None) -> Array:
     """What TFLite Micro fills state with: the zero point of int8, and otherwise 0."""
     require(tensor.dtype != "resource", f"the resource {tensor.name!r} has no handle", DAMAGED)
+    require(tensor.dtype != "complex64", f"{tensor.name!r} is complex, and no RFFT2D gives it")
     fill = tensor.zero_point if tensor.dtype == "int8" else 0
     type_ = TensorType(tensor.shape if shape is None else tuple(shape), tensor.dtype)
     check_size(type_)

@@ -7,6 +7,7 @@ from cgen._ir.relay.expr import Function
 from cgen._ir.relay.traversal import with_children
 from cgen._lowering.passes import (
     algebra,
+    bands,
     folding,
     normalizations,
     scales,
@@ -36,7 +37,7 @@ _LOWERING = (
     *scales.BACKWARD,
 )
 # A transpose stays one until here, since rules cannot see the axes in a reshape.
-_FINISHING = (*_CLEANING, algebra.transpose_as_reshape)
+_FINISHING = (*_CLEANING, algebra.transpose_as_reshape, *bands.RULES)
 
 
 def optimize(function: Function, target: Core) -> Function:

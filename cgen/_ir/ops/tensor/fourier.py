@@ -1,15 +1,14 @@
-"""Discrete Fourier transforms of any length. The C sums them directly, with a table of sines."""
+"""Discrete Fourier transforms of any length. Their loops are those of `signal.fft_loops`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from cgen._base.dtypes import Array
 from cgen._ir.loops import te, tir
-from cgen._ir.loops.tensor import check_table
+from cgen._ir.loops.ir_builder import BufferVar, IRBuilder
 from cgen._ir.ops.checks import (
     require,
     require_elements,
@@ -22,27 +21,12 @@ from cgen._ir.ops.checks import (
     same_dtype,
 )
 from cgen._ir.ops.shapes import Dims, derived_dim, is_fixed
-from cgen._ir.ops.tensor.elementwise import working_dtype
+from cgen._ir.ops.signal.butterflies import Complex
+from cgen._ir.ops.signal.fft_loops import ComplexVector, complex_fft, real_fft
+from cgen._ir.ops.tensor.elementwise import type_of, working_dtype
+from cgen._ir.ops.tensor.sequential import each_index, run_loops, run_widened_loops
 from cgen._ir.relay.operator import Operator, Pattern, operator
 from cgen._ir.relay.types import TensorType, TupleType
-
-Twiddle = Callable[[tir.PrimExpr, tir.PrimExpr, tir.PrimExpr | int], tir.PrimExpr]
-REAL, IMAGINARY = 0, 1
-
-
-def _twiddles(period: int, direction: int, scale: float, dtype: str) -> Twiddle:
-    """Gives the real or imaginary part of `scale * e^(direction * 2 pi i j k / period)`."""
-    check_table(2 * period)
-    angles = direction * 2 * math.pi * np.arange(period) / period
-    parts = scale * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
-    table = te.constant(parts.astype(dtype), "twiddles")
-
-    def twiddle(j: tir.PrimExpr, k: tir.PrimExpr, part: tir.PrimExpr | int) -> tir.PrimExpr:
-        wide = "int32" if period * period < 2**31 else "int64"
-        turn = (j % period).astype(wide) * k.astype(wide) % period
-        return table[turn.astype("int32"), part]
-
-    return twiddle
 
 
 @operator("dft", Pattern.OPAQUE)
@@ -66,24 +50,22 @@ class Dft(Operator):
         spectrum = np.fft.ifft(signal) if self.inverse else np.fft.fft(signal)
         return spectrum.real.astype(real.dtype), spectrum.imag.astype(real.dtype)
 
-    def compute(self, real: te.Tensor, imaginary: te.Tensor) -> tuple[te.Tensor, te.Tensor]:
-        length, wide = real.concrete_shape[-1], working_dtype(real.dtype)
-        direction, scale = (1, 1 / length) if self.inverse else (-1, 1)
-        twiddle = _twiddles(length, direction, scale, wide)
+    def compute(self, real: te.Tensor, imaginary: te.Tensor) -> tuple[te.Tensor, ...]:
+        *rows, length = real.concrete_shape
+        wide = working_dtype(real.dtype)
 
-        def spectrum(part: int) -> te.Tensor:
-            step = te.reduce_axis((0, length))
+        def write(builder: IRBuilder, *buffers: BufferVar) -> None:
+            with each_index(builder, rows) as row:
+                signal = ComplexVector(lambda at, part: (buffers[part], (*row, at)))
+                spectrum = ComplexVector(lambda at, part: (buffers[2 + part], (*row, at)))
 
-            def element(*index: tir.PrimExpr) -> tir.PrimExpr:
-                at = (*index[:-1], step)
-                direct = real[at].astype(wide) * twiddle(index[-1], step, part)
-                crossed = imaginary[at].astype(wide) * twiddle(index[-1], step, 1 - part)
-                term = direct - crossed if part == REAL else direct + crossed
-                return te.sum(term, axis=step).astype(real.dtype)
+                def read(at: tir.PrimExpr) -> Complex:
+                    point = signal[at].astype(wide)
+                    return point.scaled(1 / length) if self.inverse else point
 
-            return te.compute(real.concrete_shape, element)
+                complex_fft(builder, read, spectrum, length, wide, self.inverse)
 
-        return spectrum(REAL), spectrum(IMAGINARY)
+        return run_widened_loops(write, [real, imaginary], [type_of(real)] * 2)
 
 
 @operator("stft", Pattern.OPAQUE)
@@ -132,14 +114,34 @@ class Stft(Operator):
         return np.stack([spectra.real, spectra.imag], -1).astype(data.dtype)
 
     def compute(self, data: te.Tensor, window: te.Tensor) -> te.Tensor:
+        shape, period = self._shape(data.concrete_shape), self.win_length
+        *batch, frequencies, frames, _ = shape
         wide = working_dtype(data.dtype)
-        twiddle = _twiddles(self.win_length, -1, self.n_fft**-0.5 if self.normalized else 1, wide)
-        tap = te.reduce_axis((0, self.win_length))
 
-        def element(*index: tir.PrimExpr) -> tir.PrimExpr:
-            *batch, frequency, frame, part = index
-            sample = data[(*batch, frame * self.hop_length + tap)].astype(wide)
-            weight = window[tap].astype(wide) * twiddle(frequency, tap, part)
-            return te.sum(sample * weight, axis=tap).astype(data.dtype)
+        def write(builder: IRBuilder, samples: BufferVar, taps: BufferVar, out: BufferVar) -> None:
+            bins = ComplexVector.allocated(builder, period // 2 + 1, wide, "bins")
+            with each_index(builder, (*batch, frames)) as (*row, frame):
 
-        return te.compute(self._shape(data.concrete_shape), element)
+                def read(at: tir.PrimExpr) -> tir.PrimExpr:
+                    sample = samples[(*row, frame * self.hop_length + at)]
+                    return sample.astype(wide) * taps[at].astype(wide)
+
+                real_fft(builder, read, bins, period, wide)
+                spectrum = ComplexVector(lambda at, part: (out, (*row, at, frame, part)))
+                with builder.for_range(0, frequencies, "frequency") as frequency:
+                    value = _periodic(bins, frequency, period)
+                    value = value.scaled(self.n_fft**-0.5) if self.normalized else value
+                    spectrum[frequency] = value.astype(data.dtype)
+
+        return run_loops(write, [data, window], [TensorType(shape, data.dtype)])[0]
+
+
+def _periodic(bins: ComplexVector, frequency: tir.PrimExpr, period: int) -> Complex:
+    """Any bin of a real signal, from those up to half the period. The others mirror them."""
+    at = frequency % period
+    is_stored = at <= period // 2
+    stored, mirrored = bins[at], bins[period - at].conjugate()
+    return Complex(
+        te.if_then_else(is_stored, stored.real, mirrored.real),
+        te.if_then_else(is_stored, stored.imaginary, mirrored.imaginary),
+    )

@@ -5,8 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
+
+from cgen._base.dtypes import Array
 from cgen._ir.loops import te, tir
 from cgen._ir.loops.ir_builder import BufferVar, IRBuilder
+from cgen._ir.loops.tensor import check_table
+from cgen._ir.ops.tensor.elementwise import map_elements, working_dtype
 from cgen._ir.relay.types import TensorType
 
 
@@ -25,6 +30,18 @@ def run_loops(
     return tuple(tensors) if len(results) > 1 else (tensors,)
 
 
+def run_widened_loops(
+    write: Callable[..., None], inputs: Sequence[te.Tensor], results: Sequence[TensorType]
+) -> tuple[te.Tensor, ...]:
+    """As `run_loops`, but float16 results are worked out in float32 buffers and rounded once."""
+
+    def rounded(tensor: te.Tensor, dtype: str) -> te.Tensor:
+        return tensor if tensor.dtype == dtype else map_elements(lambda x: x.astype(dtype), tensor)
+
+    wide = [TensorType(each.shape, working_dtype(each.dtype)) for each in results]
+    return tuple(map(rounded, run_loops(write, inputs, wide), (each.dtype for each in results)))
+
+
 @contextmanager
 def each_index(builder: IRBuilder, shape: Sequence[int]) -> Iterator[tuple[tir.PrimExpr, ...]]:
     """Loops over a shape, in row-major order."""
@@ -38,3 +55,15 @@ def variable(builder: IRBuilder, name: str, initial: tir.Operand) -> BufferVar:
     cell = builder.allocate("int32", (1,), name, scope="local")
     cell[0] = initial
     return cell
+
+
+def table(builder: IRBuilder, values: Array, name: str) -> BufferVar:
+    """Known values, kept in flash."""
+    check_table(values.size)
+    values = np.array(values, order="C")
+    return builder.buffer_ptr(tir.Buffer(values.shape, values.dtype.name, name, table=values))
+
+
+def index_table(builder: IRBuilder, positions: Array, name: str) -> BufferVar:
+    """A `table` in the narrowest unsigned type."""
+    return table(builder, positions.astype(np.min_scalar_type(positions.max())), name)

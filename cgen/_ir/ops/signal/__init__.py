@@ -1,0 +1,1 @@
+"""Operators for audio front ends. Those on integers have TensorFlow Lite Micro's bits."""
