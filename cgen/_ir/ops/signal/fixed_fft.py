@@ -60,7 +60,7 @@ class FixedPointFft:
         return values.astype(self.dtype).astype(np.int64)
 
     def _round(self, products: Array) -> Array:
-        return (products + (self.one + 1) // 2) // (self.one + 1)
+        return np.asarray((products + (self.one + 1) // 2) // (self.one + 1))
 
     def _scale(self, z: Array, factor: int) -> Array:
         return self._round(self._wrap(z) * factor)

@@ -40,7 +40,8 @@ class SpectralSubtraction(Operator):
 
     def reference(self, data: Array, noise: Array) -> tuple[Array, Array]:
         def weighted(values: Array, weights: Ints) -> Array:
-            return values * np.resize([each % 2**32 for each in weights], data.shape).astype("u8")
+            factors = np.resize([each % 2**32 for each in weights], data.shape)
+            return np.asarray(values * factors.astype(np.uint64))
 
         scaled = data << np.uint32(self.noise_bits)
         mean = weighted(scaled, self.data_weights) + weighted(noise, self.noise_weights)
