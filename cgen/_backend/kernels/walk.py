@@ -91,12 +91,15 @@ def walk_row(
     loop: Callable[[int, Level], AbstractContextManager[Counter]],
     next_tile: Callable[[int, int], None] | None = None,
     next_group: Callable[[], None] | None = None,
+    *,
+    more_follow: bool = False,
 ) -> Iterator[Visit[Counter]]:
     """Yields once for each run, inside its loops, for the caller to emit one group of one tile.
 
     Code that moves pointers, and does not compute addresses from the counters, gives two more:
     `next_group` moves the source on by `row.group_step`, and is left out if there is one group.
     `next_tile` gets the pixels just computed, and the bytes that the source still has to move.
+    It is left out after the last tile, unless `more_follow` in another walk.
     """
     grouped = row.groups > 1
     for run in runs:
@@ -105,7 +108,7 @@ def walk_row(
                 yield Visit(run, tile, group)
                 if next_group and grouped:
                     next_group()
-            if next_tile and (run is not runs[-1] or run.tiles > 1):
+            if next_tile and (more_follow or run is not runs[-1] or run.tiles > 1):
                 passed = row.source.pixel_bytes if grouped else 0
                 next_tile(run.tile_pixels, run.tile_pixels * row.window_step - passed)
 

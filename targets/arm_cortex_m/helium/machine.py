@@ -2,28 +2,33 @@
 
 A vector of 32-bit lanes is one Q register, or with eight lanes two: the even lanes and the odd
 ones, which is how widening products and narrowing moves see a register. Vectors start at q0, and
-factors at q4. The register after the vectors in use is a temporary, and so is r12.
+the registers after those in use are temporaries, as is r12.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import tiled, words
-from cgen._backend.kernels.vector.machine import Combination, VectorMachine
+from cgen._backend.kernels.vector.machine import Combination, Tap, VectorMachine
 from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, VectorEpilogue
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
 from cgen._base.numbers import ceil_div, round_up
 
 from ..thumb import CALLEE_SAVED, LOAD, REGISTERS, Thumb, address
+from .taps import FACTORS, LaggingSums
 
+VECTOR_BYTES = 16
 _SIZE_LETTERS = {1: "b", 2: "h", 4: "w"}
 # A vector load or store holds an offset of up to so many elements, either way.
 _REACH = 127
 _COPY_WIDTHS = (1, 4, 8, 16)
+# Copies keep clear of the sums that a convolution has yet to store.
+_COPY = "q2"
 
 _RIGHT_SHIFTS = (LaneOp.SHIFT_RIGHT, LaneOp.ROUND_RIGHT)
 _BY_IMMEDIATE = {
@@ -57,7 +62,10 @@ class Helium(Thumb, VectorMachine):
         self._masked = False
         self._spare_vectors = ["q4", "q5", "q6", "q7"]
         self._held_vectors: dict[tuple[int, int], str] = {}
-        self._temporaries = ("q2", "q3")
+        self._temporaries = cycle(("q2", "q3"))
+        # Whether all core registers are taken, and operands are read without moving their stream.
+        self._among_sums = False
+        self._lagging = LaggingSums(self)
 
     @contextmanager
     def _frame(self, local_bytes: int) -> Iterator[None]:
@@ -80,11 +88,28 @@ class Helium(Thumb, VectorMachine):
         assert not set(registers) & set(self._held_vectors.values())
         self._spare_vectors = [each for each in self._spare_vectors if each not in registers]
 
+    @property
+    def unused_vectors(self) -> list[str]:
+        """Those that are neither reserved nor hold a constant so far."""
+        return list(self._spare_vectors)
+
+    @contextmanager
+    def among_sums(self, lanes: int, temporaries: Sequence[str], *, masked: bool) -> Iterator[None]:
+        """For an epilogue that can be mixed with products: it changes no core register."""
+        self._lanes, self._bits, self._masked = lanes, 32, masked
+        self._temporaries, self._among_sums = cycle(temporaries), True
+        yield
+        self._among_sums = False
+
     def _splat(self, register: str, value: int, bits: int, scalar: str | None = None) -> None:
         if bits == 8 or 0 <= value < 256:
             self(f"vmov.i{bits} {register}, #{value & 0xFF}")
         elif -256 <= value < 0:
             self(f"vmvn.i{bits} {register}, #{~value}")
+        elif self._among_sums and not scalar:
+            first, *others = (value & 0xFF << shift for shift in range(0, bits, 8))
+            self(f"vmov.i{bits} {register}, #{first}")
+            self(*(f"vorr.i{bits} {register}, #{part:#x}" for part in others if part))
         else:
             if scalar:
                 self.constant(scalar, value)
@@ -99,13 +124,14 @@ class Helium(Thumb, VectorMachine):
                 self._splat(self._held_vectors[key], value, bits, "r12")
         if key in self._held_vectors:
             return self._held_vectors[key]
-        self._splat(self._temporaries[0], value, bits)
-        return self._temporaries[0]
+        self._splat(temporary := next(self._temporaries), value, bits)
+        return temporary
 
     def _operand(self, value: int, bits: int) -> str:
         """For an instruction that takes either a vector or a scalar."""
         in_scalar = self._spare or value in self._held
-        if not in_scalar and (self._spare_vectors or (value, bits) in self._held_vectors):
+        in_vector = self._spare_vectors or (value, bits) in self._held_vectors
+        if self._among_sums or (in_vector and not in_scalar):
             return self._vector(value, bits)
         return self._scalar(value, "r12")
 
@@ -134,6 +160,31 @@ class Helium(Thumb, VectorMachine):
             self("vpst")
         self(f"{verb}{_SIZE_LETTERS[size]}{'t' * masked}.{kind} {register}, {where}")
 
+    def reach(self, *, words: bool) -> int:
+        """How many bytes a pointer may be from a whole vector, either way."""
+        return (_REACH * (4 if words else 1)) // VECTOR_BYTES * VECTOR_BYTES
+
+    def load_vector(
+        self,
+        register: str,
+        place: Location,
+        size: int,
+        lanes: int,
+        *,
+        aligned: bool,
+        moves: bool = False,
+    ) -> None:
+        """Like `transfer`, but reads words if they are `aligned`, since their offsets go further.
+
+        If it `moves`, the pointer is left at the place.
+        """
+        if aligned and size * lanes == VECTOR_BYTES and place.offset % 4 == 0:
+            size = lanes = 4
+        where = self._address(place, size, lanes) + "!" * (moves and place.offset != 0)
+        self(f"vldr{_SIZE_LETTERS[size]}.s{128 // lanes} {register}, {where}")
+        if moves:
+            place.pointer.held = place.position
+
     def copy_width(self, rest: int, whole: int) -> int:
         widths = [width for width in _COPY_WIDTHS if width <= whole]
         return next((width for width in widths if width >= rest), widths[-1])
@@ -143,16 +194,16 @@ class Helium(Thumb, VectorMachine):
             self(f"ldrb r12, {self._address(source, 1, 1)}")
             self(f"strb r12, {self._address(target, 1, 1)}")
         else:
-            self.transfer("vldr", "q0", source, 1, width)
-            self.transfer("vstr", "q0", target, 1, width)
+            self.transfer("vldr", _COPY, source, 1, width)
+            self.transfer("vstr", _COPY, target, 1, width)
 
     def fill(self, target: Location, value: int, width: int) -> None:
         if width == 1:
             self.constant("r12", value & 0xFF)
             self(f"strb r12, {self._address(target, 1, 1)}")
         else:
-            self._splat("q0", value, 8)
-            self.transfer("vstr", "q0", target, 1, width)
+            self._splat(_COPY, value, 8)
+            self.transfer("vstr", _COPY, target, 1, width)
 
     @staticmethod
     def lanes(count: int, bits: int) -> int:
@@ -171,8 +222,8 @@ class Helium(Thumb, VectorMachine):
     def strips(self, count: int, lanes: int, bits: int = 32) -> Iterator[None]:
         paired = lanes * bits > 128
         if paired:
-            self.reserve_vectors(["q4", "q5", "q6", "q7"])
-        self._temporaries = ("q4", "q5") if paired else ("q2", "q3")
+            self.reserve_vectors(FACTORS)
+        self._temporaries = cycle(FACTORS if paired else ("q2", "q3"))
         # A loop's own predicate would cut the last 32-bit lane of an odd count in half.
         if count == lanes or (paired and count % 2):
             with self.counted_strips(count, lanes, "lr", bits):
@@ -257,8 +308,7 @@ class Helium(Thumb, VectorMachine):
         for registers in zip(*map(self._parts, vectors)):
             if value is None:
                 assert stream is not None
-                operand = self._temporaries[0]
-                self.transfer("vldr", operand, stream.next, 4, 4)
+                operand = self._read_operand(stream)
             elif operation in _BY_IMMEDIATE or operation is LaneOp.ADD_IF_NEGATIVE:
                 operand = f"#{value}"
             else:
@@ -270,8 +320,14 @@ class Helium(Thumb, VectorMachine):
                     names = _BY_IMMEDIATE if operand[0] == "#" else _BY_REGISTER
                     self(f"{names[operation]} {register}, {register}, {operand}")
 
+    def _read_operand(self, stream: Pointer) -> str:
+        operand = next(self._temporaries)
+        self.transfer("vldr", operand, stream.at() if self._among_sums else stream.next, 4, 4)
+        stream.advance(VECTOR_BYTES * self._among_sums)
+        return operand
+
     def _add_if_negative(self, register: str, operand: str) -> None:
-        sign = self._temporaries[1]
+        sign = next(each for each in self._temporaries if each != operand)
         self(f"vshr.{'u' if operand == '#1' else 's'}32 {sign}, {register}, #31")
         if operand[0] == "q":
             self(f"vand {sign}, {sign}, {operand}")
@@ -316,16 +372,26 @@ class Helium(Thumb, VectorMachine):
     def _saturate(self, rest: str, shift: int) -> None:
         self(f"vqrshrn{rest}, #{shift}" if shift else f"vqmovn{rest}")
 
-    def read_factor(self, factor: int, source: Location, dtype: str) -> None:
-        self._strip("vldr", f"q{4 + factor}", source, dtype)
-
-    def splat_factor(self, factor: int, value: int) -> None:
-        self._splat(f"q{4 + factor}", value, 16)
-
-    def add_product(self, vector: int, start: int, first: int, second: int) -> None:
-        for total, before, half in zip(self._parts(vector), self._parts(start), "bt"):
-            self(f"vmull{half}.s16 q7, q{4 + first}, q{4 + second}")
-            self(f"vadd.i32 {total}, {before}, q7")
+    def add_taps(
+        self, taps: Sequence[Tap], weights: Pointer, dtype: str, zero_point: int, *, starts: bool
+    ) -> None:
+        sums, held = self._lagging, dict[Location | None, str]()
+        for number, (columns, following) in enumerate(zip(taps, [*taps[1:], ()])):
+            factor = sums.take()
+            self._strip("vldr", factor, weights.next, "int8")
+            for pixel, column in enumerate(columns):
+                if column not in held:
+                    held[column] = sums.take()
+                    if column:
+                        self._strip("vldr", held[column], column, dtype)
+                    else:
+                        self._splat(held[column], zero_point, 16)
+                register, later = held[column], columns[pixel + 1 :]
+                dead = [] if column in (*later, *following[:1]) else [held.pop(column)]
+                dead += [] if later else [factor]
+                start = self._parts(len(columns) - 1 if starts and number == 0 else pixel)
+                sums.add_product(self._parts(pixel), start, register, factor, dead=dead)
+        sums.flush()
 
     def dot_products(self, first: str, matrix: str, rows: int, depth: int, sums: str) -> int:
         totals, pointer = ("r6", "r8", "r10", "r12")[:rows], Pointer(matrix, self.look_back)

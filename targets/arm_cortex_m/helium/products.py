@@ -2,36 +2,51 @@
 
 Only the eight even registers can be its sums, so a tile is two pixels by four filters, or a lone
 pixel by eight. That takes `lr` too: the loops are unrolled instead of being low-overhead ones.
+
+A product keeps the multiplier for two cycles, and one instruction of another pipe can start in the
+second. Loads take most of these gaps. The rest go to the epilogue, which therefore lags: a tile
+leaves its sums in q0 and q1, and the next tile scales and stores them among its own products.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from cgen._backend.kernels.assembly.pointers import Location, Pointer
-from cgen._backend.kernels.packing import for_each, records, tiled, words
+from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.packing import for_each, records, tiled
 from cgen._backend.kernels.vector.convolution import Unrolling, VectorProducts
 from cgen._backend.kernels.vector.machine import VectorMachine
-from cgen._backend.kernels.vector.scaling import LaneOp
+from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import Array, item_bytes
-from cgen._base.numbers import round_up
+from cgen._base.numbers import ceil_div
 
-from ..thumb import listed
-from .machine import Helium
+from .machine import VECTOR_BYTES, Helium
 
 _SUMS = ("r0", "r2", "r4", "r6", "r8", "r10", "r12", "lr")
-_RESULT, _STREAM, _FILTER_COUNT, _TURN_COUNT = "r1", "r5", "r9", "r11"
+# `_RESULT` is past the pixel's last filter. `_TARGET` is where the sums in q0 and q1 belong, and
+# once they are stored it is free to count turns.
+_RESULT, _TARGET, _STREAM, _FILTERS_LEFT = "r11", "r1", "r5", "r9"
 _WINDOWS = ("r3", "r7")
-# Windows that fit these registers are loaded once for all filters.
-_RESIDENT = ("q4", "q5", "q6", "q7")
+_OPERAND, _WEIGHTS = "q2", "q3"
+# For the windows, and then for the epilogue's constants.
+_INPUTS = ("q4", "q5", "q6", "q7")
+# The filters in the order in which they are multiplied: one move takes two neighbours to a vector.
+_FILTER_ORDER = {4: [0, 2, 1, 3], 8: [0, 4, 2, 6, 1, 5, 3, 7]}
+
 # The most instructions for products. The longest loop takes what the code cache has room for.
 _INSTRUCTIONS = {Unrolling.COMPACT: 17, Unrolling.LEAN: 72}
 _EPILOGUE_BYTES = 128
+# About what a taken branch costs the multiplier, and the gaps that hide a whole epilogue.
+_TURN_CYCLES, _EPILOGUE_GAPS = 5, 18
+# The first tile of a row runs an epilogue for nothing, so fewer tiles than this gain nothing.
+_LEAST_OVERLAPPED = 3
 
 
 class _Chunk(NamedTuple):
@@ -41,8 +56,22 @@ class _Chunk(NamedTuple):
     lanes: int
 
 
+class _Turns(NamedTuple):
+    """A loop through a part of the chunks. Those before and after it are unrolled."""
+
+    first: int
+    chunks: int
+    times: int
+
+    @property
+    def stop(self) -> int:
+        return self.first + self.chunks * self.times
+
+
 @dataclass(frozen=True)
 class DotProducts(VectorProducts):
+    result_register = Helium.registers.index(_RESULT)
+
     @property
     def pixels(self) -> int:
         return min(2, self.width)
@@ -52,15 +81,19 @@ class DotProducts(VectorProducts):
         return len(Helium.registers)
 
     @property
-    def _tile_filters(self) -> int:
+    def tile_filters(self) -> int:
         """Eight sums come out in two registers, which only narrowing puts back in order."""
         narrows = self.epilogue.dtype != "int32"
         return 8 if self.width == 1 and self.filters > 4 and narrows else 4
 
+    @property
+    def filter_tiles(self) -> int:
+        return ceil_div(self.filters, self.tile_filters)
+
     @cached_property
-    def _chunks(self) -> list[_Chunk]:
+    def chunks(self) -> list[_Chunk]:
         """The last may have fewer, wider lanes. In place it overlaps the one before it."""
-        most = 16 // item_bytes(self.dtype)
+        most = VECTOR_BYTES // item_bytes(self.dtype)
         whole, rest = divmod(self.depth, most)
         chunks = [_Chunk(index * most, most) for index in range(whole)]
         if rest:
@@ -71,131 +104,264 @@ class DotProducts(VectorProducts):
 
     @property
     def patch_bytes(self) -> int:
-        return sum(self._chunks[-1]) * item_bytes(self.dtype)
+        return sum(self.chunks[-1]) * item_bytes(self.dtype)
 
     @property
     def advance(self) -> int:
-        return round_up(self.filters, self._tile_filters) * item_bytes(self.epilogue.dtype)
+        return self.filters * item_bytes(self.epilogue.dtype)
+
+    @property
+    def operand_bytes(self) -> int:
+        """Of a tile's biases and scaling."""
+        columns = 1 + sum(step.operand is None for step in self.epilogue.steps)
+        return 4 * self.tile_filters * columns
+
+    @property
+    def header_bytes(self) -> int:
+        """An epilogue that lags finds its operands before the weights, also at the first filter."""
+        return self.operand_bytes * self.overlaps(self.pixels, Unrolling.FULL)
 
     @property
     def layout(self) -> str:
-        return f"{for_each(self._tile_filters, 'filter')}: biases; interleaved weights; scaling"
+        header = "the last biases and scaling; then " * bool(self.header_bytes)
+        tiles = for_each(self.tile_filters, "filter")
+        return f"{header}{tiles}: interleaved weights; biases; scaling"
+
+    def overlaps(self, pixels: int, unrolling: Unrolling) -> bool:
+        """Whether tiles of so many pixels leave their epilogue to the next."""
+        tiles = self.filter_tiles * (self.width // pixels if pixels == self.pixels else 1)
+        return unrolling > Unrolling.COMPACT and self.groups == 1 and tiles >= _LEAST_OVERLAPPED
 
     def packed(self, weights: Array, bias: Array, columns: Sequence[tuple[LaneOp, Array]]) -> bytes:
-        size, (start, lanes) = self._tile_filters, self._chunks[-1]
-        tiles = tiled(weights.astype(np.int8), size)
-        done = sum(chunk.lanes for chunk in self._chunks[:-1])
-        most = self._chunks[0].lanes
+        size, (start, lanes) = self.tile_filters, self.chunks[-1]
+        tiles = tiled(weights.astype(np.int8), size)[:, _FILTER_ORDER[size]]
+        done = sum(chunk.lanes for chunk in self.chunks[:-1])
+        most = self.chunks[0].lanes
         whole = tiles[:, :, :done].reshape(len(tiles), size, done // most, most).swapaxes(1, 2)
         last = np.zeros((len(tiles), size, lanes), np.int8)
         last[:, :, done - start : self.depth - start] = tiles[:, :, done:]
-        operands = (Helium.strip_words(*column, size) for column in columns)
-        return records(words(tiled(bias, size)), whole, last, *operands)
+        operands = (Helium.strip_words(*each, size) for each in [(LaneOp.ADD, bias), *columns])
+        data = records(whole, last, *operands)
+        return data[len(data) - self.header_bytes :] + data
+
+    @contextmanager
+    def tiles(
+        self, asm: VectorMachine, pixels: int, result_step: int, unrolling: Unrolling
+    ) -> Iterator[None]:
+        assert isinstance(asm, Helium)
+        tile = _Tile(self, asm, pixels, result_step, unrolling)
+        if tile.overlaps:
+            tile.aim_first_epilogue()
+        yield
+        if tile.overlaps:
+            asm.comment("the last epilogue")
+            tile.finish()
 
     def emit(self, asm: VectorMachine, pixels: int, result_step: int, unrolling: Unrolling) -> None:
         assert isinstance(asm, Helium)
-        size, stream = self._tile_filters, Pointer(_STREAM)
-        sums = [_SUMS[pixel * size : (pixel + 1) * size] for pixel in range(pixels)]
-        windows = self._point_at_windows(asm, pixels)
-        resident = self._load_resident(asm, windows)
-        asm.comment(f"{size} filters at a time: biases, products, scaling")
-        with asm.counted_strips(self.filters, size, _FILTER_COUNT):
-            for registers in sums:
-                asm(f"ldm {_STREAM}{'!' * (registers is sums[-1])}, {listed(registers)}")
-            if resident:
-                for chunk, vectors in zip(self._chunks, resident):
-                    self._multiply(asm, chunk, sums, vectors, [])
-            else:
-                self._walk(asm, sums, windows, unrolling)
-            self._move_to_vectors(asm, sums)
-            self._store(asm, pixels, result_step, stream)
-        asm.seek(windows[0], 0)
+        _Tile(self, asm, pixels, result_step, unrolling).emit()
 
-    def _point_at_windows(self, asm: Helium, pixels: int) -> list[Pointer]:
-        windows = [Pointer(register) for register in _WINDOWS[:pixels]]
-        ahead = asm.look_back if 128 < self.patch_bytes <= 128 + asm.look_back else 0
-        asm.seek(windows[0], ahead)
-        for window in windows[1:]:
-            asm.add(window.register, _WINDOWS[0], self.source_step)
-            window.held = ahead
-        return windows
 
-    def _load_resident(self, asm: Helium, windows: list[Pointer]) -> list[list[str]]:
-        """For each chunk, the register of each pixel. Empty if they do not fit."""
-        needed = len(self._chunks) * self.pixels
-        if needed > len(_RESIDENT) or self.filters <= self._tile_filters:
-            return []
-        asm.reserve_vectors(_RESIDENT[:needed])
-        registers = iter(_RESIDENT)
-        resident = [[next(registers) for _ in windows] for _ in self._chunks]
-        item = item_bytes(self.dtype)
-        for chunk, vectors in zip(self._chunks, resident):
-            for vector, window in zip(vectors, windows):
-                asm.transfer("vldr", vector, window.at(chunk.start * item), item, chunk.lanes)
-        return resident
+class _Tile:
+    """Writes the code for some pixels and all filters.
 
-    def _walk(
-        self, asm: Helium, sums: list[tuple[str, ...]], windows: list[Pointer], unrolling: Unrolling
+    Between tiles the stream points at the weights that it read last, from where each load moves it.
+    """
+
+    def __init__(
+        self, products: DotProducts, asm: Helium, pixels: int, step: int, unrolling: Unrolling
     ) -> None:
+        self._products, self._asm, self._result_step = products, asm, step
+        self._unrolling = unrolling
+        self.overlaps = products.overlaps(pixels, unrolling)
+        size = products.tile_filters
+        self._sums = [_SUMS[pixel * size : (pixel + 1) * size] for pixel in range(pixels)]
+        self._windows = [Pointer(register) for register in _WINDOWS[:pixels]]
+        self._stream = Pointer(_STREAM)
+        self._is_masked = products.filters % size > 0
+        # The register of each chunk and pixel that is loaded once for all filters.
+        self._resident: dict[tuple[_Chunk, int], str] = {}
+        # Telling the sign of a sum from a mask for each filter takes a second temporary.
+        needs_two = LaneStep(LaneOp.ADD_IF_NEGATIVE, None) in products.epilogue.steps
+        self._temporaries = (_OPERAND, _INPUTS[-1]) if needs_two else (_OPERAND,)
+        vectors = len(products.chunks) * products.pixels
+        self._fits = vectors <= len(_INPUTS) - needs_two and products.filter_tiles > 1
+        self._inputs = _INPUTS[: vectors if self._fits else products.pixels]
+        asm.reserve_vectors([*self._inputs, *self._temporaries])
+
+    def aim_first_epilogue(self) -> None:
+        """It has no sums yet, and stores where the first true results will overwrite that."""
+        if self._is_masked:
+            self._asm.constant(_TARGET, self._products.filters)
+            self._mask(_TARGET)
+        self._asm(f"mov {_TARGET}, {_RESULT}")
+
+    def emit(self) -> None:
+        asm, products, stream = self._asm, self._products, self._stream
+        between_tiles = -products.operand_bytes - products.chunks[-1].lanes
+        stream.held = -products.header_bytes
+        asm.seek(stream, between_tiles)
+        asm.add(_RESULT, _RESULT, products.advance)
+        self._point_at_windows()
+        windows = Area.SCRATCH if products.direct_step is None else Area.SOURCE
+        with asm.pointing({_STREAM: Area.CONSTANTS, **dict.fromkeys(_WINDOWS, windows)}):
+            resident_loads = asm.gap()
+            with self._filter_loop():
+                if self.overlaps:
+                    self.finish()
+                with asm.writing(resident_loads):
+                    self._load_resident()
+                self._walk()
+                self._move_to_vectors()
+                if not self.overlaps:
+                    self.finish()
+        asm.seek(self._windows[0], 0)
+        if products.groups > 1:
+            asm.add(_STREAM, _STREAM, -between_tiles)
+
+    def finish(self) -> None:
+        """Scales and stores the sums in q0 and q1. Their operands follow the last weights."""
+        asm, products, target = self._asm, self._products, Pointer(_TARGET)
+        operands = Pointer(_STREAM, position=products.chunks[-1].lanes)
+        places = [target.at(pixel * self._result_step) for pixel in range(len(self._sums))]
+        with (
+            asm.pointing({_STREAM: Area.CONSTANTS, _TARGET: Area.RESULT}),
+            asm.among_sums(products.tile_filters, self._temporaries, masked=self._is_masked),
+        ):
+            asm.finish(products.epilogue.after(LaneOp.ADD, None), places, operands)
+
+    @contextmanager
+    def _filter_loop(self) -> Iterator[None]:
+        asm, products = self._asm, self._products
+        order = "the last tile's epilogue, products" if self.overlaps else "products, epilogue"
+        asm.comment(f"{products.tile_filters} filters at a time: {order}")
+        asm.constant(_FILTERS_LEFT, products.filters)
+        if products.filter_tiles == 1:
+            yield
+            return
+        with asm.repeat(products.filter_tiles, "gt"):
+            yield
+            asm(f"subs {_FILTERS_LEFT}, {_FILTERS_LEFT}, #{products.tile_filters}")
+
+    def _mask(self, count: str) -> None:
+        self._asm(f"vctp.{128 // self._products.tile_filters} {count}")
+
+    def _point_at_windows(self) -> None:
+        asm, products, (first, *others) = self._asm, self._products, self._windows
+        reach = asm.reach(words=products.is_aligned)
+        ahead = reach if reach + VECTOR_BYTES < products.patch_bytes <= 2 * reach else 0
+        asm.seek(first, ahead)
+        for window in others:
+            asm.add(window.register, first.register, products.source_step)
+            window.held = ahead
+
+    def _load_resident(self) -> None:
+        """Vectors that neither the walk nor the epilogue needs keep the start of the windows."""
+        products, pixels = self._products, range(len(self._windows))
+        if products.filter_tiles == 1:
+            return
+        wanted = [(chunk, pixel) for chunk in products.chunks for pixel in pixels]
+        registers = self._asm.unused_vectors if self.overlaps else []
+        if self._turns:
+            wanted = wanted[: self._turns.first * len(pixels)]
+        elif len(wanted) <= len(self._inputs) + len(registers):
+            registers = [*self._inputs, *registers]
+        for (chunk, pixel), register in zip(wanted, registers):
+            self._load_input(chunk, pixel, register)
+            self._resident[chunk, pixel] = register
+
+    def _load_input(self, chunk: _Chunk, pixel: int, register: str) -> None:
+        products, item = self._products, item_bytes(self._products.dtype)
+        place = self._windows[pixel].at(chunk.start * item)
+        aligned = products.is_aligned and place.position % 4 == 0
+        self._asm.load_vector(register, place, item, chunk.lanes, aligned=aligned)
+
+    @cached_property
+    def _turns(self) -> _Turns | None:
+        """None if code has room for all chunks. The last is never in the loop: it may differ."""
+        products, pixels = self._products, len(self._sums)
+        instructions = pixels + products.tile_filters * (1 + pixels)
+        cached = (self._asm.core.flash.loop_bytes - _EPILOGUE_BYTES) // 4
+        room = _INSTRUCTIONS.get(self._unrolling, cached) // instructions
+        count = len(products.chunks) - 1
+        if self._fits or count < max(room, 2):
+            return None
+        if not self.overlaps and room < 3:
+            is_whole = products.depth % products.chunks[0].lanes == 0
+            return _Turns(0, 1, count + is_whole)
+        loops = (
+            _Turns(count - chunks * times, chunks, times)
+            for chunks in range(1, room)
+            for times in [max(2, ceil_div(count + chunks + 1 - room, chunks))]
+        )
+
+        def lost_cycles(loop: _Turns) -> int:
+            exposed = max(0, _EPILOGUE_GAPS - pixels * loop.first) * self.overlaps
+            return _TURN_CYCLES * loop.times + exposed
+
+        fitting = (loop for loop in loops if loop.first >= 0)
+        return min(fitting, key=lost_cycles, default=_Turns(0, 1, count))
+
+    def _walk(self) -> None:
         """Goes through the windows, and leaves their pointers where they were."""
-        item, chunks = item_bytes(self.dtype), self._chunks
-        starts = [window.held for window in windows]
-        vectors = ["q0", "q1"][: len(windows)]
-        per_chunk = len(windows) + len(sums[0]) * (1 + len(windows))
-        full = self.depth // chunks[0].lanes
-        cached = (asm.core.flash.loop_bytes - _EPILOGUE_BYTES) // 4
-        turn = _turn(full, len(chunks), _INSTRUCTIONS.get(unrolling, cached) // per_chunk)
-        done = full // turn * turn if turn < full else 0
-        if done or self.patch_bytes > 128 + asm.look_back:
-            done = done or full
-            for window in windows:
-                asm.seek(window, 0)
-            with asm.loop(done // turn, _TURN_COUNT):
-                for chunk in chunks[:turn]:
-                    self._multiply(asm, chunk, sums, vectors, [window.next for window in windows])
-            for window in windows:
-                window.held = 16 * done
-        for chunk in chunks[done:]:
-            places = [window.at(chunk.start * item) for window in windows]
-            self._multiply(asm, chunk, sums, vectors, places)
-        for window, start in zip(windows, starts):
+        asm, chunks, loop = self._asm, self._products.chunks, self._turns
+        starts = [window.held for window in self._windows]
+        if loop:
+            self._multiply(chunks[: loop.first], starts=True)
+            self._loop(loop)
+        self._multiply(chunks[loop.stop if loop else 0 :], starts=not loop)
+        for window, start in zip(self._windows, starts):
             asm.seek(window, start)
 
-    def _multiply(
-        self,
-        asm: Helium,
-        chunk: _Chunk,
-        sums: list[tuple[str, ...]],
-        vectors: list[str],
-        places: list[Location],
-    ) -> None:
-        """Loads stand between the products, so that the two overlap."""
-        for number, registers in enumerate(zip(*sums)):
-            weights = f"q{2 + number % 2}"
-            asm.transfer("vldr", weights, Pointer(_STREAM).next, 1, chunk.lanes)
-            for pixel, (total, vector) in enumerate(zip(registers, vectors)):
-                if places and number == 0:
-                    asm.transfer("vldr", vector, places[pixel], item_bytes(self.dtype), chunk.lanes)
-                asm(f"vmladava.s{128 // chunk.lanes} {total}, {vector}, {weights}")
+    def _loop(self, loop: _Turns) -> None:
+        asm, products, stream = self._asm, self._products, self._stream
+        chunks = products.chunks[loop.first : loop.first + loop.chunks]
+        if loop.first == 0:
+            for sums in self._sums:
+                asm(*(f"mov {total}, #0" for total in sums))
+            asm.seek(stream, stream.position - chunks[0].lanes)
+        step, before = loop.chunks * VECTOR_BYTES, stream.position
+        for window in self._windows:
+            if step > asm.reach(words=products.is_aligned) + window.held - 16 * loop.first:
+                asm.seek(window, loop.first * VECTOR_BYTES + asm.look_back)
+        with asm.advancing(loop.times, _TARGET, step, *self._windows):
+            self._multiply(chunks, starts=False)
+        further = (stream.position - before) * (loop.times - 1)
+        stream.advance(further)
+        stream.held += further
 
-    @staticmethod
-    def _move_to_vectors(asm: Helium, sums: list[tuple[str, ...]]) -> None:
-        quads = [sums[0][::2], sums[0][1::2]] if len(sums[0]) == 8 else sums
-        for number, quad in enumerate(quads):
-            for lane in (0, 1):
-                asm.set_lanes(f"q{number}", lane, quad[lane], quad[lane + 2])
+    def _multiply(self, chunks: Sequence[_Chunk], *, starts: bool) -> None:
+        """No two loads are neighbours: the first pixel's comes before the last product but one."""
+        asm, stream, pixels = self._asm, self._stream, range(len(self._sums))
+        last_filter = self._products.tile_filters - 1
 
-    def _store(self, asm: Helium, pixels: int, result_step: int, stream: Pointer) -> None:
-        result = Pointer(_RESULT)
-        step = self._tile_filters * item_bytes(self.epilogue.dtype)
-        # The first store moves the pointer on, so the second counts from there.
-        asm.finish(self.epilogue, [result.next, result.at(result_step - step)][:pixels], stream)
-        asm.seek(result, 0)
+        def load(chunk: _Chunk, pixel: int) -> None:
+            if (chunk, pixel) not in self._resident:
+                self._load_input(chunk, pixel, self._inputs[pixel])
 
+        for chunk in chunks[:1]:
+            load(chunk, 0)
+        for index, (chunk, following) in enumerate(zip(chunks, [*chunks[1:], None])):
+            name = "vmladav" if starts and index == 0 else "vmladava"
+            for number, totals in enumerate(zip(*self._sums)):
+                # A load that widens reaches less far, so the pointer comes along before one.
+                moves = number == last_filter and (not following or following.lanes < VECTOR_BYTES)
+                asm.load_vector(_WEIGHTS, stream.at(), 1, chunk.lanes, aligned=True, moves=moves)
+                stream.advance(chunk.lanes)
+                for pixel in pixels:
+                    if pixel and number == 0:
+                        load(chunk, pixel)
+                    inputs = self._resident.get((chunk, pixel), self._inputs[pixel])
+                    asm(f"{name}.s{128 // chunk.lanes} {totals[pixel]}, {inputs}, {_WEIGHTS}")
+                    if following and pixel == 0 and number == last_filter:
+                        load(following, 0)
 
-def _turn(full: int, chunks: int, room: int) -> int:
-    """How many of the `full` chunks a loop should take at a time. Code has `room` for so many."""
-    if chunks <= room or full <= 1:
-        return max(full, 1)
-    fitting = [turn for turn in range(1, full) if turn + full % turn + chunks - full <= room]
-    return min(fitting, key=lambda turn: (full // turn, turn + full % turn), default=1)
+    def _move_to_vectors(self) -> None:
+        asm, totals = self._asm, [total for sums in self._sums for total in sums]
+        for number in range(len(totals) // 2):
+            vector, lane = divmod(number, 2)
+            asm.set_lanes(f"q{vector}", lane, *totals[2 * number : 2 * number + 2])
+        shift = item_bytes(self._products.epilogue.dtype) // 2
+        asm(f"sub {_TARGET}, {_RESULT}, {_FILTERS_LEFT}{f', lsl #{shift}' * bool(shift)}")
+        if self._is_masked:
+            self._mask(_FILTERS_LEFT)

@@ -13,7 +13,7 @@ from fractions import Fraction
 
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import tiled, words
-from cgen._backend.kernels.vector.machine import Combination, VectorMachine
+from cgen._backend.kernels.vector.machine import Combination, Tap, VectorMachine
 from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, VectorEpilogue
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
@@ -24,7 +24,7 @@ from ..assembly import ARGUMENTS, RiscV
 _LEAST_VLEN = 128
 _LARGEST_GROUP = 8
 _TEMPORARY, _RAW = "v24", "v28"
-_FACTORS = ("v16", "v20", "v24")
+_COLUMNS, _WEIGHTS = ("v16", "v20"), "v24"
 _LINK, _REST, _LENGTH, _SCALAR = "t0", "t4", "t5", "t6"
 
 _NAMES = {
@@ -298,18 +298,29 @@ class Vectors(RiscV, VectorMachine):
             self.clamp(vector, epilogue.low, epilogue.high, epilogue.dtype)
             self.write(vector, target, epilogue.dtype)
 
-    def read_factor(self, factor: int, source: Location, dtype: str) -> None:
-        self._read(_FACTORS[factor], source, dtype, 16)
-
-    def splat_factor(self, factor: int, value: int) -> None:
-        self.select(16)
-        self._splat(_FACTORS[factor], value)
-
-    def add_product(self, vector: int, start: int, first: int, second: int) -> None:
-        if vector != start:
-            self.duplicate(vector, start)
-        self.select(16)
-        self(f"vwmacc.vv {self.name(vector)}, {_FACTORS[first]}, {_FACTORS[second]}")
+    def add_taps(
+        self, taps: Sequence[Tap], weights: Pointer, dtype: str, zero_point: int, *, starts: bool
+    ) -> None:
+        held: dict[Location | None, str] = {}
+        for number, columns in enumerate(taps):
+            for column in columns:
+                if column in held:
+                    continue
+                needed = [held[each] for each in columns if each in held]
+                factor = next(each for each in _COLUMNS if each not in needed)
+                held = {each: held[each] for each in held if held[each] != factor}
+                held[column] = factor
+                if column:
+                    self._read(factor, column, dtype, 16)
+                else:
+                    self.select(16)
+                    self._splat(factor, zero_point)
+            self._read(_WEIGHTS, weights.next, "int8", 16)
+            for pixel, column in enumerate(columns):
+                if starts and number == 0 and pixel < len(columns) - 1:
+                    self.duplicate(pixel, len(columns) - 1)
+                self.select(16)
+                self(f"vwmacc.vv {self.name(pixel)}, {held[column]}, {_WEIGHTS}")
 
     def dot_products(self, first: str, matrix: str, rows: int, depth: int, sums: str) -> int:
         lanes, pointer = self.lanes(depth, 16), Pointer(matrix)

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
+from itertools import groupby
+from typing import ClassVar
 
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import window_kernel
@@ -58,6 +60,9 @@ _MOST_COPIES = {Unrolling.COMPACT: 0, Unrolling.LEAN: 8, Unrolling.FULL: 36}
 class VectorProducts(ABC):
     """Multiplies a few pixels' windows by all filters of a group, and stores the results."""
 
+    # Which of the machine's registers points at the result.
+    result_register: ClassVar[int] = 1
+
     depth: int  # the elements of a window
     filters: int
     dtype: str
@@ -66,6 +71,9 @@ class VectorProducts(ABC):
     width: int
     # Bytes between the windows of neighbouring pixels if they are read in place, else None.
     direct_step: int | None
+    # Whether every window starts on a word.
+    is_aligned: bool
+    groups: int
 
     @property
     def source_step(self) -> int:
@@ -97,11 +105,17 @@ class VectorProducts(ABC):
 
     @abstractmethod
     def emit(self, asm: VectorMachine, pixels: int, result_step: int, unrolling: Unrolling) -> None:
-        """Takes the result, the first window and the constants in registers 1, 3 and 5.
+        """Takes the first window and the constants in registers 3 and 5.
 
-        Keeps register 3, and leaves register 5 past the constants. Results of neighbouring pixels
-        are `result_step` bytes apart.
+        Keeps register 3, and leaves register 5 at the next group's constants. Results of
+        neighbouring pixels are `result_step` bytes apart.
         """
+
+    def tiles(
+        self, asm: VectorMachine, pixels: int, result_step: int, unrolling: Unrolling
+    ) -> AbstractContextManager[None]:
+        """Surrounds all of a row's tiles of one width. Within, each may leave work to the next."""
+        return nullcontext()
 
     @property
     @abstractmethod
@@ -174,13 +188,14 @@ def _products(
     source, window, width = conv.source, conv.window, conv.result.width
     depth, filters = conv.weights[0].size, len(conv.weights) // conv.groups
     step = window.strides[1] * source.pixel_bytes
-    direct = kind(depth, filters, source.dtype, epilogue, width, step)
+    aligned = source.row_bytes % 4 == step % 4 == 0
+    direct = kind(depth, filters, source.dtype, epilogue, width, step, aligned, conv.groups)
     last_column = source_column(window, width - 1, window.size[1] - 1)
     inside = window.padding[1] == 0 and last_column < source.width
     one_run = window.size[0] == conv.groups == 1 and 1 in (window.size[1], window.dilation[1])
     if inside and one_run and direct.patch_bytes == depth * item_bytes(source.dtype):
         return direct
-    return replace(direct, direct_step=None)
+    return replace(direct, direct_step=None, is_aligned=True)
 
 
 def _constants(
@@ -223,19 +238,31 @@ class _RowEmitter:
     def emit(self) -> None:
         asm, row, runs = self.asm, self.row, self.row.runs(self.products.pixels)
         shared = SharedProducts(asm, row, runs, self._multiply)
-        asm.comment("{}: result, {}: windows, {}: constants".format(*asm.registers[1:6:2]))
+        asm.comment(
+            "{}: result, {}: windows, {}: constants".format(self._out, *asm.registers[3:6:2])
+        )
         with asm.kernel(self.products.registers, _GROUPS + 4):
             self._enter()
-            for visit in walk_row(row, runs, self._loop, self._next_tile, self._next_group):
-                if self.products.direct_step is None:
-                    self._im2col(visit.run)
-                shared.multiply(visit.run)
+            for pixels, alike in groupby(runs, lambda run: run.tile_pixels):
+                with self.products.tiles(asm, *self._tile(pixels)):
+                    self._walk(list(alike), shared, more_follow=pixels != runs[-1].tile_pixels)
         shared.emit_subroutines(_RETURN)
+
+    @property
+    def _out(self) -> str:
+        return self.asm.registers[self.products.result_register]
+
+    def _walk(self, runs: list[TileRun], shared: SharedProducts, *, more_follow: bool) -> None:
+        moves = self._next_tile, self._next_group
+        for visit in walk_row(self.row, runs, self._loop, *moves, more_follow=more_follow):
+            if self.products.direct_step is None:
+                self._im2col(visit.run)
+            shared.multiply(visit.run)
 
     def _enter(self) -> None:
         asm = self.asm
         table, out, constants, scratch = asm.registers[:4]
-        asm.load_word(out, out)
+        asm.load_word(self._out, out)
         asm.store_word(constants, "sp", _CONSTANTS)
         if self.products.direct_step is not None:
             asm.load_word(scratch, table)
@@ -264,21 +291,24 @@ class _RowEmitter:
         asm.load_word(scratch, "sp", _SCRATCH)
 
     def _multiply(self, pixels: int) -> None:
+        self.products.emit(self.asm, *self._tile(pixels))
+
+    def _tile(self, pixels: int) -> tuple[int, int, Unrolling]:
         result = self.row.result
         served = result.width if pixels == self.products.pixels else pixels
-        self.products.emit(self.asm, pixels, result.pixel_bytes, self._unrolling(served))
+        return pixels, result.pixel_bytes, self._unrolling(served)
 
     def _unrolling(self, served_pixels: int) -> Unrolling:
         return Unrolling.COMPACT if self.row.is_rare(served_pixels) else self.unrolling
 
     def _next_group(self) -> None:
-        out, row = self.asm.registers[1], self.row
+        out, row = self._out, self.row
         self.asm.add(out, out, row.result.pixel_bytes // row.groups - self.products.advance)
         self._move_column(row.group_step)
 
     def _next_tile(self, pixels: int, source_bytes: int) -> None:
         asm, pixel_bytes = self.asm, self.row.result.pixel_bytes
-        out, source = asm.registers[1], asm.registers[3]
+        out, source = self._out, asm.registers[3]
         moved = pixel_bytes if self.row.groups > 1 else self.products.advance
         asm.add(out, out, pixels * pixel_bytes - moved)
         if self.products.direct_step is None:

@@ -6,8 +6,8 @@ Each way in which a tile meets the borders has its own code.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -20,7 +20,7 @@ from cgen._backend.kernels.packing import PackedConstants, for_each, records, ti
 from cgen._backend.kernels.patches import TileRun
 from cgen._backend.kernels.requantization import accumulator_bounds, folded_bias
 from cgen._backend.kernels.vector.convolution import is_supported
-from cgen._backend.kernels.vector.machine import VectorMachine
+from cgen._backend.kernels.vector.machine import ROW_REGISTERS, Tap, VectorMachine
 from cgen._backend.kernels.vector.scaling import (
     STORED_TYPES,
     LaneOp,
@@ -30,14 +30,13 @@ from cgen._backend.kernels.vector.scaling import (
 )
 from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import item_bytes
-from cgen._base.numbers import round_up
+from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
 # The code for the product of a tap and a pixel, with its share of the epilogue.
 _PRODUCT_BYTES = 25
-# Factors 0 and 1 hold columns of the source.
-_WEIGHTS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,13 +107,10 @@ def _constants(
 def _routine(row: _DepthwiseRow) -> Built:
     asm = row.isa(row.core)
     _, out, _, column = asm.registers[:4]
-    # Only if there are several strips of channels do they move the pointers on.
-    passed = round_up(row.source.channels, row.lanes) if row.source.channels > row.lanes else 0
 
     def next_tile(pixels: int, source_bytes: int) -> None:
-        moved = passed * item_bytes(row.result.dtype) if passed else target.held
-        asm.add(out, out, pixels * row.result.pixel_bytes - moved)
-        asm.add(column, column, source_bytes - passed * item_bytes(row.source.dtype))
+        asm.add(out, out, pixels * row.result.pixel_bytes - target.held)
+        asm.add(column, column, source_bytes - (left.held - asm.look_back))
 
     def loop(times: int, _: Level) -> AbstractContextManager[None]:
         return asm.loop(times, asm.registers[8])
@@ -123,67 +119,61 @@ def _routine(row: _DepthwiseRow) -> Built:
         asm.load_word(out, out)
         asm.constant(column, asm.look_back + row.first_tap_offset)
         for visit in walk_row(row, row.runs(row.pixels), loop, next_tile):
-            target = Pointer(out)
-            _tile(asm, row, visit.run, target)
+            target, left = Pointer(out), Pointer(column, asm.look_back)
+            _tile(asm, row, visit.run, target, left)
     rows, columns = row.window.size
     summary = f"{rows}x{columns} depthwise convolution of {row.source.channels} channels."
     return asm.built(f"depthwise{rows}x{columns}_{row.pixels}px", summary)
 
 
-def _tile(asm: VectorMachine, row: _DepthwiseRow, run: TileRun, target: Pointer) -> None:
-    table, _, constants, column = asm.registers[:4]
+def _tile(
+    asm: VectorMachine, row: _DepthwiseRow, run: TileRun, target: Pointer, column: Pointer
+) -> None:
+    table, _, constants = asm.registers[:3]
     stream = Pointer(asm.registers[5])
-    channels, pixels = row.source.channels, run.tile_pixels
-    source_item, result_item = item_bytes(row.source.dtype), item_bytes(row.result.dtype)
+    channels, pixels, rows = row.source.channels, run.tile_pixels, row.window.size[0]
     rare = row.is_rare(run.tiles * pixels)
-    rows = row.window.size[0]
     rolled = rows > 1 and (
         row.compact or rare or row.window.taps * pixels > _most_products(row.core)
     )
     asm.comment(f"{pixels}-pixel tiles from column {run.start} on, strip by strip of channels")
     asm.add(stream.register, constants, 0)
-    with asm.strips(channels, row.lanes):
-        # The first products of a second pixel can start from the bias in the first one's sums.
-        asm.read_words(0, stream)
+    sources: Iterable[Pointer] = asm.each_row(rows, table, column.register, rolled=rolled)
+    moving = [column]
+    if not rolled and rows <= len(ROW_REGISTERS):  # Each row keeps its register for all strips.
+        sources = moving = list(sources)
+    steps = dict.fromkeys(moving, item_bytes(row.source.dtype))
+    steps[target] = item_bytes(row.result.dtype)
+    areas = {stream.register: Area.CONSTANTS, target.register: Area.RESULT}
+    with asm.pointing(areas), _strips(asm, channels, row.lanes, steps):
+        asm.read_words(pixels - 1, stream)
         if rolled and pixels > 1:
-            asm.duplicate(1, 0)
-        for index, source in enumerate(asm.each_row(rows, table, column, rolled=rolled)):
-            _window_row(asm, row, run, source, stream, starts=index == 0 and not rolled)
+            asm.duplicate(0, 1)
+        for index, source in enumerate(sources):
+            taps = [_tap(row, run, source, tap) for tap in _tap_order(row.window)]
+            starts = index == 0 and not rolled
+            asm.add_taps(taps, stream, row.source.dtype, row.zero_point, starts=starts)
         places = [target.at(pixel * row.result.pixel_bytes) for pixel in range(pixels)]
         asm.finish(row.epilogue, places, stream)
-        if channels > row.lanes:
-            asm.seek(target, row.lanes * result_item)
-            asm.add(column, column, row.lanes * source_item)
 
 
-def _window_row(
-    asm: VectorMachine,
-    row: _DepthwiseRow,
-    run: TileRun,
-    source: Pointer,
-    stream: Pointer,
-    *,
-    starts: bool,
-) -> None:
-    window = row.window
-    # The column that each factor holds; None stands for the zero point.
-    held: list[int | None] = [-1, -1]
-    for number, tap in enumerate(_tap_order(window)):
-        columns = [
-            pixel * window.strides[1] + tap * window.dilation[1] if tap in inside else None
-            for pixel, inside in enumerate(run.inside)
-        ]
-        for column in columns:
-            if column in held:
-                continue
-            factor = int(held[0] in columns)
-            held[factor] = column
-            if column is None:
-                asm.splat_factor(factor, row.zero_point)
-            else:
-                place = source.at(column * row.source.pixel_bytes)
-                asm.read_factor(factor, place, row.source.dtype)
-        asm.read_factor(_WEIGHTS, stream.next, "int8")
-        for pixel, column in reversed(list(enumerate(columns))):
-            start = 0 if starts and number == 0 else pixel
-            asm.add_product(pixel, start, held.index(column), _WEIGHTS)
+@contextmanager
+def _strips(
+    asm: VectorMachine, channels: int, lanes: int, item_sizes: dict[Pointer, int]
+) -> Iterator[None]:
+    """Each strip moves these pointers on by its channels, unless it is the only one."""
+    starts, strips = {each: each.held for each in item_sizes}, ceil_div(channels, lanes)
+    with asm.strips(channels, lanes):
+        yield
+        if strips > 1:
+            for pointer, size in item_sizes.items():
+                asm.seek(pointer, starts[pointer] + lanes * size)
+                pointer.held = starts[pointer] + strips * lanes * size
+
+
+def _tap(row: _DepthwiseRow, run: TileRun, source: Pointer, tap: int) -> Tap:
+    first = tap * row.window.dilation[1] * row.source.pixel_bytes
+    return tuple(
+        source.at(first + pixel * row.window_step) if tap in inside else None
+        for pixel, inside in enumerate(run.inside)
+    )

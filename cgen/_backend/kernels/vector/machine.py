@@ -1,8 +1,7 @@
 """What the shared generators need from a vector unit.
 
 Work goes strip by strip, a fixed number of lanes at a time; a last, shorter strip touches no memory
-past its end. Vectors are numbered. Vectors 0 and 1 always exist, and three 16-bit *factors* beside
-them feed widening products.
+past its end. Vectors are numbered. Vectors 0 and 1 always exist.
 """
 
 from __future__ import annotations
@@ -10,6 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import cycle
 from typing import ClassVar, Literal
 
 from cgen._backend.kernels.assembly import CountingAssembly
@@ -20,8 +20,11 @@ from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 
 Combination = Literal["add", "sub", "mul", "max"]
+# For each pixel of a tile, the strip that one tap of a depthwise window reads. None is padding.
+Tap = tuple[Location | None, ...]
 # The most dot products that are taken together.
 DOT_ROWS = 4
+ROW_REGISTERS = (4, 6, 7)
 
 
 class VectorMachine(CountingAssembly):
@@ -81,15 +84,17 @@ class VectorMachine(CountingAssembly):
     def each_row(self, rows: int, table: str, column: str, *, rolled: bool) -> Iterator[Pointer]:
         """Points at a column of each row in turn. Rolled, the body is emitted only once.
 
-        The column's register is `look_back` ahead. This uses registers 4, 6 and 7.
+        The column's register is `look_back` ahead. This uses the `ROW_REGISTERS`, and unrolled
+        rows take them in turn.
         """
-        row, cursor, counter = (self.registers[index] for index in (4, 6, 7))
+        registers = [self.registers[index] for index in ROW_REGISTERS]
         if not rolled or rows == 1:
-            for index in range(rows):
+            for index, row in zip(range(rows), cycle(registers)):
                 self.load_word(row, table, 4 * index)
                 self.add_register(row, column)
                 yield Pointer(row, self.look_back)
             return
+        row, cursor, counter = registers
         self.add(cursor, table, 0)
         with self.loop(rows, counter):
             self.load_next_word(row, cursor)
@@ -195,14 +200,13 @@ class VectorMachine(CountingAssembly):
         """Scales and stores the first vectors, one for each target."""
 
     @abstractmethod
-    def read_factor(self, factor: int, source: Location, dtype: str) -> None: ...
+    def add_taps(
+        self, taps: Sequence[Tap], weights: Pointer, dtype: str, zero_point: int, *, starts: bool
+    ) -> None:
+        """Adds to each pixel's vector its strips, each times the next strip of int8 weights.
 
-    @abstractmethod
-    def splat_factor(self, factor: int, value: int) -> None: ...
-
-    @abstractmethod
-    def add_product(self, vector: int, start: int, first: int, second: int) -> None:
-        """Sets a vector to the vector `start` plus the product of two factors."""
+        If it `starts`, all pixels begin with what the last one's vector holds.
+        """
 
     @abstractmethod
     def dot_products(self, first: str, matrix: str, rows: int, depth: int, sums: str) -> int:

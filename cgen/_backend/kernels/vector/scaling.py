@@ -68,8 +68,11 @@ class VectorEpilogue:
     low: int
     high: int
 
-    def after(self, operation: LaneOp, operand: int) -> VectorEpilogue:
-        return replace(self, steps=steps_of([(operation, operand)]) + self.steps)
+    def after(self, operation: LaneOp, operand: int | None) -> VectorEpilogue:
+        first = (
+            (LaneStep(operation, None),) if operand is None else steps_of([(operation, operand)])
+        )
+        return replace(self, steps=first + self.steps)
 
 
 @dataclass(frozen=True, eq=False)
