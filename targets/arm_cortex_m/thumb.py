@@ -126,6 +126,15 @@ class Thumb(CountingAssembly):
             yield
             self.branch_back(condition, top)
 
+    @contextmanager
+    def low_overhead_loop(self, times: int) -> Iterator[None]:
+        """Needs Armv8.1-M. Within, `lr` holds the turns that are left, with this one."""
+        self.constant("lr", times)
+        self("dls lr, lr")
+        with self.looping(times) as top:
+            yield
+            self(f"le lr, {top}b")
+
     def branch_back(self, condition: str, top: int) -> None:
         self(f"b{condition}{'.w' * (self.loop_bytes > _NARROW_REACH)} {top}b")
 

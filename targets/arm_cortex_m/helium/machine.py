@@ -26,7 +26,8 @@ VECTOR_BYTES = 16
 _SIZE_LETTERS = {1: "b", 2: "h", 4: "w"}
 # A vector load or store holds an offset of up to so many elements, either way.
 _REACH = 127
-_COPY_WIDTHS = (1, 4, 8, 16)
+# The bytes that can be moved without a mask.
+_PLAIN_WIDTHS = (1, 4, 8, 16)
 # Copies keep clear of the sums that a convolution has yet to store.
 _COPY = "q2"
 
@@ -66,6 +67,18 @@ class Helium(Thumb, VectorMachine):
         # Whether all core registers are taken, and operands are read without moving their stream.
         self._among_sums = False
         self._lagging = LaggingSums(self)
+        # How many bytes the mask is known to let through.
+        self._mask_bytes: int | None = None
+
+    @contextmanager
+    def looping(self, trips: float) -> Iterator[int]:
+        self._mask_bytes = None
+        with super().looping(trips) as top:
+            yield top
+
+    def each_row(self, rows: int, table: str, column: str, *, rolled: bool) -> Iterator[Pointer]:
+        self._mask_bytes = None
+        return super().each_row(rows, table, column, rolled=rolled)
 
     @contextmanager
     def _frame(self, local_bytes: int) -> Iterator[None]:
@@ -186,16 +199,17 @@ class Helium(Thumb, VectorMachine):
             place.pointer.held = place.position
 
     def copy_width(self, rest: int, whole: int) -> int:
-        widths = [width for width in _COPY_WIDTHS if width <= whole]
-        return next((width for width in widths if width >= rest), widths[-1])
+        if whole < VECTOR_BYTES:
+            return whole
+        return next((width for width in _PLAIN_WIDTHS if width >= rest), VECTOR_BYTES)
 
     def copy(self, target: Location, source: Location, width: int) -> None:
         if width == 1:
             self(f"ldrb r12, {self._address(source, 1, 1)}")
             self(f"strb r12, {self._address(target, 1, 1)}")
         else:
-            self.transfer("vldr", _COPY, source, 1, width)
-            self.transfer("vstr", _COPY, target, 1, width)
+            self._move_bytes("vldr", source, width)
+            self._move_bytes("vstr", target, width)
 
     def fill(self, target: Location, value: int, width: int) -> None:
         if width == 1:
@@ -203,7 +217,15 @@ class Helium(Thumb, VectorMachine):
             self(f"strb r12, {self._address(target, 1, 1)}")
         else:
             self._splat(_COPY, value, 8)
-            self.transfer("vstr", _COPY, target, 1, width)
+            self._move_bytes("vstr", target, width)
+
+    def _move_bytes(self, verb: str, place: Location, width: int) -> None:
+        masked = width not in _PLAIN_WIDTHS
+        if masked and self._mask_bytes != width:
+            self.constant("r12", width)
+            self("vctp.8 r12")
+            self._mask_bytes = width
+        self.transfer(verb, _COPY, place, 1, VECTOR_BYTES if masked else width, masked=masked)
 
     @staticmethod
     def lanes(count: int, bits: int) -> int:

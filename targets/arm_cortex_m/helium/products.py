@@ -151,7 +151,8 @@ class DotProducts(VectorProducts):
         assert isinstance(asm, Helium)
         tile = _Tile(self, asm, pixels, result_step, unrolling)
         if tile.overlaps:
-            tile.aim_first_epilogue()
+            # The first epilogue has no sums yet. The first true results overwrite what it stores.
+            asm(f"mov {_TARGET}, {_RESULT}")
         yield
         if tile.overlaps:
             asm.comment("the last epilogue")
@@ -188,13 +189,6 @@ class _Tile:
         self._fits = vectors <= len(_INPUTS) - needs_two and products.filter_tiles > 1
         self._inputs = _INPUTS[: vectors if self._fits else products.pixels]
         asm.reserve_vectors([*self._inputs, *self._temporaries])
-
-    def aim_first_epilogue(self) -> None:
-        """It has no sums yet, and stores where the first true results will overwrite that."""
-        if self._is_masked:
-            self._asm.constant(_TARGET, self._products.filters)
-            self._mask(_TARGET)
-        self._asm(f"mov {_TARGET}, {_RESULT}")
 
     def emit(self) -> None:
         asm, products, stream = self._asm, self._products, self._stream
@@ -235,6 +229,13 @@ class _Tile:
         asm, products = self._asm, self._products
         order = "the last tile's epilogue, products" if self.overlaps else "products, epilogue"
         asm.comment(f"{products.tile_filters} filters at a time: {order}")
+        if self._counts_in_lr:
+            with asm.low_overhead_loop(products.filter_tiles):
+                yield
+            return
+        if self._is_masked and self.overlaps:
+            asm.constant(_FILTERS_LEFT, products.filters % products.tile_filters)
+            self._mask()
         asm.constant(_FILTERS_LEFT, products.filters)
         if products.filter_tiles == 1:
             yield
@@ -243,8 +244,14 @@ class _Tile:
             yield
             asm(f"subs {_FILTERS_LEFT}, {_FILTERS_LEFT}, #{products.tile_filters}")
 
-    def _mask(self, count: str) -> None:
-        self._asm(f"vctp.{128 // self._products.tile_filters} {count}")
+    @property
+    def _counts_in_lr(self) -> bool:
+        """Four sums leave it free. A branch within would end a low-overhead loop's gain."""
+        is_free = len(self._sums) * self._products.tile_filters < len(_SUMS)
+        return is_free and self._products.filter_tiles > 1 and not (self._is_masked or self._turns)
+
+    def _mask(self) -> None:
+        self._asm(f"vctp.{128 // self._products.tile_filters} {_FILTERS_LEFT}")
 
     def _point_at_windows(self) -> None:
         asm, products, (first, *others) = self._asm, self._products, self._windows
@@ -261,11 +268,14 @@ class _Tile:
         if products.filter_tiles == 1:
             return
         wanted = [(chunk, pixel) for chunk in products.chunks for pixel in pixels]
-        registers = self._asm.unused_vectors if self.overlaps else []
+        registers = list(self._inputs[len(pixels) :])
+        registers += ["q1"] * (len(pixels) * products.tile_filters == 4)
+        # Only after the epilogue is it known which vectors its constants take.
+        registers += self._asm.unused_vectors * self.overlaps
         if self._turns:
             wanted = wanted[: self._turns.first * len(pixels)]
-        elif len(wanted) <= len(self._inputs) + len(registers):
-            registers = [*self._inputs, *registers]
+        elif len(wanted) <= len(pixels) + len(registers):
+            registers += self._inputs[: len(pixels)]
         for (chunk, pixel), register in zip(wanted, registers):
             self._load_input(chunk, pixel, register)
             self._resident[chunk, pixel] = register
@@ -361,7 +371,9 @@ class _Tile:
         for number in range(len(totals) // 2):
             vector, lane = divmod(number, 2)
             asm.set_lanes(f"q{vector}", lane, *totals[2 * number : 2 * number + 2])
-        shift = item_bytes(self._products.epilogue.dtype) // 2
-        asm(f"sub {_TARGET}, {_RESULT}, {_FILTERS_LEFT}{f', lsl #{shift}' * bool(shift)}")
+        left, unit = _FILTERS_LEFT, item_bytes(self._products.epilogue.dtype)
+        if self._counts_in_lr:
+            left, unit = "lr", unit * self._products.tile_filters
+        asm(f"sub {_TARGET}, {_RESULT}, {left}" + f", lsl #{unit.bit_length() - 1}" * (unit > 1))
         if self._is_masked:
-            self._mask(_FILTERS_LEFT)
+            self._mask()

@@ -31,12 +31,8 @@ class HeliumFloat(ThumbMachine):
             with super().loop(times, level):
                 yield
             return
-        asm = self.asm
-        asm.constant("lr", times)
-        asm("dls lr, lr")
-        with asm.looping(times) as top:
+        with self.asm.low_overhead_loop(times):
             yield
-            asm(f"le lr, {top}b")
 
     def read_floats(self, registers: Sequence[str]) -> None:
         self.asm(*(f"vldrw.u32 {register}, [{self.stream}], #16" for register in registers))
