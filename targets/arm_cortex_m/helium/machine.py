@@ -76,9 +76,9 @@ class Helium(Thumb, VectorMachine):
         with super().looping(trips) as top:
             yield top
 
-    def each_row(self, rows: int, table: str, column: str, *, rolled: bool) -> Iterator[Pointer]:
+    def call(self, label: int) -> None:
+        super().call(label)
         self._mask_bytes = None
-        return super().each_row(rows, table, column, rolled=rolled)
 
     @contextmanager
     def _frame(self, local_bytes: int) -> Iterator[None]:
@@ -110,7 +110,7 @@ class Helium(Thumb, VectorMachine):
     def among_sums(self, lanes: int, temporaries: Sequence[str], *, masked: bool) -> Iterator[None]:
         """For an epilogue that can be mixed with products: it changes no core register."""
         self._lanes, self._bits, self._masked = lanes, 32, masked
-        self._temporaries, self._among_sums = cycle(temporaries), True
+        self._temporaries, self._among_sums, self._mask_bytes = cycle(temporaries), True, None
         yield
         self._among_sums = False
 
@@ -270,6 +270,7 @@ class Helium(Thumb, VectorMachine):
     ) -> Iterator[None]:
         """Strips in a plain loop, which predicates nothing but the operands' loads and stores."""
         self._lanes, self._bits, self._masked = lanes, bits, count % lanes > 0
+        self._mask_bytes = None
         if not self._masked:
             with self.loop(count // lanes, counter):
                 yield

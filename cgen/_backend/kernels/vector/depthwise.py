@@ -138,9 +138,12 @@ def _tile(
     )
     asm.comment(f"{pixels}-pixel tiles from column {run.start} on, strip by strip of channels")
     asm.add(stream.register, constants, 0)
-    sources: Iterable[Pointer] = asm.each_row(rows, table, column.register, rolled=rolled)
+    apart = not rolled and rows <= len(ROW_REGISTERS)
+    sources: Iterable[Pointer] = asm.each_row(
+        rows, table, column.register, rolled=rolled, apart=apart
+    )
     moving = [column]
-    if not rolled and rows <= len(ROW_REGISTERS):  # Each row keeps its register for all strips.
+    if apart:  # Each row keeps its register for all strips.
         sources = moving = list(sources)
     steps = dict.fromkeys(moving, item_bytes(row.source.dtype))
     steps[target] = item_bytes(row.result.dtype)

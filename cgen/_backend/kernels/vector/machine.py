@@ -81,15 +81,17 @@ class VectorMachine(CountingAssembly):
                     self.seek(pointer, start + step)
                     pointer.held = start + times * step
 
-    def each_row(self, rows: int, table: str, column: str, *, rolled: bool) -> Iterator[Pointer]:
+    def each_row(
+        self, rows: int, table: str, column: str, *, rolled: bool, apart: bool = False
+    ) -> Iterator[Pointer]:
         """Points at a column of each row in turn. Rolled, the body is emitted only once.
 
-        The column's register is `look_back` ahead. This uses the `ROW_REGISTERS`, and unrolled
-        rows take them in turn.
+        The column's register is `look_back` ahead. This uses the `ROW_REGISTERS`. Unrolled
+        rows share the first, unless they are kept `apart`.
         """
         registers = [self.registers[index] for index in ROW_REGISTERS]
         if not rolled or rows == 1:
-            for index, row in zip(range(rows), cycle(registers)):
+            for index, row in zip(range(rows), cycle(registers if apart else registers[:1])):
                 self.load_word(row, table, 4 * index)
                 self.add_register(row, column)
                 yield Pointer(row, self.look_back)
