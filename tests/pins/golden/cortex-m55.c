@@ -24,10 +24,10 @@
 CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     CGEN_IF_PLACED(uint32_t first_stamp[2];)
     uint32_t padding[6];
-    uint32_t layer0_constants[28];
+    uint32_t layer0_constants[40];
     CGEN_IF_PLACED(uint32_t last_stamp[2];)
 } tiny_rom = {
-    CGEN_IF_PLACED(.first_stamp = {0x69c80741u, 0xe1aeb3b9u},)
+    CGEN_IF_PLACED(.first_stamp = {0x18764c68u, 0xa22568ffu},)
 
     /* The rows above and below an image */
     .padding = {
@@ -35,15 +35,16 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     },
 
     /* layer 0 "integer.conv2d"
-     * for each 4 filters: biases; interleaved weights; scaling */
+     * the last biases and scaling; then for each 4 filters: interleaved weights; biases; scaling */
     .layer0_constants = {
-    0xfffff290, 0x000009c0, 0x00000df1, 0xfffff893, 0x1d4af9e3, 0x06e400b7, 0x460a0ab8, 0x00000000,
-    0x65bd160e, 0xd9f231aa, 0xfc11e2e3, 0x00000000, 0xd800ae42, 0x09f1a122, 0x2d082cbe, 0x00000000,
-    0xf7ddd42b, 0xe5e12621, 0xfbf6e6dd, 0x00000000, 0x4c1c2c2f, 0x6a80b28a, 0x58911afe, 0x7b83f750,
-    0xfffffff9, 0xfffffff7, 0xfffffff9, 0xfffffff8,
+    0xfffff290, 0x000009c0, 0x00000df1, 0xfffff893, 0x4c1c2c2f, 0x6a80b28a, 0x58911afe, 0x7b83f750,
+    0xfffffff9, 0xfffffff7, 0xfffffff9, 0xfffffff8, 0x1d4af9e3, 0x06e400b7, 0x460a0ab8, 0x00000000,
+    0xd800ae42, 0x09f1a122, 0x2d082cbe, 0x00000000, 0x65bd160e, 0xd9f231aa, 0xfc11e2e3, 0x00000000,
+    0xf7ddd42b, 0xe5e12621, 0xfbf6e6dd, 0x00000000, 0xfffff290, 0x000009c0, 0x00000df1, 0xfffff893,
+    0x4c1c2c2f, 0x6a80b28a, 0x58911afe, 0x7b83f750, 0xfffffff9, 0xfffffff7, 0xfffffff9, 0xfffffff8,
     },
 
-    CGEN_IF_PLACED(.last_stamp = {0x69c80741u, 0xe1aeb3b9u},)
+    CGEN_IF_PLACED(.last_stamp = {0x18764c68u, 0xa22568ffu},)
 };
 
 #undef CGEN_IF_PLACED
@@ -55,8 +56,8 @@ static int tiny_rom_matches_code(void)
     const void *volatile start = &tiny_rom;
     const volatile uint32_t *words = (const volatile uint32_t *)start;
     uint32_t sum = words[0];
-    return words[0] == 0x69c80741u && words[1] == 0xe1aeb3b9u && sum == 0x69c80741u &&
-           words[36] == 0x69c80741u && words[37] == 0xe1aeb3b9u;
+    return words[0] == 0x18764c68u && words[1] == 0xa22568ffu && sum == 0x18764c68u &&
+           words[48] == 0x18764c68u && words[49] == 0xa22568ffu;
 }
 #endif
 
@@ -130,7 +131,7 @@ CGEN_ASSEMBLY void tiny_asm_conv3x1_2px(
     const void *constants,
     void *scratch);
 CGEN_ROUTINE(tiny_asm_conv3x1_2px,
-    /* r1: result, r3: windows, r5: constants */
+    /* r11: result, r3: windows, r5: constants */
     "    push {r3, r4, r5, r6, r7, r8, r9, r10, r11, lr}\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 40; .cfi_offset r4, -36; .cfi_offset r5, -32")
     CGEN_UNWIND(".cfi_offset r6, -28; .cfi_offset r7, -24; .cfi_offset r8, -20")
@@ -143,12 +144,13 @@ CGEN_ROUTINE(tiny_asm_conv3x1_2px,
     "    sub sp, sp, #28\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 132")
     "    vmvn.i16 q7, #127\n"
-    "    ldr r1, [r1]\n"
+    "    ldr r11, [r1]\n"
     "    str r2, [sp, #4]\n"
     "    str r0, [sp]\n"
     "    str r3, [sp, #8]\n"
     "    mov r0, #112\n"
     "    str r0, [sp, #12]\n"
+    "    mov r1, r11\n"
     "    mov r0, #3\n"
     "1:\n"
     "    str r0, [sp, #16]\n"
@@ -158,66 +160,88 @@ CGEN_ROUTINE(tiny_asm_conv3x1_2px,
     "    ldr r4, [r0]\n"
     "    ldr r3, [sp, #8]\n"
     "    add r4, r4, r2\n"
-    "    vldrb.s32 q0, [r4, #-112]\n"
-    "    vstrb.32 q0, [r3]\n"
-    "    vldrb.s32 q0, [r4, #-108]\n"
-    "    vstrb.32 q0, [r3, #16]\n"
+    "    vldrb.s32 q2, [r4, #-112]\n"
+    "    add r11, r11, #4\n"
+    "    vstrb.32 q2, [r3]\n"
+    "    vldrb.s32 q2, [r4, #-108]\n"
+    "    vstrb.32 q2, [r3, #16]\n"
     "    ldr r4, [r0, #4]\n"
     "    ldr r5, [sp, #4]\n"
     "    add r4, r4, r2\n"
-    "    vldrb.s32 q0, [r4, #-112]\n"
-    "    vstrb.32 q0, [r3, #4]\n"
-    "    vldrb.s32 q0, [r4, #-108]\n"
-    "    vstrb.32 q0, [r3, #20]\n"
+    "    vldrb.s32 q2, [r4, #-112]\n"
+    "    sub r5, r5, #16\n"
+    "    vstrb.32 q2, [r3, #4]\n"
+    "    vldrb.s32 q2, [r4, #-108]\n"
+    "    vstrb.32 q2, [r3, #20]\n"
     "    ldr r4, [r0, #8]\n"
     "    add r4, r4, r2\n"
-    "    vldrb.s32 q0, [r4, #-112]\n"
-    "    vstrb.32 q0, [r3, #8]\n"
-    "    vldrb.s32 q0, [r4, #-108]\n"
-    "    vstrb.32 q0, [r3, #24]\n"
-    "    ldm r5, {r0, r2, r4, r6}\n"
-    "    ldm r5!, {r8, r10, r12, lr}\n"
-    /* 4 filters at a time: biases, products, scaling */
+    "    vldrb.s32 q2, [r4, #-112]\n"
+    "    vstrb.32 q2, [r3, #8]\n"
+    "    vldrb.s32 q2, [r4, #-108]\n"
+    "    vstrb.32 q2, [r3, #24]\n"
     "    ldr r3, [sp, #8]\n"
-    "    vldrb.s8 q2, [r5], #16\n"
     "    add r7, r3, #16\n"
-    "    vldrb.s8 q0, [r3]\n"
-    "    vmladava.s8 r0, q0, q2\n"
-    "    vldrb.s8 q1, [r7]\n"
-    "    vmladava.s8 r8, q1, q2\n"
-    "    vldrb.s8 q3, [r5], #16\n"
-    "    vmladava.s8 r2, q0, q3\n"
-    "    vldrb.s8 q2, [r5], #16\n"
-    "    vmladava.s8 r10, q1, q3\n"
-    "    vldrb.s8 q3, [r5], #16\n"
-    "    vmladava.s8 r4, q0, q2\n"
-    "    vmladava.s8 r12, q1, q2\n"
-    "    vldrw.s32 q2, [r5], #16\n"
-    "    vmladava.s8 r6, q0, q3\n"
-    "    vmov q0[2], q0[0], r0, r4\n"
-    "    vmladava.s8 lr, q1, q3\n"
-    "    vmov q1[2], q1[0], r8, r12\n"
-    "    ldr r0, [sp, #16]\n"
-    "    vmov q0[3], q0[1], r2, r6\n"
+    /* 4 filters at a time: the last tile's epilogue, products */
+    "    vldrw.s32 q2, [r5, #16]\n"
+    "    vadd.i32 q0, q0, q2\n"
+    "    vldrw.s32 q4, [r3]\n"
+    "    vadd.i32 q1, q1, q2\n"
+    "    vldrw.s32 q2, [r5, #32]\n"
     "    vqrdmulh.s32 q0, q0, q2\n"
-    "    vmov q1[3], q1[1], r10, lr\n"
+    "    vldrw.s32 q3, [r5, #64]\n"
     "    vqrdmulh.s32 q1, q1, q2\n"
-    "    vldrw.s32 q2, [r5], #16\n"
+    "    vldrw.s32 q2, [r5, #48]\n"
     "    vrshl.s32 q0, q0, q2\n"
-    "    ldr r2, [sp, #12]\n"
-    "    subs r0, r0, #1\n"
+    "    vldrw.s32 q5, [r7]\n"
     "    vrshl.s32 q1, q1, q2\n"
-    "    add r2, r2, #8\n"
+    "    vmladav.s8 r0, q4, q3\n"
     "    vqmovnb.s32 q0, q0\n"
+    "    vmladav.s8 r8, q5, q3\n"
+    "    vldrw.s32 q3, [r5, #80]\n"
+    "    vqmovnt.s32 q0, q1\n"
+    "    vmladav.s8 r2, q4, q3\n"
+    "    mov r9, #4\n"
+    "    vqadd.s16 q0, q0, q7\n"
+    "    vmladav.s8 r10, q5, q3\n"
+    "    vqmovnb.s16 q0, q0\n"
+    "    vldrw.s32 q3, [r5, #96]\n"
+    "    vmladav.s8 r4, q4, q3\n"
+    "    vrev32.16 q1, q0\n"
+    "    vmladav.s8 r12, q5, q3\n"
+    "    vldrw.s32 q3, [r5, #112]!\n"
+    "    vmladav.s8 r6, q4, q3\n"
+    "    vstrb.32 q0, [r1]\n"
+    "    vmov q0[2], q0[0], r0, r2\n"
+    "    ldr r2, [sp, #12]\n"
+    "    ldr r0, [sp, #16]\n"
+    "    vstrb.32 q1, [r1, #4]\n"
+    "    vmladav.s8 lr, q5, q3\n"
+    "    vmov q1[2], q1[0], r8, r10\n"
+    "    add r2, r2, #8\n"
+    "    subs r0, r0, #1\n"
+    "    vmov q0[3], q0[1], r4, r6\n"
+    "    sub r1, r11, r9\n"
+    "    vmov q1[3], q1[1], r12, lr\n"
+    "    add r11, r11, #4\n"
     "    str r2, [sp, #12]\n"
+    "    bne 1b\n"
+    /* the last epilogue */
+    "    vldrw.s32 q2, [r5, #16]\n"
+    "    vadd.i32 q0, q0, q2\n"
+    "    vadd.i32 q1, q1, q2\n"
+    "    vldrw.s32 q2, [r5, #32]\n"
+    "    vqrdmulh.s32 q0, q0, q2\n"
+    "    vqrdmulh.s32 q1, q1, q2\n"
+    "    vldrw.s32 q2, [r5, #48]\n"
+    "    vrshl.s32 q0, q0, q2\n"
+    "    vrshl.s32 q1, q1, q2\n"
+    "    vqmovnb.s32 q0, q0\n"
     "    vqmovnt.s32 q0, q1\n"
     "    vqadd.s16 q0, q0, q7\n"
     "    vqmovnb.s16 q0, q0\n"
     "    vrev32.16 q1, q0\n"
-    "    vstrb.32 q0, [r1], #4\n"
-    "    add r1, r1, #4\n"
-    "    vstrb.32 q1, [r1, #-4]\n"
-    "    bne 1b\n"
+    "    vstrb.32 q0, [r1]\n"
+    "    vstrb.32 q1, [r1, #4]\n"
     "    add sp, sp, #28\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 104")
     "    vpop {d8-d15}\n"
