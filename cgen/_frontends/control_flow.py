@@ -9,6 +9,7 @@ import numpy as np
 from cgen._frontends.graph import Graph, dtype_of, shape_of
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import shape_text
+from cgen._ir.relay.adt import Match
 from cgen._ir.relay.expr import Call, Constant, Expr, Function, GlobalVar, If, Op, Tuple, Var
 from cgen._ir.relay.traversal import post_order, with_children
 from cgen._ir.relay.types import TensorType
@@ -24,6 +25,14 @@ def branch(
     _require_same_types(then, other, "the two branches")
     choice = If(_scalar_condition(graph, condition), Tuple(then), Tuple(other), graph.span)
     choice.known_type = choice.true_branch.checked_type
+    return graph.fields(choice)
+
+
+def guarded(graph: Graph, condition: Expr, values: Sequence[Expr]) -> list[Expr]:
+    """The values if the condition holds. Otherwise the run ends with an error."""
+    unfit = Match(Tuple(()), (), complete=False, span=graph.span)
+    choice = If(_scalar_condition(graph, condition), Tuple(values), unfit, graph.span)
+    choice.known_type = unfit.known_type = choice.true_branch.checked_type
     return graph.fields(choice)
 
 
@@ -92,7 +101,7 @@ def counted_loop(
     after, rows = step(number, before)
     empty = [graph.call("zeros", shape=(count, *shape_of(r)), dtype=dtype_of(r)) for r in rows]
     stacks = [Var(f"stacked{i}", stack.checked_type) for i, stack in enumerate(empty)]
-    filled = [_with_row(graph, stack, number, row) for stack, row in zip(stacks, rows) if count]
+    filled = [with_row(graph, stack, number, row) for stack, row in zip(stacks, rows) if count]
     final = capturing_loop(
         graph,
         [number, *before, *stacks],
@@ -111,7 +120,7 @@ def functions_used_by(graph: Graph, main: Function) -> dict[GlobalVar, Function]
     return {name: function for name, function in graph.functions.items() if name in used}
 
 
-def _with_row(graph: Graph, stack: Expr, number: Expr, row: Expr) -> Expr:
+def with_row(graph: Graph, stack: Expr, number: Expr, row: Expr) -> Expr:
     begin = graph.call("multiply", number, np.eye(len(shape_of(stack)), dtype=np.int32)[0])
     block = graph.reshape(row, (1, *shape_of(row)))
     return graph.call("tflite.dynamic_update_slice", stack, block, begin)

@@ -16,6 +16,7 @@ from cgen._ir.relay.inference import infer_types
 from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.serialization import decode_params
 from cgen._ir.relay.text import parse_module
+from cgen._ir.samples import read_arrays
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -29,8 +30,13 @@ def load_model(
 ) -> IRModule:
     if isinstance(params, Path):
         with in_file(params):
-            params = decode_params(read_file(params))
+            is_numpy = params.suffix.lower() == ".npz"
+            params = read_arrays(params) if is_numpy else decode_params(read_file(params))
     with in_file(model if isinstance(model, Path) else None):
+        if isinstance(model, Path) and model.suffix.lower() == ".onnx":
+            from cgen._frontends.onnx import import_onnx
+
+            return import_onnx(read_file(model), input_shapes, model.parent, params)
         if isinstance(model, Path):
             module = _read(model, input_shapes or {})
         else:
@@ -58,10 +64,6 @@ def _read(path: Path, shapes: Shapes) -> IRModule:
 
         data = read_c_array(read_text(path)) if suffix in _C_SUFFIXES else read_file(path)
         return import_tflite(data, shapes)
-    if suffix == ".onnx":
-        from cgen._frontends.onnx import import_onnx
-
-        return import_onnx(read_file(path), shapes, path.parent)
     if suffix in (".relay", ".txt"):
         return _with_shapes(parse_module(read_text(path), str(path)), shapes)
     read_file(path)  # A wrong path is the likelier mistake, so it is told first.

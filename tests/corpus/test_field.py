@@ -1,5 +1,8 @@
 """Cases from the field against their oracles, in the interpreter and as compiled C."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 
@@ -10,7 +13,7 @@ from cgen._tools.runner import run
 from tests.support import corpus
 
 # The kinds of `index.json` that are checked here.
-KINDS = {"numerics", "fast-math", "stack", "header", "detection", "audio"}
+KINDS = {"numerics", "fast-math", "stack", "header", "detection", "audio", "import"}
 CORES = ("cortex-m4", "rv32imc")
 # A sample larger than this runs on the host.
 MOST_BYTES_ON_A_CORE = 100_000
@@ -24,6 +27,12 @@ def samples_of(entry):
     return [[np.asarray(array) for array in sample] for sample in zip(*columns)]
 
 
+def shapes_of(entry):
+    """Those of its samples, where the model leaves them open."""
+    given = re.findall(r"(\w+):(\[.*?\])", entry.get("options", ""))
+    return {name: json.loads(shape) for name, shape in given}
+
+
 def assert_matches_oracle(entry, outputs):
     for column, wanted in zip(zip(*outputs), corpus.arrays(entry)[1], strict=True):
         actual = np.stack(column)
@@ -35,7 +44,9 @@ def assert_matches_oracle(entry, outputs):
 
 @each_case
 def test_the_interpreter_matches_the_oracle(entry):
-    assert_matches_oracle(entry, run_model(load_model(entry["file"]), samples_of(entry)))
+    assert_matches_oracle(
+        entry, run_model(load_model(entry["file"], None, shapes_of(entry)), samples_of(entry))
+    )
 
 
 @each_case
@@ -43,5 +54,7 @@ def test_the_interpreter_matches_the_oracle(entry):
 def test_compiled_code_matches_the_oracle(entry, core):
     samples = samples_of(entry)
     fits = sum(array.nbytes for array in samples[0]) <= MOST_BYTES_ON_A_CORE
-    compiled = cgen.compile(entry["file"], core if fits else "generic")
+    compiled = cgen.compile(
+        entry["file"], core if fits else "generic", input_shapes=shapes_of(entry)
+    )
     assert_matches_oracle(entry, run(compiled._artifact, samples).outputs)

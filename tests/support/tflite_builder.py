@@ -25,6 +25,7 @@ class Tensor:
     variable: bool = False
     name: str = ""
     signature: object = None
+    sparsity: object = None  # a function from the writer to a table
 
     def like(self, **changes):
         """A new tensor with the same type and quantization."""
@@ -67,11 +68,11 @@ class Subgraph:
 
 class Model:
     def __init__(self):
-        self.subgraphs = []
+        self.subgraphs, self.metadata = [], {}
         self.main = Subgraph(self)
 
     def to_bytes(self):
-        return _Writer().model(self.subgraphs)
+        return _Writer().model(self.subgraphs, self.metadata)
 
 
 def single(kind, inputs, result, options=None):
@@ -112,12 +113,15 @@ class _Writer:
             return self.builder.EndVector()
         return value
 
-    def model(self, subgraphs):
+    def model(self, subgraphs, metadata):
         graphs = [self.subgraph(subgraph) for subgraph in subgraphs]
         codes = [self.code(kind) for kind in self.kinds]
-        root = self.table(
-            "Model", Version=3, OperatorCodes=codes, Subgraphs=graphs, Buffers=self.buffers
-        )
+        entries = []
+        for name, data in metadata.items():
+            self.buffers.append(self.table("Buffer", Data=data))
+            entries.append(self.table("Metadata", Name=name, Buffer=len(self.buffers) - 1))
+        parts = {"OperatorCodes": codes, "Subgraphs": graphs, "Buffers": self.buffers}
+        root = self.table("Model", Version=3, Metadata=entries or None, **parts)
         self.builder.Finish(root, b"TFL3")
         return bytes(self.builder.Output())
 
@@ -179,4 +183,5 @@ class _Writer:
             Name=tensor.name or f"t{number}",
             Quantization=quantization,
             IsVariable=tensor.variable,
+            Sparsity=tensor.sparsity and tensor.sparsity(self),
         )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
+from onnx import GraphProto
 
 from cgen._base.errors import Error
-from cgen._frontends.control_flow import branch, capturing_loop, counted_loop
+from cgen._frontends.control_flow import branch, capturing_loop, counted_loop, guarded
 from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.onnx.layer import Items, NotFixedError, OnnxLayer, Value, as_tensor, converts
 from cgen._frontends.onnx.tensors import DAMAGED
@@ -17,6 +20,7 @@ from cgen._ir.relay.expr import Constant, Expr, Tuple, Var
 from cgen._ir.relay.types import TensorType
 
 _MOST_UNROLLED = 512
+_REFUSAL = re.compile(r"supported|limit|run time|compile time|attribute|too (long|many|deep)")
 _FIX_SHAPES = "Export the model so that all its shapes are fixed."
 
 
@@ -39,8 +43,31 @@ def _if(layer: OnnxLayer) -> Sequence[Value]:
     truth = _truth(layer, layer.input(0))
     if truth is not None:
         return layer.scope.run(branches[not truth], [])
-    then, other = (_tensors(layer.scope.run(body, [])) for body in branches)
-    return branch(layer.graph, layer.input(0), then, other)
+    then, other = (_branch_or_misfit(layer, body) for body in branches)
+    condition = layer.input(0)
+    if not isinstance(then, Error) and not isinstance(other, Error):
+        return branch(layer.graph, condition, then, other)
+    if isinstance(then, Error):
+        then, other, condition = other, then, layer.call("logical_not", condition)
+    if isinstance(then, Error):
+        raise then
+    assert isinstance(other, Error)
+    warnings.warn(
+        f"A branch of an If does not fit the input shapes, so a run that takes it returns an "
+        f"error: {other.cause}. --params can fix the input that chooses.",
+        stacklevel=1,
+    )
+    return guarded(layer.graph, condition, then)
+
+
+def _branch_or_misfit(layer: OnnxLayer, body: GraphProto) -> list[Expr] | Error:
+    """A model may have a branch for each size of input. What cgen lacks is still refused."""
+    try:
+        return _tensors(layer.scope.run(body, []))
+    except Error as error:
+        if isinstance(error, NotFixedError) or _REFUSAL.search(error.cause):
+            raise
+        return error
 
 
 @converts("Loop")

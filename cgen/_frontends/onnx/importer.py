@@ -43,6 +43,7 @@ from cgen._frontends.onnx.model import all_nodes, kind_of, parse_model, read_ops
 from cgen._frontends.onnx.scope import Context, Scope, custom_operator
 from cgen._frontends.onnx.tensors import DAMAGED, dtype_named, require_size, text
 from cgen._ir.ops.checks import require, require_positive
+from cgen._ir.relay.binding import constants_for
 from cgen._ir.relay.expr import Expr, Function, Tuple, Var
 from cgen._ir.relay.inference import infer_types
 from cgen._ir.relay.module import IRModule
@@ -59,8 +60,12 @@ def import_onnx(
     model: bytes | ModelProto,
     input_shapes: InputShapes | None = None,
     folder: Path | None = None,
+    values: Mapping[str, Any] | None = None,
 ) -> IRModule:
-    """`input_shapes` replaces the shapes of inputs by name. External data is read from `folder`."""
+    """`input_shapes` replaces the shapes of inputs by name. External data is read from `folder`.
+
+    `values` makes constants of inputs, so that what they decide is folded.
+    """
     model = parse_model(model) if isinstance(model, bytes) else model
     require(model.graph.output, "the model has no outputs", DAMAGED)
     context = Context(model, folder)
@@ -69,10 +74,13 @@ def import_onnx(
     bodies = (model.graph, *model.functions)
     context.graph.budget.expect_operations(sum(1 for each in bodies for _ in all_nodes(each.node)))
     _require_supported(model, context)
-    params = _parameters(model.graph, input_shapes or {})
+    inputs = _parameters(model.graph, input_shapes or {})
+    bound = constants_for(Function(inputs, Tuple(inputs)), values or {})
+    params = [each for each in inputs if each not in bound]
+    arguments = [bound.get(each, each) for each in inputs]
     # Extreme numbers overflow to infinity, which the checks on sizes and factors then refuse.
     with np.errstate(all="ignore"):
-        outputs = _outputs(context.graph, model.graph, scope.run(model.graph, params))
+        outputs = _outputs(context.graph, model.graph, scope.run(model.graph, arguments))
     names, results = [name for name, _ in outputs], [tensor for _, tensor in outputs]
     attributes = {"output_tensor_names": names}
     scales = Scales(context.quantizations, {})

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from cgen._base.errors import Error
 from cgen._frontends.control_flow import branch, loop
-from cgen._frontends.graph import shape_of
+from cgen._frontends.graph import dtype_of, shape_of
 from cgen._frontends.tflite.layer import TfliteLayer, Value, as_tensor, converts
-from cgen._frontends.tflite.model import DAMAGED
+from cgen._frontends.tflite.lists import EmptyList
+from cgen._frontends.tflite.model import DAMAGED, Subgraph
 from cgen._frontends.tflite.scope import SubgraphScope, Variable, reset_value
 from cgen._ir.ops.checks import require
 from cgen._ir.relay.expr import Constant, Expr, Var
@@ -37,6 +38,8 @@ def _while(layer: TfliteLayer) -> list[Value]:
     outer, initial = layer.scope, layer.values()
     test, body = (outer.subgraph(layer.option(f"{part}SubgraphIndex")) for part in ("Cond", "Body"))
     require(len(body.inputs) == len(body.outputs) == len(initial), "its body does not fit", DAMAGED)
+    if any(isinstance(value, EmptyList) for value in initial):
+        initial = _with_typed_lists(layer, body, initial)
     # Constants and handles that the body only passes on need not be carried.
     carried = {
         index: Var(f"carried{index}", as_tensor(value).checked_type)
@@ -62,6 +65,17 @@ def _while(layer: TfliteLayer) -> list[Value]:
     outer.state.update(zip(state, final[len(carried) :]))
     results = dict(zip(carried, final))
     return [results.get(index, value) for index, value in enumerate(initial)]
+
+
+def _with_typed_lists(layer: TfliteLayer, body: Subgraph, initial: list[Value]) -> list[Value]:
+    """A trial of the body tells what it stores in the lists that are still empty."""
+    trial = layer.scope.child(is_function=False).run(body, initial)
+    return [
+        layer.call("zeros", shape=shape_of(after), dtype=dtype_of(after))
+        if isinstance(before, EmptyList) and isinstance(after, Expr)
+        else before
+        for before, after in zip(initial, trial)
+    ]
 
 
 @converts("CALL_ONCE", dtypes=None)

@@ -68,7 +68,7 @@ def _pool_window(layer: TfliteLayer) -> dict[str, Any]:
     return {"pool_size": size, "strides": strides_of(layer), "padding": padding}
 
 
-@converts("AVERAGE_POOL_2D", dtypes=FLOAT_OR_QUANTIZED)
+@converts("AVERAGE_POOL_2D", dtypes=(*FLOAT_OR_QUANTIZED, "uint8"))
 def _average_pool(layer: TfliteLayer) -> Expr:
     data, window, activation = layer.input(0), _pool_window(layer), fused_activation(layer)
     if dtype_of(data) == "float32":

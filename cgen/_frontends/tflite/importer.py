@@ -10,14 +10,17 @@ import numpy as np
 from cgen._base.dtypes import DTYPES, Shape
 from cgen._base.errors import Error
 from cgen._frontends.budget import ImportBudget
+from cgen._frontends.control_flow import functions_used_by
 from cgen._frontends.graph import Graph
 from cgen._frontends.tflite import (  # noqa: F401 (each registers its converters)
     activations,
     arithmetic,
     control_flow,
+    decoding,
     detection,
     images,
     linear,
+    lists,
     lstm,
     movement,
     normalization,
@@ -38,6 +41,7 @@ from cgen._frontends.tflite.model import (
 )
 from cgen._frontends.tflite.scope import SubgraphScope
 from cgen._frontends.tflite.spectra import moves_complex
+from cgen._frontends.tflite.unsigned import data_of, runs_signed
 from cgen._ir.ops.checks import require, require_positive
 from cgen._ir.relay.expr import Constant, Function, Tuple, Var
 from cgen._ir.relay.inference import infer_types
@@ -58,7 +62,7 @@ def import_tflite(data: bytes, input_shapes: InputShapes | None = None) -> IRMod
         _require_supported(model)
         graph.budget.expect_operations(sum(len(subgraph.operations) for subgraph in model))
         main = _main_function(model, graph, input_shapes or {})
-    functions: dict[Any, Function] = {**graph.functions, "main": main}
+    functions: dict[Any, Function] = {**functions_used_by(graph, main), "main": main}
     return infer_types(IRModule(functions))
 
 
@@ -75,7 +79,12 @@ def _require_supported(model: Sequence[Subgraph]) -> None:
         return
     names = [*sorted(builtin), *(f"{name} (custom)" for name in sorted(custom))]
     remedies = ["docs/operators.md lists the operators and their types."] if builtin else []
-    if custom:
+    if any(name.startswith("Flex") for name in custom):
+        remedies.append(
+            "A Flex operator is TensorFlow's own. Convert the model without SELECT_TF_OPS, with a "
+            "fixed batch and sequence length."
+        )
+    if any(not name.startswith("Flex") for name in custom):
         remedies.append(
             "Register each custom operator under its name: see docs/custom-operators.md. "
             "For a model that was compiled for an NPU, use the model from before that step."
@@ -90,10 +99,10 @@ def _unsupported_form(operation: TfliteOperation) -> str:
         return operation.kind
     if moves_complex(operation):
         return ""
-    data = operation.inputs[converter.data] if converter.data < len(operation.inputs) else None
+    data = data_of(operation)
     if data is None or converter.dtypes is None or data.dtype in converter.dtypes:
         return ""
-    return f"{operation.kind} on {data.dtype}"
+    return "" if runs_signed(operation) else f"{operation.kind} on {data.dtype}"
 
 
 def _main_function(model: Sequence[Subgraph], graph: Graph, input_shapes: InputShapes) -> Function:

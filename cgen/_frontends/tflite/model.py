@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
 import math
 import struct
 from collections.abc import Callable, Iterator, Mapping
@@ -22,10 +23,20 @@ from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array, Shape, integer_range, is_integer, item_bytes
 from cgen._base.errors import Error
 from cgen._frontends.budget import ImportBudget, require_operations
+from cgen._frontends.tflite.packed import ValueTable, looked_up, sparse_positions, value_tables
 from cgen._ir.ops.checks import require
 
 DAMAGED = "Copy or convert the model again."
 ABSENT = -1  # the index of an optional input that is left out
+
+# What the schema has gained since the `tflite` package was generated.
+_NEWER_TYPES = {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
+_QUANTIZATION_KINDS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
+_EXTERNAL_BUFFER_FIELD = 24
+_BUILTIN_CODE_FIELD = 10
+
+# A resource variable's handle, and a list.
+_HANDLES = ("resource", "variant")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +65,9 @@ class TfliteTensor:
         """The one scale of an activation. It is exactly a float32."""
         require(self.is_quantized, f"the {self.dtype} tensor {self.name!r} has no scale")
         require(self.scales.size == 1, f"the tensor {self.name!r} has a scale for each channel")
+        if self.scales[0] == 0 and self.data is not None and np.all(self.data == self.zero_point):
+            # Any scale gives zeros their value. The least leaves the other operand's to decide.
+            return float(np.finfo(np.float32).smallest_subnormal)
         require(self.scales[0] > 0, f"the tensor {self.name!r} has a scale of 0")
         return float(self.scales[0])
 
@@ -119,18 +133,17 @@ class _ModelReader:
         self.root = tflite.Model.GetRootAs(data, 0)
         # Tables can share their contents, so a small file could list far more than it holds.
         self.items_left = min(len(data), limits.NODES)
+        self.compressed: dict[tuple[int, int], ValueTable] = {}
 
     def subgraphs(self) -> tuple[Subgraph, ...]:
         version = self.root.Version()
         require(version == 3, f"the schema version is {version}, not 3", DAMAGED)
         for entry in self.items(self.root.Metadata, self.root.MetadataLength()):
-            require(
-                entry.Name() != b"COMPRESSION_METADATA",
-                "the model's weights are compressed",
-                "Compile the model as it was before compression.",
-            )
+            if entry.Name() == b"COMPRESSION_METADATA":
+                listed = value_tables(bytes(self.buffer(entry.Buffer())))
+                self.compressed.update(itertools.islice(listed, self.items_left))
         graphs = self.items(self.root.Subgraphs, self.root.SubgraphsLength())
-        subgraphs = tuple(map(self.subgraph, graphs))
+        subgraphs = tuple(itertools.starmap(self.subgraph, enumerate(graphs)))
         require(subgraphs, "the model has no graph", DAMAGED)
         return subgraphs
 
@@ -139,10 +152,10 @@ class _ModelReader:
         require(self.items_left >= 0, "the model lists more items than it can hold", DAMAGED)
         return map(item, range(length))
 
-    def subgraph(self, graph: Any) -> Subgraph:
+    def subgraph(self, number: int, graph: Any) -> Subgraph:
         require_operations(graph.OperatorsLength())
         tables = self.items(graph.Tensors, graph.TensorsLength())
-        tensors = [self.tensor(table, index) for index, table in enumerate(tables)]
+        tensors = [self.tensor(table, number, index) for index, table in enumerate(tables)]
 
         def tensor(index: int) -> TfliteTensor:
             require(0 <= index < len(tensors), f"there is no tensor {index}", DAMAGED)
@@ -155,31 +168,50 @@ class _ModelReader:
             tuple(self.operation(table, tensor) for table in tables),
         )
 
-    def tensor(self, table: Any, index: int) -> TfliteTensor:
+    def tensor(self, table: Any, subgraph: int, index: int) -> TfliteTensor:
         name = _text(table.Name()) or f"tensor{index}"
         try:
             shape = tuple(self.items(table.Shape, table.ShapeLength()))
             require(len(shape) <= limits.RANK, f"its rank is above the limit of {limits.RANK}")
             require(min(shape, default=0) >= 0, "a dimension is negative", DAMAGED)
             require(math.prod(max(size, 1) for size in shape) <= limits.TENSOR_BYTES, "it is huge")
-            require(table.Sparsity() is None, "it is sparse", "Convert without sparsity.")
-            stored = enum_names(tflite.TensorType).get(table.Type(), "unknown").lower()
-            require(
-                stored in (*DTYPES, "int4", "resource", "complex64"),
-                f"the element type {stored} is not supported",
-            )
-            raw = self.buffer(table.Buffer())
-            require(not raw or stored != "complex64", "complex constants are not supported")
-            if raw and stored in ("int4", "bool"):  # the others are views of the file
-                self.budget.count_bytes(math.prod(shape))
-            data = _array(raw, shape, stored) if raw and stored != "resource" else None
-            dtype = "int8" if stored == "int4" else stored
+            stored = _element_type(table.Type())
             quantization = _quantization(table.Quantization())
+            compression = self.compressed.get((subgraph, index))
+            data = None if stored in _HANDLES else self.values(table, shape, stored, compression)
+            dtype = "int8" if stored == "int4" else stored
         except Error as error:
             raise error.at(f"tensor {name!r}") from None
         signature = self.items(table.ShapeSignature, table.ShapeSignatureLength())
         open_axes = tuple(axis for axis, size in enumerate(signature) if size < 0)
         return TfliteTensor(name, shape, dtype, data, *quantization, table.IsVariable(), open_axes)
+
+    def values(
+        self, table: Any, shape: Shape, stored: str, compression: ValueTable | None
+    ) -> Array | None:
+        require(
+            not table._tab.GetSlot(_EXTERNAL_BUFFER_FIELD, 0, flatbuffers.number_types.Uint32Flags),
+            "its values lie in an external buffer, outside the file",
+            "Convert the model with its weights inside the .tflite file.",
+        )
+        raw, sparsity = self.buffer(table.Buffer()), table.Sparsity()
+        require(not raw or stored != "complex64", "complex constants are not supported")
+        if sparsity is not None:
+            self.budget.count_bytes(8 * math.prod(shape))
+            positions = sparse_positions(sparsity, shape)
+            values = _array(raw, positions.shape, stored)
+            dense = np.zeros(shape, values.dtype)
+            dense.flat[positions] = values
+            return dense
+        if compression:
+            self.budget.count_bytes(8 * math.prod(shape))
+            scales, _, axis = _quantization(table.Quantization())
+            tables = np.frombuffer(self.buffer(compression.buffer), stored)
+            tables = tables.reshape(max(scales.size, 1), -1)
+            return looked_up(np.asarray(raw, np.uint8), compression.index_bits, tables, shape, axis)
+        if raw and stored in ("int4", "bool"):  # the others are views of the file
+            self.budget.count_bytes(math.prod(shape))
+        return _array(raw, shape, stored) if raw else None
 
     def buffer(self, index: int) -> memoryview:
         require(index < self.root.BuffersLength(), f"there is no buffer {index}", DAMAGED)
@@ -193,7 +225,9 @@ class _ModelReader:
         index = table.OpcodeIndex()
         require(index < self.root.OperatorCodesLength(), f"there is no opcode {index}", DAMAGED)
         code = self.root.OperatorCodes(index)
-        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        # The package's own accessor loses a small code that stands only in the newer field.
+        newer = code._tab.GetSlot(_BUILTIN_CODE_FIELD, 0, flatbuffers.number_types.Int32Flags)
+        number = max(newer, code.DeprecatedBuiltinCode())
         is_custom = number == tflite.BuiltinOperator.CUSTOM
         builtin = enum_names(tflite.BuiltinOperator).get(number, f"builtin operator {number}")
         kind = _text(code.CustomCode()) if is_custom else builtin
@@ -212,6 +246,16 @@ def _text(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="replace")
 
 
+def _element_type(code: int) -> str:
+    name = {**_NEWER_TYPES, **enum_names(tflite.TensorType)}.get(code, f"number {code}").lower()
+    require(
+        name in (*DTYPES, "int4", "complex64", *_HANDLES),
+        f"the element type {name} is not supported",
+        "Convert the model with float32, int16 or int8 tensors; weights may also be int4.",
+    )
+    return name
+
+
 def _array(raw: memoryview, shape: Shape, stored: str) -> Array:
     count = math.prod(shape)
     needed = (count + 1) // 2 if stored == "int4" else count * item_bytes(stored)
@@ -226,9 +270,13 @@ def _array(raw: memoryview, shape: Shape, stored: str) -> Array:
 
 
 def _quantization(table: Any) -> tuple[Array, Array, int]:
+    if table is not None and (kind := table.DetailsType()):
+        raise Error(
+            f"its {_QUANTIZATION_KINDS.get(kind, 'kind of')} quantization is not supported",
+            remedy="Quantize it with one scale, or one for each output channel.",
+        )
     if table is None or not table.ScaleLength():
         return np.zeros(0, np.float32), np.zeros(0, np.int64), 0
-    require(not table.DetailsType(), "its kind of quantization is not supported")
     scales = table.ScaleAsNumpy()
     require(np.all(np.isfinite(scales) & (scales >= 0)), "a scale is negative or not finite")
     zero_points = table.ZeroPointAsNumpy() if table.ZeroPointLength() else np.zeros(1, np.int64)

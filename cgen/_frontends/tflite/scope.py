@@ -7,13 +7,13 @@ use: the entry's as a parameter of @main, a loop's as a parameter of the loop, a
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from cgen._base import limits
-from cgen._base.dtypes import Array
+from cgen._base.dtypes import DTYPES, Array
 from cgen._base.errors import Error
 from cgen._frontends.control_flow import branch
 from cgen._frontends.graph import Graph, dtype_of, shape_of
@@ -21,6 +21,7 @@ from cgen._frontends.tflite.custom import convert_custom, is_built_in
 from cgen._frontends.tflite.layer import CONVERTERS, Deferred, TfliteLayer, Value, as_tensor
 from cgen._frontends.tflite.model import DAMAGED, Subgraph, TfliteOperation, TfliteTensor
 from cgen._frontends.tflite.spectra import convert_parts, moves_complex
+from cgen._frontends.tflite.unsigned import flipped, runs_signed, signed
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import shape_text
 from cgen._ir.relay.expr import Constant, Expr, Var
@@ -96,6 +97,9 @@ class SubgraphScope:
 
     def _convert(self, operation: TfliteOperation) -> None:
         self.graph.budget.count_operation()
+        if is_built_in(operation) and runs_signed(operation):
+            self._convert_signed(operation)
+            return
         layer = TfliteLayer(self, operation)
         convert = CONVERTERS[operation.kind].convert if is_built_in(operation) else convert_custom
         result = convert_parts(layer) if moves_complex(operation) else convert(layer)
@@ -107,11 +111,22 @@ class SubgraphScope:
         )
         self._bind(operation.outputs, results)
 
+    def _convert_signed(self, operation: TfliteOperation) -> None:
+        inputs = tuple(tensor and signed(tensor) for tensor in operation.inputs)
+        outputs = tuple(map(signed, operation.outputs))
+        for tensor, copy in zip(operation.inputs, inputs):
+            if tensor and copy and copy is not tensor and copy.data is None:
+                self._values[copy] = flipped(self.graph, as_tensor(self.value(tensor)), "int8")
+        self._convert(replace(operation, inputs=inputs, outputs=outputs))
+        for tensor, copy in zip(operation.outputs, outputs):
+            if copy is not tensor:
+                self._values[tensor] = flipped(self.graph, as_tensor(self.value(copy)), "uint8")
+
     def _bind(self, tensors: Sequence[TfliteTensor], values: Sequence[Value]) -> None:
         for tensor, value in zip(tensors, values):
             dtype = dtype_of(value) if isinstance(value, Expr) else tensor.dtype
             require(
-                dtype == tensor.dtype,
+                tensor.dtype in (dtype, "variant"),
                 f"the tensor {tensor.name!r} is {tensor.dtype}, but its value is {dtype}",
             )
             if tensor.is_variable:
@@ -205,8 +220,8 @@ def _variable_of(tensor: TfliteTensor) -> Variable:
 
 def reset_value(tensor: TfliteTensor, shape: Sequence[int] | None = None) -> Array:
     """What TFLite Micro fills state with: the zero point of int8, and otherwise 0."""
-    require(tensor.dtype != "resource", f"the resource {tensor.name!r} has no handle", DAMAGED)
     require(tensor.dtype != "complex64", f"{tensor.name!r} is complex, and no RFFT2D gives it")
+    require(tensor.dtype in DTYPES, f"the {tensor.dtype} {tensor.name!r} has no value", DAMAGED)
     fill = tensor.zero_point if tensor.dtype == "int8" else 0
     type_ = TensorType(tensor.shape if shape is None else tuple(shape), tensor.dtype)
     check_size(type_)

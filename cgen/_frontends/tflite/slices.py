@@ -16,7 +16,7 @@ from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._frontends.graph import shape_of
 from cgen._frontends.tflite.layer import ANY, Deferred, TfliteLayer, Value, as_tensor, converts
-from cgen._frontends.tflite.quantization import require_same_quantization
+from cgen._frontends.tflite.quantization import requantize, require_same_quantization, stored_as
 from cgen._ir.ops.checks import require, require_integer
 from cgen._ir.ops.shapes import normalize_axis, replaced
 from cgen._ir.relay.expr import Call, Constant, Expr, Tuple
@@ -96,11 +96,21 @@ def _dynamic_update_slice(layer: TfliteLayer) -> Expr:
 @converts("CONCATENATION", dtypes=ANY)
 def _concatenation(layer: TfliteLayer) -> Expr:
     parts, axis = layer.values(), layer.option("Axis")
+    if layer.output.dtype == "uint8" and layer.output.has_scale:  # TensorFlow 1 rescales these
+        return layer.graph.concatenate([_rescaled(layer, at) for at in range(len(parts))], axis)
     if layer.output.dtype != "int16":  # whose scales TFLite Micro does not compare
         require_same_quantization(*map(layer.tensor, range(len(parts))), layer.output)
     if len(parts) == 3 and isinstance(parts[0], OpenSlice) and isinstance(parts[2], OpenSlice):
         return _replace_middle(layer, parts[0], as_tensor(parts[1]), parts[2], axis)
     return layer.graph.concatenate(layer.inputs(), axis)
+
+
+def _rescaled(layer: TfliteLayer, index: int) -> Expr:
+    part, source, result = layer.input(index), layer.tensor(index), layer.output
+    if source.is_quantized_like(result):
+        return part
+    fields = {**stored_as(result), "rounding": "tonearest"}
+    return requantize(layer, part, source.zero_point, source.scale / result.scale, **fields)
 
 
 def _replace_middle(

@@ -52,24 +52,31 @@ def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Function:
     """Make constants of the named parameters. As in TVM, other names are ignored."""
     named = _NamedParams(func)
     found = {name: named.find(name) for name in params}
-    return _with_constants(func, {param: params[name] for name, param in found.items() if param})
+    binds = {param: _constant(param, params[name]) for name, param in found.items() if param}
+    return _with_constants(func, binds)
 
 
 def bind_params(module: IRModule, params: Mapping[str, Any]) -> IRModule:
     """Make constants of parameters of `@main`. Every name must be one. The result is not typed."""
-    named = _NamedParams(module["main"])
-    values = {named.require(name): value for name, value in params.items()}
     bound = module.clone()
-    bound["main"] = _with_constants(module["main"], values)
+    bound["main"] = _with_constants(module["main"], constants_for(module["main"], params))
     return bound
 
 
-def _with_constants(function: Function, values: Mapping[Var, Any]) -> Function:
-    binds: dict[Var, Expr] = {}
-    for param, value in values.items():
-        array = value.array if isinstance(value, Constant) else value
-        constant = binds[param] = Constant(array, param.span)
-        _require_fit(param, constant.tensor_type)
+def constants_for(function: Function, params: Mapping[str, Any]) -> dict[Var, Expr]:
+    """For each named parameter, a constant that fits it. Every name must be one."""
+    named = _NamedParams(function)
+    found = {named.require(name): value for name, value in params.items()}
+    return {param: _constant(param, value) for param, value in found.items()}
+
+
+def _constant(param: Var, value: Any) -> Expr:
+    constant = Constant(value.array if isinstance(value, Constant) else value, param.span)
+    _require_fit(param, constant.tensor_type)
+    return constant
+
+
+def _with_constants(function: Function, binds: Mapping[Var, Expr]) -> Function:
     bound = bind(without_inputs(function, binds), binds)
     assert isinstance(bound, Function)
     return bound
