@@ -14,6 +14,7 @@ from cgen._backend.emit.quantize import quantize_files
 from cgen._backend.emit.self_test import SelfTest, make_self_test
 from cgen._backend.emit.tvmgen import tvmgen_files
 from cgen._backend.planner.binding import kernels_for
+from cgen._backend.planner.plan import Plan
 from cgen._backend.planner.planning import RamError, make_plan
 from cgen._base.cores.core import find_target
 from cgen._base.dtypes import Array
@@ -24,11 +25,12 @@ from cgen._ir.relay.expr import Expr
 from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.signature import Port
 from cgen._ir.samples import one_sample
-from cgen._lowering.layers.lowering import lower
+from cgen._lowering.layers.lowering import optimized_program
 from cgen._lowering.layers.program import Layer, Program, statements
 from cgen._tools.advice import ram_advice, warn_of_emulated_floats
 from cgen._tools.interface import Interface
 from cgen._tools.options import APIS, Size, check_section, make_goal, require_choice
+from cgen._tools.planning import best_plan
 
 PathLike = str | os.PathLike[str]
 
@@ -135,6 +137,9 @@ def compile(
     self_test: bool = False,
     integer_io: bool = False,
     channels_last: bool = False,
+    hop: int | None = None,
+    time_axis: int = 1,
+    features: PathLike | IRModule | Expr | None = None,
 ) -> Compiled:
     """Compile a model file, a Relay module or a Relay function. No toolchain is needed.
 
@@ -149,19 +154,30 @@ def compile(
     name = c_identifier(path.stem if path else "model") if name is None else name
     check_name(name, "the name")
     values = params if params is None or isinstance(params, Mapping) else Path(params)
-    interface = Interface(integer_io=integer_io, channels_last=channels_last)
+    interface = Interface(
+        integer_io=integer_io,
+        channels_last=channels_last,
+        hop=hop,
+        time_axis=time_axis,
+        features=features,
+    )
     module = load_model(source, values, input_shapes)
     with in_file(path):
         module = interface.applied_to(module)
-        program = lower(module, core)
+        program = optimized_program(module, core)
         sample = make_self_test(module) if self_test else None
-        goal = replace(goal, other_flash=_other_flash(program, sample, api))
+
+        def plan_of(layers: Program) -> Plan:
+            own_goal = replace(goal, other_flash=_other_flash(layers, sample, api))
+            return make_plan(layers, own_goal, kernels_for(core), core)
+
         try:
-            plan = make_plan(program, goal, kernels_for(core), core)
+            plan = best_plan(program, goal, core, plan_of)
         except RamError as error:
             error.remedy = f"{error.remedy}\n{ram_advice(error.smallest, module)}".rstrip()
             raise
-        warn_of_emulated_floats(program, core)
+        goal = replace(goal, other_flash=_other_flash(plan.program, sample, api))
+        warn_of_emulated_floats(plan.program, core)
         artifact = emit_model(plan, name, core, goal, weights_section, sample)
         files = {**artifact.files, **quantize_files(artifact)}
         if api == "tvmgen":

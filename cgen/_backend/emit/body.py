@@ -39,16 +39,20 @@ class Body:
         return self._pointers.at(address)
 
     def _initial_state(self) -> Iterator[str]:
-        program = self._plan.program
-        for tensor, value in zip(program.state, program.signature.initial_state):
-            if any(value.tobytes()):
-                comment = f"The initial value of {self._pointer(tensor)}: {describe(tensor)}"
-                # `reset` cannot fail, so it must not read constants that may be stale.
-                data = value.tobytes()
-                initial = self._symbols.constant(data, "initial_state", comment, with_code=True)
-                yield f"memcpy({self._pointer(tensor)}, {initial}, {tensor.nbytes});"
+        for tensor, pattern in zip(self._plan.program.state, self._plan.initial_patterns):
+            pointer, size = self._pointer(tensor), len(pattern)
+            if size == 1:
+                yield f"memset({pointer}, {pattern[0]}, {tensor.nbytes});"
+                continue
+            what = "The initial value" if size == tensor.nbytes else "The repeated pattern"
+            comment = f"{what} of {pointer}: {describe(tensor)}"
+            # `reset` cannot fail, so it must not read constants that may be stale.
+            initial = self._symbols.constant(pattern, "initial_state", comment, with_code=True)
+            if size == tensor.nbytes:
+                yield f"memcpy({pointer}, {initial}, {size});"
             else:
-                yield f"memset({self._pointer(tensor)}, 0, {tensor.nbytes});"
+                head = f"for (size_t at = 0; at < {tensor.nbytes}; at += {size})"
+                yield from block(head, [f"memcpy({pointer} + at, {initial}, {size});"])
 
     def _block(self, statements: Block) -> Iterator[str]:
         for statement in statements:

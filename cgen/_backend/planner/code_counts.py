@@ -115,11 +115,13 @@ def frame_counts(plan: Plan) -> Counter[str]:
     program = plan.program
     chains = [len(step.members) for step in plan.steps.values() if len(step.members) > 1]
     others = sum(not isinstance(each, Layer) for each in statements(program.body))
+    patterns = zip(plan.initial_patterns, program.state)
+    filling_loops = sum(1 < len(pattern) < tensor.nbytes for pattern, tensor in patterns)
     return Counter(
         model=1,
         port=len(program.inputs) + len(program.outputs),
         step=len(plan.steps),
         chain=len(chains),
         turn=sum(chains),
-        statement=others + len(program.state),
+        statement=others + len(program.state) + 2 * filling_loops,
     )

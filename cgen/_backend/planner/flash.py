@@ -71,8 +71,7 @@ def plan_calls(plan: Plan) -> set[str]:
     calls = {name for routine in plan.routines for name in routine_calls(routine)}
     copies = [each for each in statements(plan.program.body) if isinstance(each, Assign)]
     calls.update("memcpy" if plan.fill_byte(each) is None else "memset" for each in copies)
-    initial = plan.program.signature.initial_state
-    calls.update("memcpy" if any(value.tobytes()) else "memset" for value in initial)
+    calls.update("memcpy" if len(pattern) > 1 else "memset" for pattern in plan.initial_patterns)
     # A chain clears its counters.
     if any(len(step.members) > 1 for step in plan.steps.values()):
         calls.add("memset")

@@ -17,6 +17,8 @@ from cgen._lowering.layers.program import Assign, Layer, Program, Tensor, reads,
 
 ARENA = "arena"
 STATE = "state"
+# About the code of a loop that fills a tensor with a pattern.
+_FILLING_LOOP_BYTES = 32
 
 
 class Address(NamedTuple):
@@ -67,6 +69,16 @@ class Plan:
         data = b"" if constant is None else constant.tobytes()
         return data[0] if data and data.count(data[0]) == len(data) else None
 
+    @cached_property
+    def initial_patterns(self) -> list[bytes]:
+        """For each tensor of state, the bytes that its initial value repeats, or all of them."""
+        patterns = []
+        for data in (value.tobytes() for value in self.program.signature.initial_state):
+            period = (data + data).find(data, 1)
+            pays = period == 1 or len(data) - period > _FILLING_LOOP_BYTES
+            patterns.append((data[:period] if pays else data) or bytes(1))
+        return patterns
+
     @property
     def bindings(self) -> Iterator[Binding]:
         return (member for step in self.steps.values() for member in step.members)
@@ -107,8 +119,8 @@ class Plan:
             if not isinstance(statement, Assign) or self.fill_byte(statement) is None:
                 tensors += reads(statement)
         arrays = [root.constant for root in map(self.aliases.root, tensors)]
-        arrays += [value for value in self.program.signature.initial_state if any(value.tobytes())]
         blobs = {array.tobytes() for array in arrays if array is not None}
+        blobs.update(pattern for pattern in self.initial_patterns if len(pattern) > 1)
         blobs.update(binding.kernel.constants for binding in self.bindings)
         tables = sum(self.padding_rows.values())
         tables += sum(routine.table_bytes for routine in self.routines)

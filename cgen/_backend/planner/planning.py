@@ -28,7 +28,7 @@ from cgen._lowering.layers.program import Layer, Program, statements, writes
 _RAM_WEIGHT = 0.05
 FLASH_WEIGHT = 0.1
 # The goal "ram" stops at this much of the default's time. A RAM budget may go on.
-_RAM_SLOWDOWN = 1.2
+RAM_SLOWDOWN = 1.2
 # Under a flash goal or budget, flash is tried at these weights. At the last, nothing else counts.
 _FLASH_WEIGHTS = (FLASH_WEIGHT, 0.3, 1.0, 3.0, 10.0, 100.0, 1e6)
 # Estimates assume perfect packing, so a few of the best choices are really packed.
@@ -156,7 +156,7 @@ class _Planner:
     def _small(self, price: float) -> Plan:
         """The least RAM that does not cost too much time."""
         balanced = self._balanced(price)
-        most = balanced.cycles * _RAM_SLOWDOWN
+        most = balanced.cycles * RAM_SLOWDOWN
         quick = [choice for choice in self._search.frontier(price) if choice.cycles <= most]
         return self._least_ram(quick, balanced)
 

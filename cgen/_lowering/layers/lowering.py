@@ -17,7 +17,10 @@ from cgen._lowering.passes.pipeline import optimize
 
 
 def lower(module: IRModule, target: Core) -> Program:
-    program = optimized_program(module, target)
+    return split_program(optimized_program(module, target))
+
+
+def split_program(program: Program) -> Program:
     return replace(program, body=map_statements(program.body, Layer, split_layer))
 
 

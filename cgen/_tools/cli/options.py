@@ -62,6 +62,15 @@ class ModelOptions:
     channels_last: Annotated[
         bool, typer.Option("--channels-last", help="Take and give NCHW images as NHWC.")
     ] = False
+    hop: Annotated[
+        int | None, option(metavar="N", help="Take only the newest N entries of a sliding window.")
+    ] = None
+    time_axis: Annotated[
+        int, option(metavar="AXIS", help="The axis along which it slides. Default: 1.")
+    ] = 1
+    features: Annotated[
+        Path | None, option(metavar="FRONT", help="A model that runs first, and feeds input 0.")
+    ] = None
 
     def __post_init__(self) -> None:
         for path in self.plugin or []:
@@ -69,7 +78,7 @@ class ModelOptions:
 
     def sources(self, *models: Path) -> list[Path]:
         """The files that these options and the models make a command read."""
-        return [*models, *filter(None, [self.params]), *(self.plugin or [])]
+        return [*models, *filter(None, [self.params, self.features]), *(self.plugin or [])]
 
     def load(self, model: Path) -> "IRModule":
         from cgen._frontends.loading import in_file, load_model
@@ -83,7 +92,8 @@ class ModelOptions:
     @property
     def _interface(self) -> dict[str, Any]:
         """The options that change the model's interface, as keywords of `cgen.compile`."""
-        return {"integer_io": self.integer_io, "channels_last": self.channels_last}
+        names = ("integer_io", "channels_last", "hop", "time_axis", "features")
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)

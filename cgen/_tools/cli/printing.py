@@ -47,8 +47,9 @@ def _text(options: CompileOptions, model: Path, stage: str | None) -> str:
             return print_module(module)
 
     from cgen._backend.emit.printing import plan_text
-    from cgen._lowering.layers.lowering import lower, optimized_program
+    from cgen._lowering.layers.lowering import optimized_program, split_program
     from cgen._lowering.layers.printing import layers_text, optimized_text
+    from cgen._lowering.sliding.windows import with_kept_rows
 
     if stage == "plan":
         plan = options.compile(model)._artifact.plan
@@ -56,6 +57,5 @@ def _text(options: CompileOptions, model: Path, stage: str | None) -> str:
         return plan_text(plan)
     core, module = find_target(options.target, options.clock), options.load(model)
     with in_file(model):
-        if stage == "layers":
-            return layers_text(lower(module, core))
-        return optimized_text(optimized_program(module, core))
+        program = with_kept_rows(optimized_program(module, core))
+        return layers_text(split_program(program)) if stage == "layers" else optimized_text(program)
