@@ -20,6 +20,7 @@ from tests.support.graphs.graph import SAMPLES
 from tests.support.networks import random_network
 from tests.support.oracles import run_onnx_runtime, run_tflite_micro
 from tests.support.programs import random_program, random_program_samples
+from tests.support.windows import random_hops
 
 # Consecutive seeds that share one firmware image.
 BATCH = 10
@@ -97,6 +98,11 @@ def _onnx(seed):
     return {"module": import_onnx(data), "samples": samples, "expected": expected, "steps": steps}
 
 
+def _hops(seed):
+    module, samples, expected = random_hops(seed, runs=16)
+    return {"module": module, "samples": samples, "expected": expected}
+
+
 def _mostly_on_host(batch):
     return _on_cores(batch // 4) if batch % 4 == 3 else _on_host(batch)
 
@@ -116,4 +122,5 @@ SUITES = {
     ),
     "tflite": Suite(20, 1_000, _tflite, _mostly_on_host),
     "onnx": Suite(20, 1_000, _onnx, _mostly_on_host),
+    "hop": Suite(20, 1_000, _hops, lambda batch: (_on_cores, _on_host)[batch % 2](batch // 2)),
 }

@@ -103,9 +103,8 @@ def trade(streams: Sequence[Stream], hop: int, rest: float) -> list[Keeping]:
             frontier.append(each)
     if len(frontier) <= _MOST_CHOICES:
         return frontier
-    return [
-        frontier[at * (len(frontier) - 1) // (_MOST_CHOICES - 1)] for at in range(_MOST_CHOICES)
-    ]
+    spacing = (len(frontier) - 1) / (_MOST_CHOICES - 1)
+    return [frontier[round(at * spacing)] for at in range(_MOST_CHOICES)]
 
 
 def _loss(old: Keeping, new: Keeping) -> float:

@@ -196,11 +196,10 @@ def _axis_across(call: Call, op: Any, axis: int) -> int | None:
         return list(op.permutation(rank)).index(axis)
     if isinstance(op, tensor.StopFusion):
         return axis
+    is_lookup = isinstance(op, tensor.Take) and op.axis is not None and not op.batch_dims
     if isinstance(op, nn.Dense | integer.IntegerDense | integer.IntegerSoftmax):
         used = [rank - 1]
-    elif isinstance(op, (*PER_AXIS, Normalized, nn.LayerNorm, nn.Lrn)) or (
-        isinstance(op, tensor.Take) and op.axis is not None and not op.batch_dims
-    ):
+    elif is_lookup or isinstance(op, (*PER_AXIS, Normalized, nn.LayerNorm, nn.Lrn)):
         used = [op.axis % rank]
     elif isinstance(op, AxisReduction | ArgExtreme) and len(call.args) == 1:
         used = list(op.reduced_axes(rank))

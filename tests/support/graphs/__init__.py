@@ -75,6 +75,55 @@ def random_hourglass(seed, theme):
     return _finished(g, [_tried(g, x, [g.pick(convolution, convolution, images.global_pool)] * 5)])
 
 
+def random_timeline(seed, theme):
+    """A typed module whose layers mostly slide along one axis of input 0, and that axis."""
+    g = Graph(seed)
+    g.may_round, g.filter_counts = False, (1, 2, 3, 4, 8)
+    g.layout = "NHWC" if theme == "integer" or g.chance(0.5) else "NCHW"
+    time = g.pick("H", "W")
+    sizes = {"N": 1, "H": g.int(1, 4), "W": g.int(1, 4), "C": g.int(1, 4), time: g.int(16, 40)}
+    shape, axis = [sizes[letter] for letter in g.layout], g.layout.index(time)
+    is_flat = g.chance(0.2)
+    x = g.input([1, math.prod(shape)] if is_flat else shape, _stored_type(g, theme))
+    x, results = call("reshape", x, newshape=tuple(shape)), []
+
+    def cropped(g, x):
+        begin, end = g.int(0, 3), shape_of(x)[axis] - g.int(0, 3)
+        part = {"begin": (begin,), "end": (end,), "strides": (g.pick(1, 1, 2),)}
+        return call("strided_slice", x, axes=(axis,), **part)
+
+    def residual(g, x):
+        """The branch keeps its length, but is delayed against `x` by a random amount."""
+        branch = _tried(g, x, [_CONVOLUTIONS[theme]] * 9, lambda y: _fits(y, x))
+        lacking = shape_of(x)[axis] - shape_of(branch)[axis]
+        before = g.int(0, lacking)
+        widths = tuple((before, lacking - before) if at == axis else (0, 0) for at in range(4))
+        branch = call("nn.pad", branch, constant(1, dtype_of(x)), pad_width=widths)
+        if shape_of(branch) == shape_of(x):
+            return call("maximum", x, branch)
+        return call("concatenate", tuple_of([x, branch]), axis=g.layout.index("C"))
+
+    def _fits(y, x):
+        sizes = zip(g.layout, shape_of(y), shape_of(x))
+        same = all(a == b or letter == "C" or (letter == time and a < b) for letter, a, b in sizes)
+        return same and dtype_of(y) == dtype_of(x)
+
+    def is_long(y):
+        is_image = len(shape_of(y)) == 4 and dtype_of(y) == dtype_of(x)
+        return is_image and shape_of(y)[0] == 1 and shape_of(y)[axis] > 3
+
+    for _ in range(g.int(2, 6)):
+        g.visible.append(x)
+        results += [x] * g.chance(0.05)
+        others = [step.build for step in STEPS if step.takes(x) and step.theme in THEMES[theme]]
+        usual = [_CONVOLUTIONS[theme]] * 4 + [images.pool, cropped, residual, residual]
+        builds = g.pick(usual, usual, usual, others or usual)
+        x = _tried(g, x, (g.pick(*builds) for _ in range(_ATTEMPTS)), is_long)
+    for _ in range(g.int(0, 2)):
+        x = g.pick(_grown, _grown, _grown, _loop)(g, x, g.pick(theme, "tensor"))
+    return _finished(g, [*results, x])[0], 1 if is_flat else axis
+
+
 def _size(x):
     return math.prod(shape_of(x))
 
