@@ -54,7 +54,9 @@ _REQUIREMENTS = {
 
 # A bare Cortex-M4 is tuned for the slowest flash in wide use: that of an STM32L4R5 at 120 MHz.
 _SLOW_FLASH = Flash(word_bytes=8, wait_states=5, code_cache_bytes=1024, data_cache_bytes=256)
-_FLASH = {"cortex-m4": _SLOW_FLASH}
+# The smallest caches that a Cortex-M7 can be built with.
+_CACHED_FLASH = Flash(code_cache_bytes=4096, data_cache_bytes=4096)
+_FLASH = {"cortex-m4": _SLOW_FLASH, "cortex-m7": _CACHED_FLASH}
 
 
 def _core(

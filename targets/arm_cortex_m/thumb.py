@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from cgen._backend.kernels.assembly import CountingAssembly, spelled
 from cgen._base.cores.core import Core
+from cgen._base.cores.timing import BasicBlock
 from cgen._base.numbers import round_up
+
+from .decoding import decode
 
 # Every register that a routine may use, in the order in which a register list transfers them.
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
@@ -40,6 +44,13 @@ def is_immediate(value: int) -> bool:
     if value in (low, low * 0x10001, second * 0x10001, low * 0x1010101):
         return True
     return value // (value & -value) < 256
+
+
+@cache
+def pairs_loads(core: Core) -> bool:
+    """Whether a single load starts in the same cycle as a multiplication."""
+    pair = [decode("mla r0, r1, r2, r0"), decode("ldr r3, [r4]")]
+    return core.timing.cycles([BasicBlock(pair, runs=1)]) == 1
 
 
 class Thumb(CountingAssembly):
@@ -107,10 +118,18 @@ class Thumb(CountingAssembly):
 
     def load_words(self, registers: Sequence[str], pointer: str) -> None:
         """Loads consecutive words into ascending registers, and moves the pointer past them."""
-        if len(registers) == 1:
-            self(f"ldr {registers[0]}, [{pointer}], #4")
+        if len(registers) == 1 or pairs_loads(self.core):
+            self(*(f"ldr {register}, [{pointer}], #4" for register in registers))
         elif registers:
             self(f"ldm {pointer}!, {listed(registers)}")
+
+    def load_slots(self, registers: Sequence[str]) -> None:
+        """Loads the first words of the frame into ascending registers."""
+        if pairs_loads(self.core):
+            for index, register in enumerate(registers):
+                self.load_word(register, "sp", 4 * index)
+        else:
+            self(f"ldm sp, {listed(registers)}")
 
     def store_words(self, registers: Sequence[str], pointer: str) -> None:
         """Stores ascending registers as consecutive words, and moves the pointer past them."""

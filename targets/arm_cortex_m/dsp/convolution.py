@@ -20,9 +20,10 @@ from ..thumb import MAX_OFFSET
 from .epilogue import RESULT_TYPES, DspScaling, best_scaling, scalings, shared_scaling
 from .filters import FilterLoop, PatchTiles
 from .patch import Patch
-from .products import DspProducts, WeightStorage
+from .pipelined import products_for
+from .products import WeightStorage
 from .records import filter_records, second_filters, weight_storage
-from .rows import Tiles, row_routine
+from .rows import Tiles, longest_loop, row_routine
 from .winograd import WinogradTiles, suits_winograd, winograd_constants
 
 _LEAN_CODE_BYTES = 400
@@ -59,7 +60,7 @@ def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
 
 
 def _tiles(conv: IntegerConv, core: Core) -> list[_TileChoice]:
-    fast = core.flash.loop_bytes
+    fast = longest_loop(core)
     source, result, window = conv.source, conv.result, conv.window
     if result.width > 1:
         widest = min(3, result.width, 1 + MAX_OFFSET // result.pixel_bytes)
@@ -135,7 +136,7 @@ class _DspConvolution:
             weights = WeightStorage.BYTES
         seen = _as_one_row(conv) if tile.vertical else conv
         patch = _patch(seen)
-        products = DspProducts(
+        products = products_for(self._core)(
             patch, tile.pixels, pairs, weights, tile.direct, tile.code_bytes, self.long_sums
         )
         constants = filter_records(seen, products, scaling, shared)
@@ -157,9 +158,8 @@ class _DspConvolution:
         if scaling is None or self.long_sums or not suits_winograd(conv, scaling):
             return None
         result = replace(conv.result, height=1)
-        cache_bytes = self._core.flash.loop_bytes
         tiles = WinogradTiles(
-            _patch(conv), result, scaling.epilogue, conv.input_zero_point, cache_bytes
+            _patch(conv), result, scaling.epilogue, conv.input_zero_point, self._core
         )
         constants = winograd_constants(conv, scaling)
         return self._kernel(tiles, "winograd", constants, tiles.scratch_bytes)

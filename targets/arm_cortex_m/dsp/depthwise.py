@@ -19,7 +19,7 @@ from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Form, IntegerConv
 
-from ..thumb import Thumb
+from ..thumb import Thumb, pairs_loads
 from .column import Column
 from .convolution import has_narrow_types
 from .epilogue import DspScaling, best_scaling
@@ -67,7 +67,9 @@ def _column(core: Core, conv: IntegerConv, scaling: DspScaling) -> Kernel:
 def _sliding(core: Core, conv: IntegerConv, scaling: DspScaling, *, compact: bool) -> Kernel:
     byte_weights = compact and weight_storage(conv) is not WeightStorage.HALFWORDS
     cache_bytes = core.flash.loop_bytes
-    plan = Sliding(Row.of(conv), scaling.epilogue, compact, byte_weights, cache_bytes)
+    plan = Sliding(
+        Row.of(conv), scaling.epilogue, compact, byte_weights, cache_bytes, pairs_loads(core)
+    )
     return _kernel(core, conv, plan, scaling, plan.runs[0].tile_pixels, 1)
 
 

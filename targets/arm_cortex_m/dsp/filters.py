@@ -8,6 +8,7 @@ from functools import cached_property
 
 from cgen._backend.kernels.patches import TileRun, source_column, tile_runs
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image
@@ -18,7 +19,7 @@ from .epilogue import DspEpilogue
 from .im2col import DspIm2col
 from .patch import Patch
 from .products import INPUTS, STREAM, DspProducts
-from .rows import tile_code_bytes
+from .rows import longest_loop, tile_code_bytes
 
 _END, _OUT = "r2", "r3"
 # Gathering is unrolled in proportion to the products.
@@ -44,7 +45,7 @@ class FilterLoop:
         """Unrolled no further than lets the whole loop, with its epilogue, fit the code cache."""
         asm = Thumb(core, "dsp")
         self._finish(asm, asm.new_label())
-        room = core.flash.loop_bytes - asm.loop_bytes - _LOOPING_BYTES
+        room = longest_loop(core) - asm.loop_bytes - _LOOPING_BYTES
         code_bytes = min(self.products.code_bytes, room)
         return replace(self, products=replace(self.products, code_bytes=code_bytes))
 
@@ -52,12 +53,14 @@ class FilterLoop:
         products = self.products
         asm.comment(f"A {products.pixels}-pixel tile, {2 * products.pairs} filters at a time")
         asm.comment(f"{INPUTS}: inputs, {STREAM}: constants, {products.sums[0]} and up: sums")
-        asm(f"ldm sp, {listed([INPUTS, _END, _OUT])}", f"ldr {STREAM}, [sp, #{frame.STREAM}]")
+        asm.load_slots([INPUTS, _END, _OUT])
+        asm(f"ldr {STREAM}, [sp, #{frame.STREAM}]")
         asm.add(_END, _OUT, self.filters * item_bytes(self.result.dtype))
         asm(f"str {_END}, [sp, #{frame.OUT_END}]")
         products.mark_loop_end(asm)
         done = asm.new_label()
-        with asm.repeat(ceil_div(self.filters, 2 * products.pairs)):
+        passes = ceil_div(self.filters, 2 * products.pairs)
+        with asm.pointing({STREAM: Area.CONSTANTS}), asm.repeat(passes):
             products.emit(asm, "bias")
             self._finish(asm, done)
         if self.filters % (2 * products.pairs):
@@ -75,11 +78,9 @@ class FilterLoop:
         crowded = epilogue.words + temporaries > len(free)
         if crowded:
             free = [INPUTS, _END, *free]
-        asm(
-            f"ldr {_OUT}, [sp, #{frame.OUT}]"
-            if crowded
-            else f"ldm sp, {listed([INPUTS, _END, _OUT])}"
-        )
+            asm(f"ldr {_OUT}, [sp, #{frame.OUT}]")
+        else:
+            asm.load_slots([INPUTS, _END, _OUT])
         spares = free[len(free) - temporaries :]
         batch = 1 if self.shared_words else (len(free) - temporaries) // epilogue.words
         for index in range(tile):
@@ -95,7 +96,7 @@ class FilterLoop:
             self._store_filter(asm, index, [*held, *spares])
         asm(f"str {_OUT}, [sp, #{frame.OUT}]")
         if crowded:
-            asm(f"ldm sp, {listed([INPUTS, _END])}")
+            asm.load_slots([INPUTS, _END])
         self._compare(asm, None)
 
     def _compare(self, asm: Thumb, spare: str | None) -> None:

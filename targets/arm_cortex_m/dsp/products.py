@@ -95,11 +95,29 @@ class DspProducts:
     def input_bytes(self) -> int:
         return self.patch.channels if self.direct else self.patch.scratch_bytes(self.pixels)
 
-    def _blocks(self) -> tuple[list[Lanes], list[Lanes], int]:
-        """The steps before the loop, which start from the bias; the loop's steps; its passes."""
+    def steps(self) -> list[Lanes]:
         steps: list[Lanes] = []
         for sweep in self.patch.sweeps:
             steps += [self.patch.lanes(sweep.pairing, self.pixels)] * sweep.steps
+        return steps
+
+    def multiplications(
+        self, filter_index: int, inputs: Sequence[str], weights: str, start: Start
+    ) -> list[str]:
+        """One for each pixel. The last pixel's sum holds the bias, so it comes last."""
+        if self.long_sums:
+            low, high = self.sums[2 * filter_index :][:2]
+            return [f"smlald {low}, {high}, {inputs[0]}, {weights}"]
+        sums, texts = self.accumulators(filter_index), []
+        for total, values in zip(sums, inputs):
+            operands = f"{total}, {values}, {weights}"
+            addend = sums[-1] if start == "bias" else total
+            texts.append(f"smuad {operands}" if start == "zero" else f"smlad {operands}, {addend}")
+        return texts
+
+    def _blocks(self) -> tuple[list[Lanes], list[Lanes], int]:
+        """The steps before the loop, which start from the bias; the loop's steps; its passes."""
+        steps = self.steps()
         unit = 2 if self.direct else 1
         unpacking = self.weights.unpacking
         use_bytes = 4 * self.pairs * (2 * self.pixels + unpacking) + (6 if self.direct else 3)
@@ -147,9 +165,12 @@ class _ProductBlock:
             self._inputs = self._inputs[:-1]
         self._uses: list[tuple[int, ...]] = []
         self._input_words = 0
+        # For each input word, the first of the next step.
+        self._step_ends: list[int] = []
         for lanes in steps:
             self._uses += [tuple(self._input_words + word for word in use) for use in lanes.uses]
             self._input_words += len(lanes.columns)
+            self._step_ends += [self._input_words] * len(lanes.columns)
         if products.direct:
             self._input_words //= len(Pairing.BYTE_WORD.value)
         self._held: dict[int, str] = {}
@@ -166,8 +187,14 @@ class _ProductBlock:
     def _loaded(self, use: tuple[int, ...]) -> list[str]:
         if max(use) >= self._next_input:
             self._held = {word: self._held[word] for word in use if word in self._held}
-            free = [register for register in self._inputs if register not in self._held.values()]
-            free = free[: self._input_words - self._next_input]
+            # Where the window slides on, the spent weights' registers let one load serve two taps.
+            spent = [each for each in self._weights if each not in self._waiting_weights]
+            slides = self._held and self._waiting_weights and self._products.pixels == 3
+            usable = [*self._inputs, *(spent if slides else ())]
+            free = [register for register in usable if register not in self._held.values()]
+            borrows = len(usable) > len(self._inputs)
+            stop = self._step_ends[max(use)] if borrows else self._input_words
+            free = free[: stop - self._next_input]
             self._asm.load_words(free, INPUTS)
             self._held.update(enumerate(free, self._next_input))
             self._next_input += len(free)
@@ -182,7 +209,8 @@ class _ProductBlock:
 
     def _next_weights(self) -> str:
         if not self._waiting_weights:
-            self._waiting_weights = list(self._weights[: self._unloaded_weights])
+            free = [each for each in self._weights if each not in self._held.values()]
+            self._waiting_weights = free[: self._unloaded_weights]
             self._unloaded_weights -= len(self._waiting_weights)
             self._asm.load_words(self._waiting_weights, STREAM)
         return self._waiting_weights.pop(0)
@@ -201,12 +229,4 @@ class _ProductBlock:
         self._accumulate(2 * pair, inputs, word, start)
 
     def _accumulate(self, index: int, inputs: Sequence[str], weights: str, start: Start) -> None:
-        sums = self._products.accumulators(index)
-        if self._products.long_sums:
-            low, high = self._products.sums[2 * index :][:2]
-            self._asm(f"smlald {low}, {high}, {inputs[0]}, {weights}")
-            return
-        for total, values in zip(sums, inputs):
-            operands = f"{total}, {values}, {weights}"
-            addend = sums[-1] if start == "bias" else total
-            self._asm(f"smuad {operands}" if start == "zero" else f"smlad {operands}, {addend}")
+        self._asm(*self._products.multiplications(index, inputs, weights, start))

@@ -30,6 +30,7 @@ from . import frame
 from .convolution import has_narrow_types
 from .epilogue import RAISE, RESULT_TYPES, best_scaling
 from .patch import Patch
+from .pipelined import products_for
 from .pooling import MeanDivision, Unit, is_integer_pool
 from .products import INPUTS, STREAM, DspProducts, WeightStorage
 from .records import weight_storage, weight_tiles
@@ -118,7 +119,9 @@ def _dense(core: Core, conv: IntegerConv) -> Iterator[Reduction]:
     storage = weight_storage(conv)
     if storage is WeightStorage.PACKED and largest << RAISE >= 1 << 31:
         storage = WeightStorage.BYTES
-    products = DspProducts(patch, 1, 2 if filters > 2 else 1, storage, True, _DENSE_CODE_BYTES)
+    products = products_for(core)(
+        patch, 1, 2 if filters > 2 else 1, storage, True, _DENSE_CODE_BYTES
+    )
     weights = b"".join(
         weight_tiles(patch.ordered(row), products).tobytes() for row in rows.swapaxes(0, 1)
     )

@@ -19,6 +19,7 @@ from .patch import Patch
 
 # How far a tile is unrolled that serves few of the pixels in its row.
 _RARE_CODE_BYTES = 200
+_LONG_LOOP_BYTES = 3072
 
 
 class Tiles(Hashable, Protocol):
@@ -81,6 +82,13 @@ def row_routine(core: Core, tiles: Tiles, name: str, summary: str) -> Built:
             shared.multiply(visit.run)
     shared.emit_subroutines(frame.RETURN)
     return asm.built(name, summary)
+
+
+def longest_loop(core: Core) -> int:
+    """In bytes. Where leaving an inner loop is mispredicted, it pays to unroll further."""
+    flash = core.flash
+    cached = not flash.wait_states or flash.code_cache_bytes > _LONG_LOOP_BYTES
+    return _LONG_LOOP_BYTES if cached and core.timing.misprediction_cycles else flash.loop_bytes
 
 
 def tile_code_bytes(tiles: Tiles, pixels: int, usual: int) -> int:

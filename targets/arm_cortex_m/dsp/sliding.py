@@ -8,6 +8,7 @@ weights for each part of each row, then the words of the epilogue.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from cgen._backend.kernels.packing import PackedConstants, padded, records, word
 from cgen._backend.kernels.patches import TileRun, border_cases
 from cgen._backend.kernels.requantization import border_biases
 from cgen._backend.kernels.walk import Level, Row, walk_row
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import IntegerConv
@@ -26,8 +28,8 @@ from cgen._lowering.layers.forms import IntegerConv
 from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, address
 from .epilogue import DspEpilogue, DspScaling
 
-_ROW, _STREAM, _CHANNEL, _VALUES = "r0", "r1", "r2", ("r3", "r4")
-_FIRST_WEIGHT = 5
+_ROW, _STREAM, _CHANNEL = "r0", "r1", "r2"
+_FIRST_VALUE = 3
 _MAX_WEIGHT_WORDS = 4
 _COMPACT_PIXELS = 5
 # The code for the product of a tap and a pixel, with its share of the loads.
@@ -42,7 +44,6 @@ MAX_ROWS = 24
 class _TapProduct:
     pixel: int
     mnemonic: str
-    value: str
     word: int
 
 
@@ -55,6 +56,8 @@ class Sliding:
     # Two words of weights are stored as the even and the odd bytes of one.
     byte_weights: bool
     cache_bytes: int
+    # A third register for values lets the next columns be loaded during the products of these.
+    loads_ahead: bool
 
     @cached_property
     def parts(self) -> list[list[tuple[int, int]]]:
@@ -84,9 +87,13 @@ class Sliding:
         return border_cases(self.runs)
 
     @property
+    def _first_weight(self) -> int:
+        return _FIRST_VALUE + 2 + self.loads_ahead
+
+    @property
     def _first_sum(self) -> int:
         # The epilogue has every register before the sums, except the stream, channel and result.
-        return max(_FIRST_WEIGHT + max(map(len, self.parts)), 3 + self.epilogue.registers)
+        return max(self._first_weight + max(map(len, self.parts)), 3 + self.epilogue.registers)
 
     @property
     def _loops_over_rows(self) -> bool:
@@ -134,7 +141,7 @@ class Sliding:
         asm.comment(f"A {run.tile_pixels}-pixel tile, one channel at a time")
         asm(f"ldr {_STREAM}, [sp, #{_CONSTANTS}]")
         asm.constant(_CHANNEL, -self.row.source.pixel_bytes)
-        with asm.repeat(self.row.source.channels):
+        with asm.pointing({_STREAM: Area.CONSTANTS}), asm.repeat(self.row.source.channels):
             multiplier = self.row.result.channels // self.row.source.channels
             with asm.stack_loop(multiplier, _FILTER_COUNT, _ROW):
                 self._filter(asm, run)
@@ -144,17 +151,18 @@ class Sliding:
         sums = REGISTERS[self._first_sum :][: run.tile_pixels]
         addends = self._load_biases(asm, run, sums)
         rows = self.row.window.size[0]
+        values = deque(REGISTERS[_FIRST_VALUE : self._first_weight])
         if self._loops_over_rows:
             cursor = REGISTERS[-1]
             asm(f"add {cursor}, sp, #{_ROW_POINTERS}")
             with asm.repeat(rows):
                 asm(f"ldr {_ROW}, [{cursor}], #4")
-                self._row(asm, run, sums, addends)
+                self._row(asm, run, sums, addends, values)
                 asm(f"add {_ROW}, sp, #{_ROW_POINTERS + 4 * rows}", f"cmp {cursor}, {_ROW}")
         else:
             for row in range(rows):
                 asm(f"ldr {_ROW}, [sp, #{_ROW_POINTERS + 4 * row}]")
-                self._row(asm, run, sums, addends)
+                self._row(asm, run, sums, addends, values)
         self._store(asm, sums)
 
     def _load_biases(self, asm: Thumb, run: TileRun, sums: Sequence[str]) -> list[str]:
@@ -182,20 +190,25 @@ class Sliding:
             asm.add(_STREAM, _STREAM, skipped)
         return addends
 
-    def _row(self, asm: Thumb, run: TileRun, sums: Sequence[str], addends: list[str]) -> None:
+    def _row(
+        self, asm: Thumb, run: TileRun, sums: Sequence[str], addends: list[str], values: deque[str]
+    ) -> None:
+        """`values` are registers, of which the first has been free for longest."""
         asm(f"add {_ROW}, {_ROW}, {_CHANNEL}")
         for part in self.parts:
-            weights = REGISTERS[_FIRST_WEIGHT:][: len(part)]
+            weights = REGISTERS[self._first_weight :][: len(part)]
             self._load_weights(asm, weights)
             for columns, products in self._groups(run, part):
-                for column, register in zip(columns, _VALUES):
+                held = [values.popleft() for _ in columns]
+                for column, register in reversed(list(zip(columns, held))):
                     offset = column * self.row.source.pixel_bytes
                     asm.load(LOAD[self.row.source.dtype], register, _ROW, offset)
-                if any(product.mnemonic == "smlad" for product in products):
-                    asm(f"pkhbt {_VALUES[0]}, {_VALUES[0]}, {_VALUES[1]}, lsl #16")
+                if len(held) > 1:
+                    asm(f"pkhbt {held[-1]}, {held[0]}, {held[1]}, lsl #16")
+                values += held
                 for product in products:
                     total, addend = sums[product.pixel], addends[product.pixel]
-                    operands = f"{product.value}, {weights[product.word]}"
+                    operands = f"{held[-1]}, {weights[product.word]}"
                     asm(f"{product.mnemonic} {total}, {operands}, {addend}")
                     addends[product.pixel] = total
 
@@ -225,16 +238,14 @@ class Sliding:
             right = readers.get(column + dilation, {})
             both = [pixel for pixel, tap in left.items() if (tap, right.get(pixel)) in part]
             if len(both) < 2:
-                groups.append(([column], _singles(left, _VALUES[0], part)))
+                groups.append(([column], _singles(left, "b", part)))
                 continue
             products = [
-                _TapProduct(
-                    pixel, "smlad", _VALUES[0], part.index((left.pop(pixel), right.pop(pixel)))
-                )
+                _TapProduct(pixel, "smlad", part.index((left.pop(pixel), right.pop(pixel))))
                 for pixel in both
             ]
-            products += _singles(left, _VALUES[0], part)
-            products += _singles(readers.pop(column + dilation), _VALUES[1], part)
+            products += _singles(left, "b", part)
+            products += _singles(readers.pop(column + dilation), "t", part)
             groups.append(([column, column + dilation], sorted(products, key=lambda p: p.pixel)))
         return groups
 
@@ -260,11 +271,12 @@ def _interleaved(weights: Array) -> Array:
     return pairs.swapaxes(3, 4)
 
 
-def _singles(readers: dict[int, int], value: str, part: list[tuple[int, int]]) -> list[_TapProduct]:
+def _singles(readers: dict[int, int], half: str, part: list[tuple[int, int]]) -> list[_TapProduct]:
+    """The products of the bottom or the top `half` of the value, "b" or "t"."""
     products = []
     for pixel, tap in readers.items():
         word = next(index for index, taps in enumerate(part) if tap in taps)
         products.append(
-            _TapProduct(pixel, "smlabb" if part[word][0] == tap else "smlabt", value, word)
+            _TapProduct(pixel, f"smla{half}{'b' if part[word][0] == tap else 't'}", word)
         )
     return products

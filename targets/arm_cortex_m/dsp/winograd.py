@@ -20,6 +20,7 @@ import numpy as np
 from cgen._backend.kernels.packing import PackedConstants, records, tiled, words
 from cgen._backend.kernels.patches import TileRun, source_column, tile_runs
 from cgen._backend.kernels.requantization import folded_bias
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image, IntegerConv, Window
@@ -29,8 +30,9 @@ from . import frame
 from .epilogue import DspEpilogue, DspScaling
 from .im2col import WIDEN
 from .patch import Patch
+from .pipelined import products_for
 from .products import INPUTS, STREAM, DspProducts, WeightStorage
-from .rows import tile_code_bytes
+from .rows import longest_loop, tile_code_bytes
 
 # For each product, the operation on two of the four columns.
 _TRANSFORM = (("sadd16", 1, 2), ("ssub16", 2, 1), ("ssub16", 0, 2), ("ssub16", 3, 1))
@@ -89,7 +91,7 @@ class WinogradTiles:
     result: Image
     epilogue: DspEpilogue
     zero_point: int
-    cache_bytes: int
+    core: Core
     group_bytes = 0
     frame_bytes = _SPILLED + 4 * len(_SPARE)
 
@@ -106,8 +108,10 @@ class WinogradTiles:
         """One of the four sums is a pointwise convolution of the pairs of pixels."""
         pairs, depth = ceil_div(pixels, 2), self.patch.window.size[0] * self.patch.channels
         transformed = Patch(Image(1, pairs, depth, "int16"), Window(), groups=1)
-        code_bytes = tile_code_bytes(self, pixels, self.cache_bytes - _FINISHING_BYTES)
-        return DspProducts(transformed, pairs, 1, WeightStorage.HALFWORDS, False, code_bytes)
+        code_bytes = tile_code_bytes(self, pixels, longest_loop(self.core) - _FINISHING_BYTES)
+        return products_for(self.core)(
+            transformed, pairs, 1, WeightStorage.HALFWORDS, False, code_bytes
+        )
 
     def prepare(self, asm: Thumb) -> None:
         asm.comment("Winograd's F(2,3) along the row")

@@ -12,8 +12,12 @@ ROUNDINGS = ("double", "upward", "tonearest")
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 12))]
 
 
-def check(calls, **options):
-    return check_kernels("cortex-m4", GENERATORS, calls, RunOptions(**options))
+# One has kernels for slow flash, and the other for dual issue.
+on_both_cores = pytest.mark.parametrize("core", ["cortex-m4", "cortex-m7"])
+
+
+def check(calls, core="cortex-m4", **options):
+    return check_kernels(core, GENERATORS, calls, RunOptions(**options))
 
 
 def random_geometry(rng):
@@ -60,12 +64,14 @@ def random_dense(rng):
 
 @pytest.mark.parametrize("layer", [random_convolution, random_depthwise, random_dense])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_layers(layer, seed):
+@on_both_cores
+def test_random_layers(layer, seed, core):
     rng = np.random.default_rng(seed)
-    check([layer(rng) for _ in range(16)], compiler="clang" if seed % 2 else None)
+    check([layer(rng) for _ in range(16)], core, compiler="clang" if seed % 2 else None)
 
 
-def test_one_dimensional_layers():
+@on_both_cores
+def test_one_dimensional_layers(core):
     rng = np.random.default_rng(0)
     names = check(
         [
@@ -77,13 +83,15 @@ def test_one_dimensional_layers():
             depthwise(rng, (1, 9, 1, 8), (5, 1)),
             depthwise(rng, (1, 12, 1, 12), (10, 1), padding=(0, 0, 0, 0), relu=False),
             depthwise(rng, (1, 30, 1, 6), (27, 1), padding=(0, 0, 0, 0)),
-        ]
+        ],
+        core,
     )
     assert {"dsp conv3x1_3x2", "dsp depthwise5x1_1x4"} <= names
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_winograd(seed):
+@on_both_cores
+def test_winograd(seed, core):
     rng = np.random.default_rng(seed)
     extreme = rng.choice(np.array([-128, 127], "int8"), (8, 3, 3, 8))
     calls = [
@@ -94,12 +102,13 @@ def test_winograd(seed):
     ]
     for call in calls:
         assert any(
-            "winograd" in binding.kernel.name for binding in offered("cortex-m4", GENERATORS, call)
+            "winograd" in binding.kernel.name for binding in offered(core, GENERATORS, call)
         )
-    check(calls, compiler="clang" if seed % 2 else None)
+    check(calls, core, compiler="clang" if seed % 2 else None)
 
 
-def test_weights_of_16_bits():
+@on_both_cores
+def test_weights_of_16_bits(core):
     rng = np.random.default_rng(0)
 
     def wide(*shape):
@@ -113,19 +122,21 @@ def test_weights_of_16_bits():
             depthwise(
                 rng, (1, 8, 1, 4), (8, 1), dtype="int16", rounding="double", **wide(4, 8, 1, 1)
             ),
-        ]
+        ],
+        core,
     )
 
 
 @pytest.mark.parametrize("depth", [512, 520, 2000])
-def test_sums_on_both_sides_of_32_bits(depth):
+@on_both_cores
+def test_sums_on_both_sides_of_32_bits(depth, core):
     rng = np.random.default_rng(0)
     weights = rng.integers(-127, 128, (5, depth)).astype("int8")
     weights[:2] = [[127], [-127]]
     call = dense(rng, (2, depth), 5, dtype="int16", weights=weights, shift=-12, relu=False)
-    bodies = [binding.kernel.entry.body for binding in offered("cortex-m4", GENERATORS, call)]
+    bodies = [binding.kernel.entry.body for binding in offered(core, GENERATORS, call)]
     assert all(("smlald" in body) == (depth > 512) for body in bodies)
-    check_kernels("cortex-m4", GENERATORS, [call], samples=12)
+    check_kernels(core, GENERATORS, [call], samples=12)
 
 
 def test_long_sums_that_do_not_saturate_are_left_to_other_kernels():
@@ -136,14 +147,16 @@ def test_long_sums_that_do_not_saturate_are_left_to_other_kernels():
     )
 
 
-def test_distances_beyond_an_immediate_offset():
+@on_both_cores
+def test_distances_beyond_an_immediate_offset(core):
     rng = np.random.default_rng(0)
     check(
         [
             conv2d(rng, (1, 2, 9, 1200), 3, (1, 3), dilation=(1, 2)),
             conv2d(rng, (1, 1, 4, 4), 2100),
             depthwise(rng, (1, 2, 9, 1100), (2, 3)),
-        ]
+        ],
+        core,
     )
 
 
