@@ -105,7 +105,7 @@ class Binding:
     def zero_wait_cycles(self) -> float:
         return self._cost.cycles(self.core)
 
-    @property
+    @cached_property
     def stall_cycles(self) -> float:
         """What it waits for code and constants to come from flash."""
         kernel, flash, cost = self.kernel, self.core.flash, self._cost

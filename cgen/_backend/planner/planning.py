@@ -27,6 +27,9 @@ from cgen._lowering.layers.program import Layer, Program, statements, writes
 # What counts as nearly free. By default 1% more time must buy 20% of the RAM or 10% of the flash.
 _RAM_WEIGHT = 0.05
 FLASH_WEIGHT = 0.1
+# More RAM can hide the waits for flash. By default a model takes at most this much more for it, so
+# that it needs about the same RAM on every chip with its core.
+_RAM_FOR_SLOW_FLASH = 1.1
 # The goal "ram" stops at this much of the default's time. A RAM budget may go on.
 RAM_SLOWDOWN = 1.2
 # Under a flash goal or budget, flash is tried at these weights. At the last, nothing else counts.
@@ -142,7 +145,11 @@ class _Planner:
         # Whoever holds the inputs and outputs, a saving is weighed against all the RAM.
         ports = self._layout.port_bytes
         fixed = self._layout.state_bytes + ports
-        ranked = sorted(self._search.frontier(price), key=lambda c: badness(c, c.ram + fixed))
+        choices = self._search.frontier(price)
+        usual = min(choices, key=lambda c: badness(c.without_stalls(), c.ram + fixed))
+        most = (usual.ram + fixed) * _RAM_FOR_SLOW_FLASH
+        affordable = [choice for choice in choices if choice.ram + fixed <= most]
+        ranked = sorted(affordable, key=lambda c: badness(c, c.ram + fixed))
         finalists = ranked[:_FINALISTS]
         return self._plan(min(finalists, key=lambda c: badness(c, self._plan(c).ram + ports)))
 

@@ -39,6 +39,11 @@ class Choice(NamedTuple):
     def cycles(self) -> float:
         return sum(segment.cycles for segment in self.segments)
 
+    def without_stalls(self) -> Choice:
+        """As expensive as if flash never waited."""
+        members = (member for segment in self.segments for member in segment.members)
+        return self._replace(expense=self.expense - sum(each.stall_cycles for each in members))
+
 
 class Search:
     def __init__(self, liveness: Liveness, candidates: Mapping[Layer, Sequence[Binding]]) -> None:

@@ -24,6 +24,7 @@ from .pipelined import products_for
 from .products import WeightStorage
 from .records import filter_records, second_filters, weight_storage
 from .rows import Tiles, longest_loop, row_routine
+from .strips import strips_of
 from .winograd import WinogradTiles, suits_winograd, winograd_constants
 
 _LEAN_CODE_BYTES = 400
@@ -53,8 +54,7 @@ def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
     layer = _DspConvolution(form, core)
     tiles = [_TileChoice(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form, core)
     for tile in tiles:
-        if kernel := layer.kernel(tile):
-            yield kernel
+        yield from layer.kernels(tile)
     if kernel := layer.winograd_kernel():
         yield kernel
 
@@ -124,11 +124,11 @@ class _DspConvolution:
             return scaling and scaling.tersely(), False
         return self._fastest, False
 
-    def kernel(self, tile: _TileChoice) -> Kernel | None:
+    def kernels(self, tile: _TileChoice) -> Iterator[Kernel]:
         conv = self._conv
         scaling, shared = self._scaling(tile)
         if scaling is None:
-            return None
+            return
         several_pairs = tile.pixels == 1 and conv.result.channels > 2 * conv.groups
         pairs = 2 if several_pairs and not self.long_sums else 1
         weights = self._storage
@@ -148,10 +148,14 @@ class _DspConvolution:
         tiles = PatchTiles(loop, conv.input_zero_point, len(constants.data) // conv.groups, pointed)
         method = f"{tile.pixels}x{2 * pairs}" + ("_direct" if tile.direct else "")
         if tile.vertical:
-            return self._vertical_kernel(tiles, method, constants)
-        if tile.direct:
-            return replace(self._kernel(tiles, method, constants, 0), safe_offset=None)
-        return self._kernel(tiles, method, constants, products.input_bytes)
+            yield self._vertical_kernel(tiles, method, constants)
+        elif tile.direct:
+            yield replace(self._kernel(tiles, method, constants, 0), safe_offset=None)
+        else:
+            yield self._kernel(tiles, method, constants, products.input_bytes)
+        for strips in strips_of(tiles, self._core) if tile.code_bytes > _LEAN_CODE_BYTES else ():
+            kernel = self._kernel(strips, f"{method}_strips", constants, strips.scratch_bytes)
+            yield replace(kernel, constant_passes=conv.result.height * strips.constant_passes)
 
     def winograd_kernel(self) -> Kernel | None:
         conv, scaling = self._conv, self._fastest

@@ -65,7 +65,10 @@ def _column(core: Core, conv: IntegerConv, scaling: DspScaling) -> Kernel:
 
 
 def _sliding(core: Core, conv: IntegerConv, scaling: DspScaling, *, compact: bool) -> Kernel:
-    byte_weights = compact and weight_storage(conv) is not WeightStorage.HALFWORDS
+    # Unpacking takes a cycle for each word that it gives, and saves two bytes of flash for it.
+    byte_weights = (compact or 2 * core.flash.cycles_per_byte > 1) and weight_storage(
+        conv
+    ) is not WeightStorage.HALFWORDS
     cache_bytes = core.flash.loop_bytes
     plan = Sliding(
         Row.of(conv), scaling.epilogue, compact, byte_weights, cache_bytes, pairs_loads(core)

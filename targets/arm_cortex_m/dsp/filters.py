@@ -25,7 +25,9 @@ _END, _OUT = "r2", "r3"
 # Gathering is unrolled in proportion to the products.
 _CODE_BYTES_PER_GATHERED_WORD = 40
 # The biases' load and the loops' branches, and a word of flash that the loop only partly fills.
-_LOOPING_BYTES = 48
+LOOPING_BYTES = 48
+# What is free for the epilogue beside the sums of three pixels.
+PAIR_REGISTERS = REGISTERS[4:8]
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class FilterLoop:
         """Unrolled no further than lets the whole loop, with its epilogue, fit the code cache."""
         asm = Thumb(core, "dsp")
         self._finish(asm, asm.new_label())
-        room = longest_loop(core) - asm.loop_bytes - _LOOPING_BYTES
+        room = longest_loop(core) - asm.loop_bytes - LOOPING_BYTES
         code_bytes = min(self.products.code_bytes, room)
         return replace(self, products=replace(self.products, code_bytes=code_bytes))
 
@@ -116,6 +118,21 @@ class FilterLoop:
                 asm(f"{store} {value}, [{_OUT}, {registers[-1]}]")
             else:
                 asm(f"{store} {value}, {address(_OUT, pixel * self.result.pixel_bytes)}")
+
+
+def store_pair(
+    asm: Thumb, products: DspProducts, epilogue: DspEpilogue, result: Image, pixels: range
+) -> None:
+    """Scales the settled sums of two filters, and stores them for these pixels, counted from r3."""
+    batch = 2 if 2 * epilogue.registers <= len(PAIR_REGISTERS) else 1
+    for index in range(2):
+        if index % batch == 0:
+            asm.load_words(PAIR_REGISTERS[: batch * epilogue.words], STREAM)
+        held = PAIR_REGISTERS[index % batch * epilogue.words :]
+        for pixel, value in zip(pixels, products.accumulators(index)):
+            epilogue.emit(asm, value, held, raised=products.packed and index == 1)
+            offset = pixel * result.pixel_bytes + index * item_bytes(result.dtype)
+            asm(f"{STORE[result.dtype]} {value}, {address(_OUT, offset)}")
 
 
 @dataclass(frozen=True)

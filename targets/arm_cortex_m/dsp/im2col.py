@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 
 from cgen._base.dtypes import item_bytes
 
@@ -83,8 +84,10 @@ class DspIm2col:
             if pairing is Pairing.BYTE_WORD:
                 self._widen_words(asm, held)
             else:
+                # They take turns, so that several loads can be under way.
+                spares = cycle([_SPARE, *registers[len(held) :]])
                 for (channel, _, column), register in held:
-                    self._pair(asm, register, pairing, column, channel)
+                    self._pair(asm, register, next(spares), pairing, column, channel)
             asm.store_words(registers[: len(held)], _PATCH)
 
     def _widen_words(self, asm: Thumb, held: Sequence[tuple[tuple[int, int, int], str]]) -> None:
@@ -101,7 +104,9 @@ class DspIm2col:
             else:
                 asm.constant(register, self._padding)
 
-    def _pair(self, asm: Thumb, register: str, pairing: Pairing, column: int, channel: int) -> None:
+    def _pair(
+        self, asm: Thumb, register: str, spare: str, pairing: Pairing, column: int, channel: int
+    ) -> None:
         row, tap, next_channel = pairing.value[0][1]
         next_column = column + tap * self.patch.window.dilation[1]
         if not self._inside(column) and not self._inside(next_column):
@@ -113,8 +118,8 @@ class DspIm2col:
             # A column that no tap reads has the weight 0, so the upper half may hold anything.
             if next_column in self._columns:
                 second_row = _SECOND_ROW if row else _ROW
-                self._value(asm, _SPARE, second_row, next_column, channel + next_channel)
-                asm(f"pkhbt {register}, {register}, {_SPARE}, lsl #16")
+                self._value(asm, spare, second_row, next_column, channel + next_channel)
+                asm(f"pkhbt {register}, {register}, {spare}, lsl #16")
 
     def _value(self, asm: Thumb, register: str, row: str, column: int, channel: int) -> None:
         if self._inside(column):

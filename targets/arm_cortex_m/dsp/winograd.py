@@ -21,13 +21,15 @@ from cgen._backend.kernels.packing import PackedConstants, records, tiled, words
 from cgen._backend.kernels.patches import TileRun, source_column, tile_runs
 from cgen._backend.kernels.requantization import folded_bias
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image, IntegerConv, Window
 
-from ..thumb import MAX_OFFSET, REGISTERS, STORE, Thumb, address, listed
+from ..thumb import MAX_OFFSET, REGISTERS, Thumb, listed
 from . import frame
 from .epilogue import DspEpilogue, DspScaling
+from .filters import PAIR_REGISTERS, store_pair
 from .im2col import WIDEN
 from .patch import Patch
 from .pipelined import products_for
@@ -61,7 +63,7 @@ def suits_winograd(conv: IntegerConv, scaling: DspScaling) -> bool:
         and 5 * result.pixel_bytes <= MAX_OFFSET
         and conv.weights.size <= _MAX_WEIGHTS
         and abs(conv.weights.astype(np.int64)).max() <= 256
-        and scaling.epilogue.registers <= len(_SPARE[2:])
+        and scaling.epilogue.registers <= len(PAIR_REGISTERS)
         and bool(halves.all())
     )
 
@@ -189,16 +191,9 @@ class WinogradTiles:
 
     def _store(self, asm: Thumb, products: DspProducts, pixels: range) -> None:
         """Leaves `OUT_END` and `OUT` in r2 and r3."""
-        result, epilogue, free = self.result, self.epilogue, _SPARE[2:]
-        batch = 2 if 2 * epilogue.registers <= len(free) else 1
         asm(f"ldrd r2, r3, [sp, #{frame.OUT_END}]")
-        for index in range(2):
-            if index % batch == 0:
-                asm.load_words(free[: batch * epilogue.words], STREAM)
-            for pixel, value in zip(pixels, products.accumulators(index)):
-                epilogue.emit(asm, value, free[index % batch * epilogue.words :])
-                offset = pixel * result.pixel_bytes + index * item_bytes(result.dtype)
-                asm(f"{STORE[result.dtype]} {value}, {address('r3', offset)}")
+        with asm.pointing({STREAM: Area.CONSTANTS}):
+            store_pair(asm, products, self.epilogue, self.result, pixels)
 
 
 def _add_product(asm: Thumb, products: DspProducts) -> None:

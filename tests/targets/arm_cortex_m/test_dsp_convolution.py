@@ -101,9 +101,7 @@ def test_winograd(seed, core):
         conv2d(rng, (1, 30, 9, 12), 8, (2, 3), padding=(1, 4, 0, 1), strides=(2, 1), a_max=30),
     ]
     for call in calls:
-        assert any(
-            "winograd" in binding.kernel.name for binding in offered(core, GENERATORS, call)
-        )
+        assert any("winograd" in binding.kernel.name for binding in offered(core, GENERATORS, call))
     check(calls, core, compiler="clang" if seed % 2 else None)
 
 

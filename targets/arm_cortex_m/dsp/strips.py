@@ -1,0 +1,234 @@
+"""Convolution from slow flash: each pair of filters is fetched once for a strip of several tiles.
+
+    for each tile:                      im2col adds its patch to the strip
+        once the strip is full:
+            for each pair of filters:   its record stays in the data cache, or is copied to RAM
+                for each tile of the strip:   multiply, requantize, store
+
+The first strip is the short one, so that the last of the wide tiles ends one. A narrow tile at the
+end of the row joins a strip that holds all the others, and is otherwise computed by itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cgen._backend.kernels.patches import TileRun
+from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
+from cgen._base.dtypes import item_bytes
+from cgen._base.numbers import ceil_div
+from cgen._lowering.layers.forms import Image
+
+from ..thumb import MAX_OFFSET, REGISTERS, Thumb
+from . import frame
+from .filters import LOOPING_BYTES, PAIR_REGISTERS, PatchTiles, store_pair
+from .patch import Patch
+from .products import INPUTS, STREAM, DspProducts
+from .rows import longest_loop
+
+# More stack slots. `PATCH` is where the next patch goes, and `OUT_END` where the wide ones end.
+_FIRST_PATCH, _PAIR_OUT, _TILE_OUT, _RECORD, _COPY, _FRAME_BYTES = range(
+    frame.BYTES, frame.BYTES + 24, 4
+)
+_COPIED = REGISTERS[2:13]
+_COPIES_IN_A_PASS = 4
+_COPY_CYCLES_PER_BYTE = 0.6
+# A record starts anywhere in a line of the cache.
+_CACHE_LINE_BYTES = 32
+# The numbers of tiles in a strip that are tried, and the share of the time that must be at stake.
+_CACHED_LENGTHS, _COPIED_LENGTHS = (2, 4, 12), (3, 5, 12)
+_LEAST_SAVED_CYCLES_PER_BYTE = 0.1
+_MAX_SCRATCH_BYTES = 16 * 1024
+
+
+def strips_of(tiles: PatchTiles, core: Core) -> Iterator[StripTiles]:
+    """Those that the core's flash makes worth weighing."""
+    loop, flash = tiles.loop, core.flash
+    if (
+        loop.products.pixels < 3
+        or loop.scattered
+        or loop.shared_words
+        or loop.filters % 2
+        or tiles.patch.groups > 1
+        or loop.epilogue.registers > len(PAIR_REGISTERS)
+        or 3 * tiles.result.pixel_bytes > MAX_OFFSET
+        or tiles.group_bytes <= flash.data_cache_bytes
+    ):
+        return
+    copies = 2 * tiles.group_bytes // loop.filters + _CACHE_LINE_BYTES > flash.data_cache_bytes
+    wide = tiles.result.width // loop.products.pixels
+    tried = _COPIED_LENGTHS if copies else _CACHED_LENGTHS
+    for length in dict.fromkeys(ceil_div(wide, ceil_div(wide, most)) for most in tried):
+        strips = StripTiles(tiles, length, copies, core)
+        uses = length + bool(strips.joined_pixels)
+        saved = ((uses - 1) * flash.cycles_per_byte - copies * _COPY_CYCLES_PER_BYTE) / uses
+        if saved >= _LEAST_SAVED_CYCLES_PER_BYTE and strips.scratch_bytes <= _MAX_SCRATCH_BYTES:
+            yield strips
+
+
+@dataclass(frozen=True)
+class StripTiles:
+    plain: PatchTiles
+    # The wide tiles in a full strip.
+    length: int
+    copies: bool
+    core: Core
+    group_bytes = 0
+    frame_bytes = _FRAME_BYTES
+
+    @property
+    def patch(self) -> Patch:
+        return self.plain.patch
+
+    @property
+    def result(self) -> Image:
+        return self.plain.result
+
+    @property
+    def runs(self) -> list[TileRun]:
+        return self.plain.runs
+
+    @property
+    def joined_pixels(self) -> int:
+        """Of the narrow tile, if it is a part of the strip."""
+        return self.result.width % self._pixels if self._strips == 1 else 0
+
+    @property
+    def constant_passes(self) -> int:
+        """For one row."""
+        return self._strips + (self.result.width % self._pixels != self.joined_pixels)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self._strip_bytes + self._joined_bytes + self.copies * self._record_bytes
+
+    @property
+    def _pixels(self) -> int:
+        return self.plain.loop.products.pixels
+
+    @property
+    def _wide_tiles(self) -> int:
+        return self.result.width // self._pixels
+
+    @property
+    def _strips(self) -> int:
+        return ceil_div(self._wide_tiles, self.length)
+
+    @property
+    def _strip_bytes(self) -> int:
+        return self.length * self.patch.scratch_bytes(self._pixels)
+
+    @property
+    def _joined_bytes(self) -> int:
+        return self.patch.scratch_bytes(self.joined_pixels) if self.joined_pixels else 0
+
+    @property
+    def _record_bytes(self) -> int:
+        return 2 * self.plain.group_bytes // self.result.channels
+
+    @cached_property
+    def _products(self) -> dict[int, DspProducts]:
+        """For each width of tile in a strip. They share what the code cache has left."""
+        widths = [pixels for pixels in (self._pixels, self.joined_pixels) if pixels]
+        found = {pixels: replace(self.plain.loop.products, pixels=pixels) for pixels in widths}
+        asm = Thumb(self.core, "dsp")
+        self._pair(asm, found, lambda _: None)
+        room = longest_loop(self.core) - asm.loop_bytes - LOOPING_BYTES * len(widths)
+        share = room // sum(pixels + 1 for pixels in widths)
+        return {
+            pixels: replace(found[pixels], code_bytes=share * (pixels + 1)) for pixels in widths
+        }
+
+    def prepare(self, asm: Thumb) -> None:
+        asm.comment(f"Strips of {self.length} tiles share each fetch of a pair of filters")
+        asm.add("r4", "r3", self._strip_bytes)
+        asm.store_word("r4", "sp", frame.OUT_END)
+        if self.copies:
+            asm.add("r4", "r4", self._joined_bytes)
+            asm.store_word("r4", "sp", _COPY)
+        missing = -self._wide_tiles % self.length
+        asm.add("r3", "r3", missing * self.patch.scratch_bytes(self._pixels))
+        asm("ldr r4, [r1]", f"strd r3, r4, [sp, #{_FIRST_PATCH}]")
+
+    def im2col(self, asm: Thumb, run: TileRun) -> None:
+        self.plain.im2col(asm, run)
+        if run.tile_pixels == self._pixels:
+            asm.store_word(INPUTS, "sp", frame.PATCH)
+
+    def multiply(self, asm: Thumb, pixels: int) -> None:
+        if pixels == self.joined_pixels:
+            self._strip(asm)
+        elif pixels < self._pixels:
+            asm(f"ldr r0, [sp, #{_PAIR_OUT}]", f"str r0, [sp, #{frame.OUT}]")
+            self.plain.multiply(asm, pixels)
+        elif not self.joined_pixels:
+            not_full = asm.new_label()
+            asm(f"ldr r1, [sp, #{frame.OUT_END}]", f"cmp {INPUTS}, r1", f"bne {not_full}f")
+            with asm.executed(self._strips / self._wide_tiles):
+                self._strip(asm)
+                self._start_next_strip(asm)
+            asm.place(not_full)
+
+    def _strip(self, asm: Thumb) -> None:
+        def multiply(products: DspProducts) -> None:
+            products.mark_loop_end(asm)
+            products.emit(asm, "bias")
+
+        asm.comment(f"A strip, 2 filters at a time. {INPUTS}: inputs, {STREAM}: constants")
+        asm(f"ldr r1, [sp, #{frame.STREAM}]", f"str r1, [sp, #{_RECORD}]")
+        with asm.stack_loop(self.result.channels // 2, frame.GROUP_COUNT, "r0"):
+            self._pair(asm, self._products, multiply)
+
+    def _pair(
+        self, asm: Thumb, widths: dict[int, DspProducts], multiply: Callable[[DspProducts], None]
+    ) -> None:
+        result, record = self.result, _COPY if self.copies else _RECORD
+
+        def tile(products: DspProducts) -> None:
+            multiply(products)
+            asm.comment("Scale and store")
+            products.settle(asm)
+            asm(f"ldr r2, [sp, #{frame.OUT_END}]", f"ldr r3, [sp, #{_TILE_OUT}]")
+            store_pair(asm, products, self.plain.loop.epilogue, result, range(products.pixels))
+
+        if self.copies:
+            self._copy_record(asm)
+        asm(f"ldr {INPUTS}, [sp, #{_FIRST_PATCH}]", f"ldr r3, [sp, #{_PAIR_OUT}]")
+        asm(f"ldr {STREAM}, [sp, #{record}]", f"str r3, [sp, #{_TILE_OUT}]")
+        asm(f"adds r3, r3, #{2 * item_bytes(result.dtype)}", f"str r3, [sp, #{_PAIR_OUT}]")
+        with asm.pointing({STREAM: Area.SCRATCH if self.copies else Area.CONSTANTS}):
+            tiles = self._wide_tiles / self._strips
+            with asm.repeat(tiles) if tiles > 1 else nullcontext():
+                tile(widths[self._pixels])
+                asm.add("r3", "r3", self._pixels * result.pixel_bytes)
+                asm(f"str r3, [sp, #{_TILE_OUT}]", f"ldr {STREAM}, [sp, #{record}]")
+                asm(*[f"cmp {INPUTS}, r2"] * (tiles > 1))
+            if self.joined_pixels:
+                tile(widths[self.joined_pixels])
+        if not self.copies:
+            asm.advance_slot(_RECORD, self._record_bytes, "r0")
+
+    def _copy_record(self, asm: Thumb) -> None:
+        def copy(words: int) -> None:
+            for done in range(0, words, len(_COPIED)):
+                asm.load_words(_COPIED[: words - done], "r1")
+                asm.store_words(_COPIED[: words - done], "r0")
+
+        asm.comment("Copy the pair's record to RAM")
+        asm(f"ldr r1, [sp, #{_RECORD}]", f"ldr r0, [sp, #{_COPY}]")
+        passes, rest = divmod(self._record_bytes // 4, _COPIES_IN_A_PASS * len(_COPIED))
+        if passes:
+            with asm.loop(passes, "lr"):
+                copy(_COPIES_IN_A_PASS * len(_COPIED))
+        copy(rest)
+        asm.store_word("r1", "sp", _RECORD)
+
+    def _start_next_strip(self, asm: Thumb) -> None:
+        asm(f"ldr r0, [sp, #{frame.OUT_END}]", f"ldr r1, [sp, #{_TILE_OUT}]")
+        asm.add("r0", "r0", -self._strip_bytes)
+        asm.add("r1", "r1", 2 * item_bytes(self.result.dtype) - self.result.pixel_bytes)
+        asm(f"str r0, [sp, #{frame.PATCH}]", f"strd r0, r1, [sp, #{_FIRST_PATCH}]")
