@@ -14,9 +14,10 @@ import numpy as np
 
 from cgen._base import limits
 from cgen._base.dtypes import Array, integer_range, is_float, is_integer
-from cgen._base.errors import Error
+from cgen._base.errors import Error, UsageError
 from cgen._base.files import is_same_file, read_file, write_file
 from cgen._base.names import shortened
+from cgen._ir.recordings import is_recording, read_recording
 from cgen._ir.relay.signature import Port
 from cgen._ir.relay.text.spelling import local_name
 
@@ -179,12 +180,20 @@ def read_arrays(path: Path) -> dict[str, Array]:
         return {name: np.asarray(stored[name]) for name in stored}
 
 
-def read_samples(path: Path, ports: Sequence[Port]) -> Samples:
-    arrays = read_arrays(path)
+def read_samples(path: Path, ports: Sequence[Port], wav_step: int | None = None) -> Samples:
+    is_sound = is_recording(path)
+    arrays = {"in_0": read_recording(path, ports, wav_step)} if is_sound else read_arrays(path)
     try:
         return match_samples(ports, arrays)
     except Error as error:
         raise error.at(str(path)) from None
+
+
+def given_samples(path: Path | None, ports: Sequence[Port], wav_step: int | None) -> Samples:
+    """Those of `--inputs`, or else a random one."""
+    if wav_step is not None and not (path and is_recording(path)):
+        raise UsageError("--wav-step needs a .wav file as --inputs")
+    return read_samples(path, ports, wav_step) if path else random_samples(ports)
 
 
 def write_outputs(

@@ -77,8 +77,8 @@ def _energy(layer: TfliteLayer) -> Expr:
     bins = min(shape_of(data)[0] // 2, size)
     require(0 <= start <= end <= bins, f"the bins {start}:{end} are not within 0:{bins}")
     parts = (graph.slice(data, [range(2 * start + part, 2 * end, 2)]) for part in range(2))
-    squares = [layer.call("multiply", x, x) for x in (graph.cast(x, "int32") for x in parts)]
-    return graph.pad(graph.cast(layer.call("add", *squares), "uint32"), [(start, size - end)])
+    squares = [layer.call("multiply", x, x) for x in (graph.cast(x, "uint32") for x in parts)]
+    return graph.pad(layer.call("add", *squares), [(start, size - end)])
 
 
 @converts("SignalFilterBank", dtypes=("uint32",))
@@ -93,9 +93,8 @@ def _filter_bank(layer: TfliteLayer) -> Expr:
     (bins,) = shape_of(data)
     layer.graph.budget.count_table(channels + 2, bins)
     matrix = np.zeros((channels + 2, bins), np.int32)
-    for band, (start, offset, width) in enumerate(
-        zip(*(x[: channels + 1].tolist() for x in layout))
-    ):
+    bands = zip(*(each[: channels + 1].tolist() for each in layout))
+    for band, (start, offset, width) in enumerate(bands):
         if width > 0:
             room = min(bins - start, len(weights) - offset, len(unweights) - offset)
             is_inside = min(start, offset) >= 0 and width <= room

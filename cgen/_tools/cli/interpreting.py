@@ -10,6 +10,7 @@ from cgen._tools.cli.options import (
     ModelOptions,
     Outputs,
     TimeLimit,
+    WavStep,
     with_shared_options,
 )
 
@@ -19,6 +20,7 @@ def evaluate(
     options: ModelOptions,
     model: Model,
     inputs: Inputs = None,
+    wav_step: WavStep = None,
     outputs: Outputs = None,
     time_limit: TimeLimit = limits.INTERPRETER_SECONDS,
 ) -> None:
@@ -27,7 +29,7 @@ def evaluate(
     from cgen._ir.interpreter import run_model
     from cgen._ir.relay.signature import input_ports, signature_of
     from cgen._ir.relay.types import TensorType
-    from cgen._ir.samples import random_samples, read_samples, write_outputs
+    from cgen._ir.samples import given_samples, write_outputs
 
     if not time_limit > 0:
         raise UsageError("the time limit must be more than 0 seconds")
@@ -35,7 +37,7 @@ def evaluate(
     module = options.load(model)
     with in_file(model):
         ports = input_ports(module["main"])
-    samples = read_samples(inputs, ports) if inputs else random_samples(ports)
+    samples = given_samples(inputs, ports, wav_step)
     with in_file(model), working(f"Interpreting {model.name}"):
         results = run_model(module, samples.inputs, time_limit)
         first = [TensorType(array.shape, array.dtype.name) for array in results[0]]

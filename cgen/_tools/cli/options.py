@@ -33,7 +33,11 @@ Model = Annotated[Path, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 Models = Annotated[list[Path], typer.Argument(metavar="MODEL...", help=_MODEL_HELP)]
 Folder = Annotated[Path, option("-o", "--output", metavar="DIR", help="The folder to write.")]
 Inputs = Annotated[
-    Path | None, option(metavar="FILE.npz", help="The samples. Default: a random one.")
+    Path | None, option(metavar="FILE", help="The samples, as .npz or .wav. Default: a random one.")
+]
+WavStep = Annotated[
+    int | None,
+    option(metavar="SAMPLES", help="How far apart the inputs from a .wav start, if they overlap."),
 ]
 Outputs = Annotated[Path | None, option(metavar="FILE.npz", help="Where to write the outputs.")]
 TimeLimit = Annotated[float, option(metavar="SECONDS", help="The time limit for one sample.")]

@@ -17,6 +17,7 @@ from cgen._tools.cli.options import (
     Model,
     Outputs,
     TimeLimit,
+    WavStep,
     option,
     with_shared_options,
 )
@@ -35,6 +36,7 @@ def run_on_target(
     options: CompileOptions,
     model: Model,
     inputs: Inputs = None,
+    wav_step: WavStep = None,
     outputs: Outputs = None,
     labels: Annotated[
         Path | None, option(metavar="FILE", help="Each sample's class, to report the accuracy.")
@@ -47,7 +49,7 @@ def run_on_target(
     baud: Annotated[int, option(metavar="RATE", help="The port's baud rate.")] = DEFAULT_BAUD,
 ) -> None:
     """Build a model, run it under QEMU or on a board, and compare it with the interpreter."""
-    from cgen._ir.samples import random_samples, read_samples, write_outputs
+    from cgen._ir.samples import given_samples, write_outputs
     from cgen._tools.checking.accuracy import predictions, read_labels
     from cgen._tools.checking.verification import check_outputs
     from cgen._tools.runner import RunOptions, run
@@ -57,7 +59,7 @@ def run_on_target(
     own_labels = None if is_same_file(labels, inputs) else labels
     check_not_an_input(outputs, [*options.sources(model), own_labels])
     compiled = options.compile(model)
-    samples = read_samples(inputs, compiled.inputs) if inputs else random_samples(compiled.inputs)
+    samples = given_samples(inputs, compiled.inputs, wav_step)
     classes = read_labels(labels, len(samples.inputs), compiled.outputs) if labels else None
     with working(f"Running on {compiled.target}") as progress:
         how = RunOptions(time_limit=time_limit, port=port, baud=baud, progress=progress)
