@@ -48,7 +48,7 @@ def _to_mel(hertz: float, htk: bool) -> float:
 
 def _to_hertz(mels: Array, htk: bool) -> Array:
     if htk:
-        return 700 * (10 ** (mels / 2595) - 1)
+        return np.asarray(700 * (10 ** (mels / 2595) - 1))
     above = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_PER_MEL)
     return np.where(mels < _KNEE_MEL, mels * _KNEE_HZ / _KNEE_MEL, above)
 
