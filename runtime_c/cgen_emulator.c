@@ -27,6 +27,8 @@ uint32_t cgen_emulator_registers[32];
 
 static stream input, output;
 static uint32_t input_position;
+/* Of calling a function of one instruction. */
+static cgen_measurement overhead;
 /* The linker script puts this below all data, which an overflow then spares. */
 static uint32_t stack[STACK_WORDS] __attribute__((aligned(16), section(".model_stack")));
 
@@ -102,19 +104,30 @@ static void call_checked(const cgen_direct_call *call, uint32_t run_flags, cgen_
     }
 }
 
+static void call_counted(uint32_t run_flags, cgen_measurement *result)
+{
+    call_checked(&cgen_firmware_model.direct, run_flags, result);
+    result->count -= overhead.count - 1;
+}
+
+/* The profiler watches for this, since a run may take many calls. */
+__attribute__((noinline)) void cgen_emulator_end_of_run(void)
+{
+    __asm__ volatile("");
+}
+
 void cgen_firmware_measure(uint32_t run_flags, cgen_measurement *result)
 {
     static const cgen_direct_call nothing = {{0}, cgen_machine_nothing};
     static uint32_t painted_words;
-    cgen_measurement overhead;
     call_checked(&nothing, 0, &overhead);
 
     while (painted_words < STACK_WORDS) {
         stack[painted_words++] = STACK_PAINT;
     }
     cgen_emulator_interrupts = 0;
-    call_checked(&cgen_firmware_model.direct, run_flags, result);
-    result->count -= overhead.count - 1;
+    cgen_firmware_run(call_counted, run_flags, result);
+    cgen_emulator_end_of_run();
     result->interrupts = cgen_emulator_interrupts;
 
     painted_words = 0;

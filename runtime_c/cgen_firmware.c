@@ -16,7 +16,7 @@
 #define CGEN_CHUNK_BYTES 128
 #endif
 
-enum { PROTOCOL_VERSION = 2 };
+enum { PROTOCOL_VERSION = 3 };
 enum { FLAG = 0x7e, ESCAPE = 0x7d, ESCAPE_MASK = 0x20 };
 enum { SEQUENCE_BYTES = 8, HEADER_BYTES = 9, ARGUMENT_BYTES = 8, CRC_BYTES = 4 };
 enum { HELLO = 1, RESET, POISON, WRITE, RUN, READ };
@@ -208,13 +208,34 @@ static uint8_t *tensor_bytes(uint32_t index, uint32_t offset, size_t count)
 
 /* ---- Requests ---- */
 
+void cgen_firmware_run(void (*call)(uint32_t run_flags, cgen_measurement *result),
+                       uint32_t run_flags, cgen_measurement *result)
+{
+    uint64_t total = 0;
+    result->longest_step = 0;
+    model->begin();
+    do {
+        call(run_flags, result);
+        total += result->count;
+        if (result->count > result->longest_step) {
+            result->longest_step = (uint32_t)result->count;
+        }
+    } while (model->goes_on(&result->status));
+    result->count = total;
+}
+
 #ifndef CGEN_OWN_MEASURE
-void cgen_firmware_measure(uint32_t run_flags, cgen_measurement *result)
+static void call_timed(uint32_t run_flags, cgen_measurement *result)
 {
     const uint32_t start = cgen_port_cycles();
     result->status = model->run();
     result->count = (uint32_t)(cgen_port_cycles() - start);
     (void)run_flags;
+}
+
+void cgen_firmware_measure(uint32_t run_flags, cgen_measurement *result)
+{
+    cgen_firmware_run(call_timed, run_flags, result);
 }
 #endif
 
@@ -239,6 +260,7 @@ static void answer_run(uint32_t run_flags, int repeated)
     send_word(result.interrupts);
     send_word(damage);
     send_word(damaged_block);
+    send_word(result.longest_step);
 }
 
 /* A greeting starts a new count only if it names the present one, which a late copy cannot. */

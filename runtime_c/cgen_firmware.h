@@ -58,7 +58,11 @@ typedef struct {
     const cgen_block *blocks;
     void (*bind)(void);
     void (*reset)(void);
+    /* `run` is the whole run, or one step of it. After each, `goes_on` gives the model any row that
+     * it asks for, and tells whether to call `run` again. It may turn the status into an error. */
+    void (*begin)(void);
     int (*run)(void);
+    int (*goes_on)(int32_t *status);
     /* Inputs come first, then outputs. The size is 0 if there is no such tensor. */
     uint8_t *(*tensor)(uint32_t index, uint32_t *size);
     cgen_direct_call direct;
@@ -75,7 +79,15 @@ typedef struct {
     uint64_t count; /* cycles on a board, instructions in an emulator */
     uint32_t stack_bytes;
     uint32_t interrupts;
+    uint32_t longest_step; /* in the units of `count` */
 } cgen_measurement;
+
+/* The status of a model that asks for too many or too few rows, or for one at an odd address. */
+enum { CGEN_WRONG_ROWS = -100 };
+
+/* Run the model to its end. `call` calls it once, and gives the status and the count of that. */
+void cgen_firmware_run(void (*call)(uint32_t run_flags, cgen_measurement *result),
+                       uint32_t run_flags, cgen_measurement *result);
 
 /* Run the model once. With CGEN_OWN_MEASURE defined, the port supplies this function. */
 void cgen_firmware_measure(uint32_t run_flags, cgen_measurement *result);

@@ -45,11 +45,16 @@ void cgen_port_write(uint8_t byte)
     reply_waiting = 1;
 }
 
-void cgen_firmware_measure(uint32_t run_flags, cgen_measurement *result)
+static void call_uncounted(uint32_t run_flags, cgen_measurement *result)
 {
     (void)run_flags;
-    mark_guards(__asan_poison_memory_region);
     result->status = cgen_firmware_model.run();
+}
+
+void cgen_firmware_measure(uint32_t run_flags, cgen_measurement *result)
+{
+    mark_guards(__asan_poison_memory_region);
+    cgen_firmware_run(call_uncounted, run_flags, result);
     mark_guards(__asan_unpoison_memory_region);
 }
 

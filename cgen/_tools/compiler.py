@@ -29,7 +29,7 @@ from cgen._lowering.layers.lowering import optimized_program
 from cgen._lowering.layers.program import Layer, Program, statements
 from cgen._tools.advice import ram_advice, warn_of_emulated_floats
 from cgen._tools.interface import Interface
-from cgen._tools.options import APIS, Size, check_section, make_goal, require_choice
+from cgen._tools.options import APIS, Size, check_section, make_goal, parse_step, require_choice
 from cgen._tools.planning import best_plan
 
 PathLike = str | os.PathLike[str]
@@ -132,6 +132,7 @@ def compile(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     pools: Mapping[str, Size] | None = None,
     io: str = "arena",
+    step: int | str | None = None,
     weights_section: str | None = None,
     api: str = "cgen",
     self_test: bool = False,
@@ -146,7 +147,7 @@ def compile(
     The options are those of `cgen compile`. A size is a number of bytes, or text such as "24k".
     """
     core = find_target(str(target), clock)
-    goal = make_goal(optimize, ram, flash, pools or {}, io)
+    goal = make_goal(optimize, ram, flash, pools or {}, io, parse_step(step, core))
     check_section(weights_section)
     require_choice(api, APIS, "--api")
     source = model if isinstance(model, IRModule | Expr) else Path(model)

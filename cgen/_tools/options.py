@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from cgen._backend.planner.goal import OPTIMIZE, Goal
+from cgen._base.cores.core import Core
 from cgen._base.errors import UsageError
 from cgen._base.names import KEYWORDS, check_name
 
@@ -15,7 +16,12 @@ APIS = ("cgen", "tvmgen")
 _SIZE = re.compile(r"(\d{1,12})\s*(?:([km])i?)?b?", re.IGNORECASE)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
 _SECTION = re.compile(r"[\w.$]+", re.ASCII)
-_IO = ("arena", "external")
+_STEP = re.compile(r"(\d{1,18}(?:\.\d{1,9})?)\s*(us|ms|s)?", re.IGNORECASE | re.ASCII)
+_MICROSECONDS = {"us": 1, "ms": 1e3, "s": 1e6}
+# A step's budget is an int32_t.
+_LONGEST_STEP = (1 << 31) - 1
+_STEP_CYCLES_PER_INSTRUCTION = 2
+_IO = ("arena", "external", "rows")
 
 
 def parse_size(size: Size, what: str) -> int:
@@ -29,7 +35,12 @@ def parse_size(size: Size, what: str) -> int:
 
 
 def make_goal(
-    optimize: str, ram: Size | None, flash: Size | None, pools: Mapping[str, Size], io: str
+    optimize: str,
+    ram: Size | None,
+    flash: Size | None,
+    pools: Mapping[str, Size],
+    io: str,
+    step: int | None = None,
 ) -> Goal:
     require_choice(optimize, OPTIMIZE, "--optimize")
     require_choice(io, _IO, "--io")
@@ -40,7 +51,30 @@ def make_goal(
         None if flash is None else parse_size(flash, "--flash"),
         tuple((name, parse_size(size, f"the pool {name}")) for name, size in pools.items()),
         external_io=io == "external",
+        by_rows=io == "rows",
+        step=step,
     )
+
+
+def parse_step(step: int | str | None, core: Core) -> int | None:
+    """In instructions. A time becomes as many as are expected to fit it on the core."""
+    if step is None:
+        return None
+    match = _STEP.fullmatch(str(step).strip())
+    if not match or not float(match[1]) or ("." in match[1] and not match[2]):
+        raise UsageError(
+            f"--step cannot be {step!r}",
+            remedy="Give a positive number of instructions, or a time such as 2ms or 500us.",
+        )
+    if not match[2]:
+        return min(int(match[1]), _LONGEST_STEP)
+    if core.megahertz is None:
+        raise UsageError(
+            f"--step {step} needs a clock",
+            remedy="Name a part with --target, add --clock, or give a number of instructions.",
+        )
+    cycles = float(match[1]) * _MICROSECONDS[match[2].lower()] * core.megahertz
+    return max(min(int(cycles / _STEP_CYCLES_PER_INSTRUCTION), _LONGEST_STEP), 1)
 
 
 def _check_pool_names(names: list[str]) -> None:

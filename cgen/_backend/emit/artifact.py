@@ -73,3 +73,16 @@ class Artifact:
     custom_sources: tuple[Path, ...] = ()
     # None for C that the planner did not make.
     plan: Plan | None = None
+
+    @property
+    def runs_in_steps(self) -> bool:
+        return self.plan is not None and self.plan.runs_in_steps
+
+    @property
+    def step_limit(self) -> int | None:
+        return self.plan.step_limit if self.plan else None
+
+    @property
+    def input_rows(self) -> int | None:
+        """With `--io rows`, how many rows input 0 arrives in."""
+        return self.plan.input_rows if self.plan else None

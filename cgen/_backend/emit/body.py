@@ -21,11 +21,14 @@ class Body:
         self._pointers = Pointers(plan, symbols)
         self._layers = 0
         self._regions: dict[str | Tensor, None] = {}
-        run = list(self._block(plan.program.body))
+        run = self._run()
         used = {self._pointers.origin(region) for region in self._regions}
         self.unused_by_run = [name for name in ("context", "inputs", "outputs") if name not in used]
         self.run = self._with_variables(run)
         self.reset = self._with_variables(list(self._initial_state()))
+
+    def _run(self) -> list[str]:
+        return [*self._block(self._plan.program.body), "return 0;"]
 
     def _with_variables(self, lines: list[str]) -> list[str]:
         regions, self._regions = self._regions, {}
@@ -33,10 +36,10 @@ class Body:
         definitions = list(filter(None, definitions))
         return [*definitions, "", *lines] if definitions else lines
 
-    def _pointer(self, tensor: Tensor) -> str:
+    def _pointer(self, tensor: Tensor, plus: str = "") -> str:
         address = self._plan.address(tensor)
         self._regions.update(dict.fromkeys(self._pointers.needed([address])))
-        return self._pointers.at(address)
+        return self._pointers.at(address, plus)
 
     def _initial_state(self) -> Iterator[str]:
         for tensor, pattern in zip(self._plan.program.state, self._plan.initial_patterns):
@@ -72,25 +75,34 @@ class Body:
             else:
                 yield "return 1; /* No clause of a match fits. */"
 
-    def _copy(self, copy: Assign) -> str:
+    def _copy(self, copy: Assign, start: str = "", count: str = "") -> str:
+        """All of it, or `count` bytes from `start` on."""
         (target,), (source,) = copy.destinations, copy.sources
+        destination, count = self._pointer(target, start), count or str(target.nbytes)
         if (byte := self._plan.fill_byte(copy)) is not None:
-            return f"memset({self._pointer(target)}, {byte}, {target.nbytes});"
-        return f"memcpy({self._pointer(target)}, {self._pointer(source)}, {target.nbytes});"
+            return f"memset({destination}, {byte}, {count});"
+        return f"memcpy({destination}, {self._pointer(source, start)}, {count});"
 
-    def _step(self, step: Step) -> str:
-        """Define the step's functions, and give the statement that runs it."""
+    def _define_layers(self, step: Step) -> list[LayerFunction]:
         layers = [
             LayerFunction(self._layers + at, step, at, self._plan, self._symbols, self._pointers)
             for at in range(len(step.members))
         ]
+        self._layers += len(layers)
         self.functions += [layer.definition() for layer in layers]
-        regions = dict.fromkeys(region for layer in layers for region in layer.regions)
-        self._regions.update(regions)
-        first, self._layers = self._layers, self._layers + len(layers)
+        self._regions.update({region: None for layer in layers for region in layer.regions})
+        return layers
+
+    def _chain_name(self, layers: list[LayerFunction]) -> str:
+        return f"{self._symbols.prefix}layers{layers[0].number}_to_{layers[-1].number}"
+
+    def _step(self, step: Step) -> str:
+        """Define the step's functions, and give the statement that runs it."""
+        layers = self._define_layers(step)
         if len(layers) == 1:
             return layers[0].invocation()
-        name = f"{self._symbols.prefix}layers{first}_to_{self._layers - 1}"
+        name = self._chain_name(layers)
+        regions = dict.fromkeys(region for layer in layers for region in layer.regions)
         parameters = ", ".join(map(self._pointers.parameter, regions))
         self.functions.append(
             [

@@ -12,19 +12,20 @@ from cgen._backend.emit.text import block, call, comment, grammatical, grouped, 
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Reach, Reduction, Routine
 from cgen._backend.planner.plan import Address, Plan, Step, leaves_image, offset_bytes
+from cgen._backend.planner.slicing import SLICE_PARAMETER
 from cgen._base.names import c_comment
 from cgen._lowering.layers.printing import wrapped
 from cgen._lowering.layers.program import Tensor
 
 
 class LayerFunction:
-    """A layer of a chain takes the number of one call; a layer on its own makes all its calls."""
+    """A layer that takes turns gets the number of one call. Any other makes all its calls."""
 
     def __init__(
         self, number: int, step: Step, position: int, plan: Plan, symbols: Symbols, at: Pointers
     ) -> None:
         self.name = f"{symbols.prefix}layer{number}"
-        self._number = number
+        self.number = number
         self._step = step
         self._position = position
         self._binding = step.members[position]
@@ -33,32 +34,66 @@ class LayerFunction:
         self._plan = plan
         self._symbols = symbols
         self._pointers = at
-        self._chained = len(step.members) > 1
+        turns = self._binding.batch * self._kernel.calls
+        self._is_numbered = plan.takes_turns(step) and (turns > 1 or len(step.members) > 1)
         addresses = list(map(self._base, self._binding.operands + self._binding.layer.outputs))
         self.regions = at.needed(addresses + [self._scratch] * bool(self._kernel.scratch_bytes))
+        if not self._kernel.routines:
+            self.regions = []
 
-    def invocation(self, number: str = "") -> str:
-        arguments = [*map(self._pointers.variable, self.regions), *filter(None, [number])]
+    def row_for_caller(self, row: str) -> tuple[list[str | Tensor], str]:
+        """Where the caller writes a row of the input, and the regions that this names."""
+        if self._kernel.scratch_bytes:
+            return self._pointers.needed([self._scratch]), self._pointers.at(self._scratch)
+        frame = self._binding.output
+        return self._pointers.needed([self._base(frame)]), self._row(
+            frame, self._kernel.output, row
+        )
+
+    def invocation(self, number: str = "", place: str = "") -> str:
+        """`place` points at the number of the next slice."""
+        arguments = list(map(self._pointers.variable, self.regions))
+        arguments += [number] * self._is_numbered + [place] * self._kernel.is_sliced
         return f"{self.name}({', '.join(arguments)});"
 
     def definition(self) -> list[str]:
         macros = f"{self._symbols.prefix.upper()}LAYER"
         binding, calls = self._binding, self._kernel.calls
+        head = comment(bound_layer_lines(self._plan, self._step, self._position, self.number))
+        if not self._kernel.routines:
+            return [*self._row_table(), head]
         body = self._loops_call() if isinstance(self._kernel, LoopsKernel) else self._kernel_call()
-        if calls > 1 and not self._chained:
+        parameters = list(map(self._pointers.parameter, self.regions))
+        if self._is_numbered:
+            number, definitions = self._numbers()
+            parameters.append(f"int {number}")
+            body = [*definitions, *body]
+        if calls > 1 and not self._is_numbered:
             steps = f"0; call < {calls}; call++"
             steps = f"{calls - 1}; call >= 0; call--" if self._step.upwards else steps
             body = block(f"for (int call = {steps})", body)
-        if binding.batch > 1:
+        if binding.batch > 1 and not self._is_numbered:
             body = block(f"for (int item = 0; item < {binding.batch}; item++)", body)
-        begin, end = (f"{macros}_{hook}({self._number});" for hook in ("BEGIN", "END"))
-        parameters = [*map(self._pointers.parameter, self.regions), *["int call"] * self._chained]
+        begin, end = (f"{macros}_{hook}({self.number});" for hook in ("BEGIN", "END"))
+        parameters += [SLICE_PARAMETER] * self._kernel.is_sliced
         return [
             *self._row_table(),
-            comment(bound_layer_lines(self._plan, self._step, self._position, self._number)),
+            head,
             f"static CGEN_OPAQUE void {self.name}({', '.join(parameters)})",
             *block("", [begin, *body, end]),
         ]
+
+    def _numbers(self) -> tuple[str, list[str]]:
+        """The parameter that numbers the turn, and the C that makes an item and a call of it."""
+        calls, has_items = self._kernel.calls, self._binding.batch > 1
+        is_reversed = self._step.upwards and len(self._step.members) == 1
+        if calls == 1 and has_items:
+            return "item", []
+        if not (has_items or is_reversed):
+            return "call", []
+        made = f"turn % {calls}" if has_items else "turn"
+        lines = [f"const int item = turn / {calls};"] * has_items
+        return "turn", [*lines, f"const int call = {f'{calls - 1} - ' * is_reversed}{made};"]
 
     def _row_table(self) -> list[str]:
         root = self._plan.aliases.root(self._binding.output)
@@ -66,12 +101,12 @@ class LayerFunction:
             return []
         offsets = self._step.rows[root]
         declaration = f"static const uint{8 * offset_bytes(offsets)}_t {self._table_name(root)}[]"
-        purpose = f"/* Where each row of layer {self._number}'s result lies while it is needed. */"
+        purpose = f"/* Where each row of layer {self.number}'s result lies while it is needed. */"
         return [purpose, *table(declaration, offsets), ""]
 
     def _table_name(self, root: Tensor) -> str:
         results = [self._plan.aliases.root(member.output) for member in self._step.members]
-        first_number = self._number - self._position
+        first_number = self.number - self._position
         return f"{self._symbols.prefix}layer{first_number + results.index(root)}_rows"
 
     def _loops_call(self) -> list[str]:
@@ -83,6 +118,7 @@ class LayerFunction:
             for qualifier, operands in (("const ", binding.inputs), ("", outputs))
             for tensor, reach in operands
         ]
+        arguments += ["slice"] * self._kernel.is_sliced
         arguments += [self._pointers.at(self._scratch)] * bool(self._kernel.scratch_bytes)
         name = self._symbols.routine(self._kernel.entry)
         return call(name, arguments)
@@ -91,7 +127,7 @@ class LayerFunction:
         binding, kernel = self._binding, self._kernel
         inputs = list(binding.inputs)
         lines = [
-            f"const void *in[{sum(len(reach.offsets) for _, reach in inputs)}];",
+            *[f"const void *in[{sum(len(reach.offsets) for _, reach in inputs)}];"] * bool(inputs),
             f"void *out[{len(kernel.output.offsets)}];",
             *self._fill("in", inputs),
             *self._fill("out", [(binding.output, kernel.output)]),
@@ -110,14 +146,16 @@ class LayerFunction:
     def _entry(self, routine: Routine) -> str:
         constants = scratch = "NULL"
         if self._kernel.constants:
-            owner = f'layer {self._number} "{c_comment(self._binding.layer.name)}"'
+            owner = f'layer {self.number} "{c_comment(self._binding.layer.name)}"'
             layout = grammatical(self._kernel.constants_layout)
             purpose = "\n     * ".join([owner, *wrapped(layout)])
-            stem = f"layer{self._number}_constants"
+            stem = f"layer{self.number}_constants"
             constants = self._symbols.constant(self._kernel.constants, stem, purpose)
         if self._kernel.scratch_bytes:
             scratch = self._pointers.at(self._scratch)
-        return f"{self._symbols.routine(routine)}(in, out, {constants}, {scratch});"
+        rows = "in" if self._kernel.inputs else "NULL"
+        arguments = [rows, "out", constants, scratch, *["slice"] * self._kernel.is_sliced]
+        return f"{self._symbols.routine(routine)}({', '.join(arguments)});"
 
     def _fill(self, array: str, operands: Sequence[tuple[Tensor, Reach]]) -> Iterator[str]:
         start = 0

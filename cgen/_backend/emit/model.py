@@ -9,6 +9,7 @@ import numpy as np
 from cgen._backend.emit.artifact import Artifact
 from cgen._backend.emit.body import Body
 from cgen._backend.emit.custom import custom_files, custom_prototype, with_prefixed_calls
+from cgen._backend.emit.phases import Phases
 from cgen._backend.emit.pointers import has_many_ports
 from cgen._backend.emit.printing import memory_map
 from cgen._backend.emit.routines import definition, float_types
@@ -25,13 +26,16 @@ from cgen._base.dtypes import c_type, item_bytes
 from cgen._base.templates import render
 from cgen._ir.loops.c.runtime import header_text
 from cgen._ir.relay.signature import Port
-from cgen._lowering.layers.program import Tensor
+from cgen._lowering.layers.program import Fail, Tensor, statements
 
 _WRONG_CONSTANTS = RunError(
     "WRONG_CONSTANTS",
     -1,
     "the weights in memory are not those of this code",
     "Program their section from the same build, and map it before the run.",
+)
+_NO_MATCH = RunError(
+    "NO_MATCH", -3, "no clause of a match fits", "Give inputs that the model has a clause for."
 )
 
 
@@ -54,7 +58,7 @@ def emit_model(
     ]
     widths = [item_bytes(tensor.dtype) for each in plan.bindings for tensor in each.operands]
     symbols = Symbols(name, has_wide_elements=8 in widths)
-    body = Body(plan, symbols)
+    body = (Phases if plan.runs_in_steps else Body)(plan, symbols)
     routines = [
         (symbol, routine, with_prefixed_calls(text, routine.user_functions, name))
         for symbol, routine, text in symbols.routines
@@ -64,6 +68,7 @@ def emit_model(
     features = frozenset(routine.feature for _, routine, _ in routines if routine.feature)
     checks = [check for feature, check in target.core_checks.items() if feature in features]
     errors = (_WRONG_CONSTANTS, *(check.error for check in checks))
+    may_fail = any(isinstance(each, Fail) for each in statements(program.body))
     rom = [array for array in symbols.constants if not array.with_code]
     stack, buffers = stack_bound(plan), buffer_summaries(plan)
     facts = {
@@ -82,6 +87,7 @@ def emit_model(
         "stamp": stamp_of(rom),
         "core_checks": checks,
         "errors": errors,
+        "no_match": _NO_MATCH if may_fail and plan.runs_in_steps else None,
         "stack_bound": stack,
         "has_many_ports": has_many_ports(plan),
         "weights_section": weights_section,
@@ -98,7 +104,7 @@ def emit_model(
     files = {
         f"{name}{part}": render("cgen._backend.emit", f"model{part}.j2", **facts) for part in parts
     }
-    files[f"{name}_runtime.h"] = header_text(files[f"{name}_kernels.h"])
+    files[f"{name}_runtime.h"] = header_text(files[f"{name}_kernels.h"] + files[f"{name}.c"])
     files.update(custom_files(users, name))
     test_tables = self_test.table_bytes if self_test else 0
     return Artifact(
@@ -115,7 +121,7 @@ def emit_model(
         buffers=buffers,
         external_io=goal.external_io,
         features=features,
-        errors=errors,
+        errors=(*errors, *[_NO_MATCH] * (may_fail and plan.runs_in_steps)),
         stack_bound=stack,
         has_self_test=self_test is not None,
         custom_sources=tuple(each.path for each in users),
@@ -131,6 +137,7 @@ def _port(plan: Plan, side: str, index: int, port: Port, tensor: Tensor) -> dict
     return {
         **vars(port),
         "side": side,
+        "rows": plan.input_rows if (side, index) == ("input", 0) else None,
         "id": f"{side}{index}",
         "nbytes": port.nbytes,
         "elements": int(np.prod(port.shape)),

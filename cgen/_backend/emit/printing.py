@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -10,9 +11,10 @@ from cgen._backend.emit.artifact import BufferSummary
 from cgen._backend.emit.pointers import pool_variable
 from cgen._backend.emit.summaries import buffer_summaries
 from cgen._backend.emit.text import indented
+from cgen._backend.planner.bounds import turn_instructions
 from cgen._backend.planner.plan import STATE, Address, Plan, Step
 from cgen._base.names import c_comment, counted
-from cgen._lowering.layers.printing import layer_lines, program_lines, wrapped
+from cgen._lowering.layers.printing import describe, layer_lines, program_lines, wrapped
 from cgen._lowering.layers.program import Layer, Tensor
 
 
@@ -27,11 +29,17 @@ def plan_text(plan: Plan) -> str:
         for position, binding in enumerate(step.members):
             head, *facts = bound_layer_lines(plan, step, position, next(numbers))
             constants = counted(binding.constant_bytes, "byte")
+            if plan.step_limit and binding.kernel.routines:
+                facts.append(
+                    f"at most {math.ceil(turn_instructions(binding)):,} instructions a turn"
+                )
             cost = f"{constants} of constants, about {counted(round(binding.cycles), 'cycle')}"
             lines += [head, *indented([*facts, cost])]
         return ["chain, whose layers take turns:", *indented(lines)] if step.members[1:] else lines
 
     lines = [*program_lines(plan.program, partial(_places, plan, None), step_lines), ""]
+    if plan.step_limit:
+        lines += [f"No step takes more than {counted(plan.step_limit, 'instruction')}.", ""]
     lines += [*memory_map(plan, buffer_summaries(plan)), ""]
     lines.append(
         f"In all: {counted(plan.ram, 'byte')} of RAM, {plan.constant_bytes:,} of constants, "
@@ -50,6 +58,11 @@ def bound_layer_lines(plan: Plan, step: Step, position: int, number: int) -> lis
     if kernel.scratch_bytes:
         scratch = _place(plan, step.scratch[position])
         facts.append(f"{counted(kernel.scratch_bytes, 'byte')} of scratch at {scratch}")
+    if layer is plan.program.arrival:
+        kept = "collected, since the model needs them all" if plan.collects_rows else "never whole"
+        rows = counted(kernel.calls, "row")
+        arrives = f"{describe(binding.output)} arrives from the caller in {rows}, {kept}"
+        return [f'layer {number} "{c_comment(layer.name)}"', *wrapped(arrives), *wrapped(results)]
     return [
         f'layer {number} "{c_comment(layer.name)}"',
         *layer_lines(layer),
@@ -74,7 +87,9 @@ def _place(plan: Plan, address: Address) -> str:
     for side, ports in (("input", plan.program.inputs), ("output", plan.program.outputs)):
         if region in plan.port_offsets and region in ports:
             return f"{side}{ports.index(region)} + {offset}"
-    return "flash" if region.constant is not None else "nowhere"
+    if region.constant is not None:
+        return "flash"
+    return "rows" if plan.program.arrival else "nowhere"
 
 
 def memory_map(plan: Plan, buffers: Sequence[BufferSummary]) -> Iterator[str]:

@@ -36,6 +36,8 @@ def stack_bound(plan: Plan) -> int:
     # With the caller's own buffers, `run` lists them and calls `run_io`, and layers take them.
     ports = 4 * min(len(plan.port_offsets), MOST_PORT_VARIABLES)
     outer = _SAVED_BYTES + (2 * _FRAME_ALIGNMENT + 3 * ports if ports else 0)
+    # `run` then calls `step`, which may call a function that takes the buffers.
+    outer += 2 * _SAVED_BYTES * plan.runs_in_steps
     deepest = max(map(_step_bytes, plan.steps.values()), default=_HELPER_BYTES)
     return round_up(outer + deepest, _FRAME_ALIGNMENT)
 
@@ -54,7 +56,7 @@ def _layer_bytes(binding: Binding) -> int:
     # Of a lone call's arguments at least four are in registers, and it keeps none across the call.
     is_lone_call = isinstance(kernel, LoopsKernel) and kernel.calls == 1
     saved = _FRAME_ALIGNMENT if is_lone_call else _SAVED_BYTES
-    return saved + pointers + max(map(_routine_bytes, kernel.routines))
+    return saved + pointers + max(map(_routine_bytes, kernel.routines), default=0)
 
 
 def _routine_bytes(routine: Routine) -> int:

@@ -7,7 +7,7 @@ import bisect
 from cgen._backend.emit.artifact import BufferSummary, LayerSummary
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.planner.binding import Binding
-from cgen._backend.planner.plan import ARENA, STATE, Plan
+from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Plan
 from cgen._backend.planner.timeline import Timeline
 from cgen._base.cores.core import Core
 from cgen._ir.relay.sizes import multiply_accumulates
@@ -23,10 +23,13 @@ _HEAVY_MACS = 2048
 def layer_summaries(plan: Plan, target: Core) -> tuple[LayerSummary, ...]:
     loops = (each for each in statements(plan.program.body) if isinstance(each, Loop))
     repeated = {statement for loop in loops for statement in statements(loop.body)}
-    return tuple(_layer_summary(each, target, each.layer in repeated) for each in plan.bindings)
+    is_limited = plan.step_limit is not None
+    return tuple(
+        _layer_summary(each, target, each.layer in repeated, is_limited) for each in plan.bindings
+    )
 
 
-def _layer_summary(binding: Binding, target: Core, in_loop: bool) -> LayerSummary:
+def _layer_summary(binding: Binding, target: Core, in_loop: bool, is_limited: bool) -> LayerSummary:
     layer = binding.layer
     calls = list(operator_calls(layer.function.body))
     macs = sum(multiply_accumulates(call) for call, _ in calls)
@@ -39,19 +42,22 @@ def _layer_summary(binding: Binding, target: Core, in_loop: bool) -> LayerSummar
         macs=macs,
         estimated_instructions=round(binding.instructions),
         constant_bytes=binding.constant_bytes,
-        fallback_reason=_why_generic(layer, target) if fell_back else "",
+        fallback_reason=_why_generic(layer, target, is_limited) if fell_back else "",
         in_loop=in_loop,
     )
 
 
-def _why_generic(layer: Layer, target: Core) -> str:
+def _why_generic(layer: Layer, target: Core, is_limited: bool) -> str:
     way = next(framings(layer), None)
     if way is None:
         return (
             "tuned kernels need an integer or float32 layer, channels last, with constant weights, "
             "of a size within docs/limits.md"
         )
-    return f"no tuned kernel for {target.name} takes this shape with {way.form.source.dtype} input"
+    lacking = (
+        f"no tuned kernel for {target.name} takes this shape with {way.form.source.dtype} input"
+    )
+    return f"{lacking} in so short a --step" if is_limited else lacking
 
 
 def buffer_summaries(plan: Plan) -> tuple[BufferSummary, ...]:
@@ -65,6 +71,9 @@ def buffer_summaries(plan: Plan) -> tuple[BufferSummary, ...]:
         found.append(BufferSummary(*place, block.name, block.is_workspace))
     for tensor, offset in plan.port_offsets.items():
         found.append(BufferSummary(ARENA, offset, 0, end, tensor.nbytes, tensor.name))
+    if plan.progress_offset is not None:
+        place = ARENA, plan.progress_offset, 0, end, PROGRESS_BYTES
+        found.append(BufferSummary(*place, "the progress of the run", is_workspace=True))
     for tensor in plan.program.state:
         offset = plan.address(tensor).offset
         found.append(BufferSummary(STATE, offset, 0, end, tensor.nbytes, describe(tensor)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cgen._backend.kernels.block_update import BlockUpdate, block_update
@@ -13,6 +13,7 @@ from cgen._base import limits
 from cgen._base.errors import Error
 from cgen._ir.loops import te, tir
 from cgen._ir.loops.kernel import LoopKernel, compile_kernel
+from cgen._ir.loops.worst_case import Processor
 from cgen._ir.ops import integer, nn
 from cgen._ir.relay.evaluation import fold_dataflow
 from cgen._ir.relay.expr import Call, Constant, Function, Var, error_at
@@ -34,6 +35,7 @@ _OPERATOR_STACK_BYTES = 4
 # Above this size, loops are also offered with none of them split or unrolled.
 _SMALL_CODE_BYTES = 400
 _OPERATORS_IN_NAME = 3
+_SLICED_SLOWDOWN = 1.05
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +44,8 @@ class LoopsKernel(Kernel):
 
     # `safe_offset`, for each operand.
     safe_offsets: tuple[int | None, ...]
+    # None for C that was not made from loops.
+    loops: LoopKernel | None = None
 
 
 # The kernels that were made for earlier layers of a model, by what those layers compute.
@@ -49,10 +53,10 @@ KnownKernels = dict[Hashable, tuple[LoopsKernel, ...]]
 
 
 def loop_kernels(
-    layer: Layer, known: KnownKernels | None = None
+    layer: Layer, known: KnownKernels | None = None, *, only_loops: bool = False
 ) -> list[tuple[LoopsKernel, tuple[Tensor, ...]]]:
     """The kernels that can compute a layer, each with its operands."""
-    if update := block_update(layer):
+    if not only_loops and (update := block_update(layer)):
         return [(_update_kernel(update), update.operands)]
     known = {} if known is None else known
     tables = _table_constants(layer.function)
@@ -161,6 +165,27 @@ def _kernel(
         scratch_bytes=loops.scratch_bytes,
         scratch_alignment=loops.scratch_alignment,
         safe_offsets=loops.safe_offsets,
+        loops=loops,
+    )
+
+
+def sliced_loops(kernel: LoopsKernel, limit: int, processor: Processor) -> LoopsKernel:
+    """The same loops, in slices of at most `limit` instructions if they can be cut so finely."""
+    assert kernel.loops is not None
+    loops, instructions = kernel.loops.sliced(limit, processor)
+    return replace(
+        kernel,
+        name=f"{kernel.name} in slices",
+        entry=replace(
+            kernel.entry,
+            parameters=loops.parameters,
+            body=loops.body,
+            code_bytes=loops.estimated_code_bytes,
+        ),
+        cost=kernel.cost * _SLICED_SLOWDOWN,
+        scratch_bytes=loops.scratch_bytes,
+        scratch_alignment=loops.scratch_alignment,
+        slice_instructions=instructions,
     )
 
 

@@ -152,6 +152,13 @@ class Kernel:
     safe_offset: int | None = None
     # The call is right if the output starts where the input does, whatever `safe_offset` says.
     in_place: bool = False
+    # If a call is made in slices, the most instructions of one. `entry` then also takes a pointer
+    # to a number that is 0 before the first slice and after the last. The scratch lasts as long.
+    slice_instructions: float | None = None
+
+    @property
+    def is_sliced(self) -> bool:
+        return self.slice_instructions is not None
 
     @property
     def calls(self) -> int:
@@ -172,6 +179,8 @@ class Reduction(Kernel):
 
     begin: Routine
     finish: Routine
+    # The part of `cost` that those two take.
+    ends_cost: Cost
 
     @property
     def calls(self) -> int:

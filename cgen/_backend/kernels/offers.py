@@ -120,4 +120,5 @@ def reduction_kernel(
         scratch_alignment=scratch_alignment,
         begin=begin.routine,
         finish=finish.routine,
+        ends_cost=begin.cost + finish.cost,
     )

@@ -81,7 +81,7 @@ class Binding:
     @cached_property
     def routines(self) -> tuple[Routine, ...]:
         """All that the kernel needs, each after those that it calls."""
-        return tuple(dict.fromkeys(_with_callees(self.kernel.routines)))
+        return tuple(dict.fromkeys(with_callees(self.kernel.routines)))
 
     @property
     def constant_bytes(self) -> int:
@@ -124,16 +124,16 @@ class Binding:
 
     @cached_property
     def stack_bytes(self) -> int:
-        return 4 * self.pointers + max(map(_stack_bytes, self.kernel.routines))
+        return 4 * self.pointers + max(map(_stack_bytes, self.kernel.routines), default=0)
 
 
 # Lists the ways in which a layer can be computed.
 Kernels = Callable[[Layer], Sequence[Binding]]
 
 
-def _with_callees(routines: Sequence[Routine]) -> Iterator[Routine]:
+def with_callees(routines: Sequence[Routine]) -> Iterator[Routine]:
     for routine in routines:
-        yield from _with_callees(routine.callees)
+        yield from with_callees(routine.callees)
         yield routine
 
 
@@ -143,9 +143,12 @@ def _stack_bytes(routine: Routine) -> int:
 
 def kernels_for(target: Core) -> Kernels:
     """Make one for each model, since it remembers what it has made."""
+    return cache(partial(_bindings, core=target, tiers=generator_tiers(target), known={}))
+
+
+def generator_tiers(target: Core) -> list[Sequence[Generator]]:
     modules = (*target.kernel_modules, PORTABLE_KERNELS)
-    tiers = [importlib.import_module(module).GENERATORS for module in modules]
-    return cache(partial(_bindings, core=target, tiers=tiers, known={}))
+    return [importlib.import_module(module).GENERATORS for module in modules]
 
 
 def _bindings(

@@ -1,7 +1,8 @@
 """Proves of a plan that no byte is overwritten while it is still needed.
 
 It replays the plan on a model of memory that records whose bytes lie where, and asserts that each
-read finds the right ones. It uses none of the lifetimes or overlaps that made the plan.
+read finds the right ones. It uses none of the lifetimes or overlaps that made the plan. With
+`--step` or `--io rows` it also checks the length of each turn, and the order and place of the rows.
 """
 
 from __future__ import annotations
@@ -12,8 +13,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from cgen._backend.kernels.kernel import Reach, Reduction
+from cgen._backend.planner.arrival import Arrival
 from cgen._backend.planner.binding import Binding
-from cgen._backend.planner.plan import STATE, Address, Plan, Step
+from cgen._backend.planner.bounds import STEP_INSTRUCTIONS, turn_instructions
+from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Address, Plan, Step
 from cgen._lowering.layers.program import Assign, Block, Branch, Break, Layer, Loop, Tensor
 
 # Whose bytes these are: a root or a kernel's scratch, and the address that its byte 0 would have.
@@ -72,7 +75,7 @@ class _Contents:
 def check_plan(plan: Plan) -> None:
     program, replay = plan.program, _Replay(plan)
     contents = _Contents()
-    for tensor in program.inputs + program.state:
+    for tensor in program.given:
         contents.write(replay.whole(tensor))
     after = replay.block(program.body, contents, breaks=[])
     for tensor in program.outputs + program.state if after else ():
@@ -83,6 +86,9 @@ class _Replay:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._sizes = {**plan.pools, STATE: plan.state_bytes}
+        if plan.progress_offset is not None:
+            assert plan.progress_offset + PROGRESS_BYTES <= plan.arena_without_ports
+            self._sizes[ARENA] = plan.progress_offset
         self._written: list[_Range] = []
         self._written_in: dict[Loop, list[_Range]] = {}
 
@@ -147,9 +153,23 @@ class _Replay:
         return contents
 
     def _step(self, step: Step, contents: _Contents) -> None:
+        for position, member in enumerate(step.members):
+            if limit := self._plan.step_limit:
+                longest = STEP_INSTRUCTIONS + turn_instructions(member)
+                assert longest <= limit, f"a turn of {member.layer.name} is too long"
+            if isinstance(member.kernel, Arrival):
+                self._check_arrival(step, position, member.kernel)
         for item in range(step.members[0].batch):
             for position, index in step.calls:
                 self._call(step, position, item, index, contents)
+
+    def _check_arrival(self, step: Step, position: int, kernel: Arrival) -> None:
+        member = step.members[position]
+        asked = [call.number for call in step.calls if call.member == position]
+        assert asked == list(range(kernel.calls)), "rows are not asked for in order, each once"
+        rows = (self._rows(step, member, member.output, kernel.output, 0, row) for row in asked)
+        starts = [step.scratch[position].offset] if kernel.is_staged else [r.start for (r,) in rows]
+        assert not any(start % self._plan.alignment for start in starts), "a row is unaligned"
 
     def _call(self, step: Step, position: int, item: int, index: int, contents: _Contents) -> None:
         member, (region, start) = step.members[position], step.scratch[position]

@@ -17,6 +17,7 @@ from cgen._lowering.layers.program import Layer, statements
 # The compiler unrolls a loop over this many row pointers, or fewer.
 _UNROLLED_ROWS = 4
 _KNOWN_ROUTINES = 1024
+_STEPPING_FUNCTIONS = 4
 
 _NO_CODE = re.compile(r"/\*.*?\*/|static const [^;]*;|\(void\)\w+;", re.DOTALL)
 _HELPER = re.compile(r"static inline \w+ (\w+)\((.*?)\n}", re.DOTALL)
@@ -96,6 +97,8 @@ def _widest_type(text: str) -> str:
 def layer_counts(binding: Binding, step: Step) -> Counter[str]:
     """For the function that points at a layer's rows and calls its kernel."""
     kernel = binding.kernel
+    if not kernel.routines:
+        return Counter()
     reaches = [*kernel.inputs, *[kernel.output] * len(binding.layer.outputs)]
     chained = len(step.members) > 1
     counts = Counter(layer=1, layer_loop=(kernel.calls > 1 and not chained) + (binding.batch > 1))
@@ -117,7 +120,10 @@ def frame_counts(plan: Plan) -> Counter[str]:
     others = sum(not isinstance(each, Layer) for each in statements(program.body))
     patterns = zip(plan.initial_patterns, program.state)
     filling_loops = sum(1 < len(pattern) < tensor.nbytes for pattern, tensor in patterns)
+    # A phase, and a turn in a chain, take about as much as the function of a small layer.
+    phases = len(plan.steps) + sum(chains) + others + _STEPPING_FUNCTIONS
     return Counter(
+        layer=phases * plan.runs_in_steps,
         model=1,
         port=len(program.inputs) + len(program.outputs),
         step=len(plan.steps),

@@ -19,3 +19,11 @@ class Goal:
     external_io: bool = False
     # What the model's files hold besides the plan, such as a self-test.
     other_flash: int = 0
+    # Input 0 arrives row by row.
+    by_rows: bool = False
+    # The most instructions of one call of `NAME_step`.
+    step: int | None = None
+
+    @property
+    def runs_in_steps(self) -> bool:
+        return self.by_rows or self.step is not None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cgen._backend.planner.goal import Goal
 from cgen._backend.planner.packing import Lifetime, Overlap, extent, most_live_bytes
-from cgen._backend.planner.plan import ARENA, STATE, Address, Plan, Step
+from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Address, Plan, Step
 from cgen._backend.planner.schedule import RowSchedule
 from cgen._backend.planner.segment import Liveness, Segment
 from cgen._backend.planner.sweeping import packer_for
@@ -34,6 +34,8 @@ class Layout:
     def __init__(self, liveness: Liveness, goal: Goal) -> None:
         self._liveness = liveness
         self._pools = goal.pools
+        self._step_limit = goal.step
+        self.progress_bytes = round_up(PROGRESS_BYTES * goal.runs_in_steps, liveness.alignment)
         self._workspace = cache(self._pack_workspace)
         program = liveness.program
         self._ports = program.inputs + program.outputs if goal.external_io else ()
@@ -57,7 +59,8 @@ class Layout:
         }
         roots = {root: blocks[block] for root, block in tensors.items()}
         roots.update({root: Address(STATE, at) for root, at in self._state_offsets.items()})
-        arena_without_ports = pools[ARENA]
+        progress_offset = pools[ARENA] if self.progress_bytes else None
+        arena_without_ports = pools[ARENA] + self.progress_bytes
         port_offsets, pools[ARENA] = self._back_to_back(self._ports, arena_without_ports)
         return Plan(
             self._liveness.program,
@@ -70,6 +73,8 @@ class Layout:
             blocks,
             port_offsets,
             arena_without_ports,
+            progress_offset,
+            self._step_limit,
         )
 
     def _back_to_back(self, tensors: Sequence[Tensor], start: int) -> tuple[dict[Tensor, int], int]:
@@ -142,6 +147,8 @@ class Layout:
         alignment = self._liveness.alignment
         names = [ARENA, *(name for name, _ in self._pools[1:])]
         rooms = [size for _, size in self._pools[:-1]]
+        if rooms:
+            rooms[0] -= self.progress_bytes
         addresses: dict[Lifetime, Address] = {}
         sizes = {}
         for name, room in itertools.zip_longest(names, rooms):

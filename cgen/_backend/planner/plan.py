@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from cgen._backend.kernels.kernel import Reach, Routine
 from cgen._backend.planner.binding import Binding
+from cgen._backend.planner.bounds import STEP_INSTRUCTIONS, turn_instructions
 from cgen._backend.planner.packing import Lifetime
 from cgen._backend.planner.schedule import KernelCall
 from cgen._backend.planner.timeline import Aliases
 from cgen._base.numbers import round_up
-from cgen._lowering.layers.program import Assign, Layer, Program, Tensor, reads, statements
+from cgen._lowering.layers.program import (
+    Assign,
+    Layer,
+    Program,
+    Statement,
+    Tensor,
+    reads,
+    statements,
+)
 
 ARENA = "arena"
 STATE = "state"
 # About the code of a loop that fills a tensor with a pattern.
 _FILLING_LOOP_BYTES = 32
+# Where a run in steps stands: its phase, turn, slice and row.
+PROGRESS_BYTES = 16
 
 
 class Address(NamedTuple):
@@ -58,6 +69,38 @@ class Plan:
     # and how much of the arena lies below those.
     port_offsets: Mapping[Tensor, int]
     arena_without_ports: int
+    # For a run in steps: where in the arena it keeps its progress, and the limit of `--step`.
+    progress_offset: int | None = None
+    step_limit: int | None = None
+
+    @property
+    def runs_in_steps(self) -> bool:
+        return self.progress_offset is not None
+
+    def is_phase(self, statement: Statement) -> bool:
+        """The later layers of a chain belong to the phase of its first."""
+        return not isinstance(statement, Layer) or statement in self.steps
+
+    def takes_turns(self, step: Step) -> bool:
+        """Whether the function of each layer makes one call or slice, and not all of them."""
+        binding = step.members[0]
+        if len(step.members) > 1 or binding.kernel.is_sliced:
+            return True
+        if self.step_limit is None:
+            return False
+        whole = turn_instructions(binding) * binding.batch * binding.kernel.calls
+        return STEP_INSTRUCTIONS + whole > self.step_limit
+
+    @property
+    def input_rows(self) -> int | None:
+        """How many rows input 0 arrives in, if it does."""
+        arrival = self.program.arrival
+        return self.steps[arrival].members[0].kernel.calls if arrival else None
+
+    @property
+    def collects_rows(self) -> bool:
+        arrival = self.program.arrival
+        return arrival is not None and self.aliases.root(arrival.outputs[0]) in self.roots
 
     def address(self, tensor: Tensor) -> Address:
         root, offset = self.aliases.of(tensor)
@@ -125,7 +168,9 @@ class Plan:
         tables = sum(self.padding_rows.values())
         tables += sum(routine.table_bytes for routine in self.routines)
         for step in self.steps.values():
-            tables += len(step.calls) if len(step.members) > 1 else 0
+            if len(step.members) > 1:
+                numbers = number_bytes([call.number for call in step.calls]) * self.runs_in_steps
+                tables += len(step.calls) * (1 + numbers)
             tables += sum(len(rows) * offset_bytes(rows) for rows in step.rows.values())
         return tables + sum(round_up(len(blob), 4) for blob in blobs)
 
@@ -135,5 +180,9 @@ def leaves_image(reach: Reach, calls: int) -> bool:
     return min(reach.offsets) < 0 or (calls - 1) * reach.advance + max(reach.offsets) >= reach.rows
 
 
-def offset_bytes(offsets: tuple[int, ...]) -> int:
+def number_bytes(calls: Sequence[int]) -> int:
+    return 1 if max(calls) < 1 << 8 else offset_bytes(calls)
+
+
+def offset_bytes(offsets: Sequence[int]) -> int:
     return 2 if max(offsets) < 1 << 16 else 4

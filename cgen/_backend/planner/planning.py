@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
+from cgen._backend.planner.arrival import arrival_bindings, with_arrival
 from cgen._backend.planner.binding import Binding, Kernels
 from cgen._backend.planner.checker import check_plan
 from cgen._backend.planner.copies import own_outputs, remove_copies, sequence_copies
@@ -16,6 +17,7 @@ from cgen._backend.planner.packing import Lifetime, most_live_bytes
 from cgen._backend.planner.plan import Plan
 from cgen._backend.planner.search import LONGEST_CHAIN, Choice, Search
 from cgen._backend.planner.segment import Liveness, Segment
+from cgen._backend.planner.step_limit import KernelsWithin
 from cgen._backend.planner.timeline import Aliases, Timeline
 from cgen._backend.planner.views import remove_views
 from cgen._base import limits
@@ -47,14 +49,19 @@ class RamError(Error):
 
 
 def make_plan(program: Program, goal: Goal, kernels: Kernels, target: Core = GENERIC) -> Plan:
+    within = None if goal.step is None else KernelsWithin(kernels, goal.step, target)
+    kernels = within or kernels
     program = sequence_copies(own_outputs(program, goal.external_io))
     alignment = _widest_element(program)
     program, aliases = remove_views(program, alignment, goal.external_io)
     program = order_layers(remove_copies(program, aliases, kernels, goal.external_io), aliases)
     # Making kernels takes most of the time, so what is plainly too large is refused before that.
     _require_within(_least_ram(program, aliases), limits.RAM_BYTES, "RAM")
-    layers = (layer for layer in statements(program.body) if isinstance(layer, Layer))
-    candidates = {layer: kernels(layer) for layer in layers}
+    if within:
+        within.require_all(_layers(program))
+    if goal.by_rows:
+        program = with_arrival(program, aliases)
+    candidates = candidates_of(program, aliases, alignment, kernels, goal, target)
     scratch = [each.kernel.scratch_alignment for found in candidates.values() for each in found]
     ports = program.inputs + program.outputs if goal.external_io else ()
     liveness = Liveness(
@@ -65,6 +72,21 @@ def make_plan(program: Program, goal: Goal, kernels: Kernels, target: Core = GEN
     _require_within(plan.constant_bytes, limits.CONSTANT_BYTES, "constants")
     check_plan(plan)
     return plan
+
+
+def _layers(program: Program) -> list[Layer]:
+    return [layer for layer in statements(program.body) if isinstance(layer, Layer)]
+
+
+def candidates_of(
+    program: Program, aliases: Aliases, alignment: int, kernels: Kernels, goal: Goal, target: Core
+) -> dict[Layer, Sequence[Binding]]:
+    return {
+        layer: arrival_bindings(program, aliases, alignment, goal.step, target)
+        if layer is program.arrival
+        else kernels(layer)
+        for layer in _layers(program)
+    }
 
 
 def _least_ram(program: Program, aliases: Aliases) -> int:
@@ -156,6 +178,7 @@ class _Planner:
     def _within_budget(self, price: float) -> Iterator[Choice]:
         """Choices that may fit, cheapest first."""
         room = (self._ram_budget() or math.inf) - self._layout.state_bytes
+        room -= self._layout.progress_bytes
         if first := self._search.cheapest(room, price):
             yield first
             yield from (choice for choice in self._search.frontier(price) if choice.ram < first.ram)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from cgen._backend.kernels.kernel import Reduction
+from cgen._backend.planner.arrival import Arrival
 from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.packing import Lifetime
 from cgen._backend.planner.timeline import Aliases
@@ -54,6 +55,8 @@ class RowSchedule:
         ]
         self._inner = [position for position, root in enumerate(self._results) if root in inner]
         self._run([position for position in range(len(members)) if position not in self._inner])
+        # The caller's rows are all asked for, even the last ones where a stride passes them by.
+        self._run([0] if isinstance(members[0].kernel, Arrival) else [])
 
     def _run(self, sinks: list[int]) -> None:
         totals = [member.kernel.calls for member in self._members]

@@ -101,12 +101,13 @@ class Search:
             ram = max(least, choice.ram * (1 - _FRONTIER_STEP))
         return found
 
-    def _least_ram(self, flash_price: float) -> int:
-        overall = 0
+    def _least_ram(self, flash_price: float) -> float:
+        overall = 0.0
         for options in self._options(flash_price):
-            least = [0]
+            least = [0.0]
             for ending_here in options:
-                least.append(min(max(least[-len(s.members)], s.ram) for s, _ in ending_here))
+                sizes = (max(least[-len(s.members)], s.ram) for s, _ in ending_here)
+                least.append(min(sizes, default=math.inf))
             overall = max(overall, least[-1])
         return overall
 
@@ -122,13 +123,23 @@ class Search:
             for start, layer in enumerate(run):
                 alone = [(binding,) for binding in self._candidates[layer]]
                 chains = self._chains(run[start : start + LONGEST_CHAIN], expense)
-                for members in dict.fromkeys([*alone, *chains]):
+                offered = list(dict.fromkeys([*alone, *chains]))
+                if layer is self._liveness.program.arrival:
+                    offered = self._for_arrival(offered)
+                for members in offered:
                     calls = sum(member.kernel.calls for member in members) * (len(members) > 1)
                     tables = flash_price * calls * _CHAIN_TABLE_BYTES_PER_CALL
                     total = sum(map(expense, members)) + tables + calls
                     options[start + len(members) - 1].append((self._segment(members), total))
             listed.append(options)
         return listed
+
+    def _for_arrival(self, offered: list[tuple[Binding, ...]]) -> list[tuple[Binding, ...]]:
+        """The chains in which the input is never whole. Failing those, its rows are collected."""
+        direct, *staged = self._candidates[offered[0][0].layer]
+        frame = self._liveness.aliases.root(direct.output)
+        fused = (members for members in offered if frame in self._segment(members).inner)
+        return [(direct, *members[1:]) for members in fused] or [((staged or [direct])[0],)]
 
     def _chains(
         self, layers: Sequence[Layer], expense: Callable[[Binding], float]
@@ -138,6 +149,10 @@ class Search:
         start = liveness.timeline.time[layers[0]]
         streaming: list[list[Binding]] = []
         narrowest_inside = math.inf
+        # The caller's rows are fused with all that read them, even where that saves nothing.
+        due = None
+        if layers[0] is liveness.program.arrival:
+            due = liveness.timeline.last[liveness.aliases.root(layers[0].outputs[0])]
         for count, layer in enumerate(layers, 1):
             leanest = [min(found, key=_rows_held) for found in streaming]
             usable = [
@@ -151,10 +166,10 @@ class Search:
             ends = max(liveness.carried[start], liveness.carried[start + count])
             tallest = max(self._least_alone[layer] for layer in layers[:count])
             # Cutting a chain where it is no wider than at its ends loses nothing.
-            if count > 1 and ends < min(narrowest_inside, tallest):
+            if count > 1 and (ends < min(narrowest_inside, tallest) or start + count - 1 == due):
                 yield from self._kernels_for_chain(streaming, ends, expense)
             narrowest_inside = min(narrowest_inside, liveness.carried[start + count])
-            if narrowest_inside <= liveness.carried[start]:
+            if narrowest_inside <= liveness.carried[start] and start + count > (due or 0):
                 return
 
     def _kernels_for_chain(

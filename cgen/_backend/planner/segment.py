@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from cgen._backend.kernels.kernel import Reduction
+from cgen._backend.planner.arrival import Arrival
 from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.overlap import Crossing
 from cgen._backend.planner.packing import Lifetime, Overlap, most_live_bytes
@@ -63,7 +64,7 @@ class Segment:
     def upwards(self) -> RowSchedule | None:
         """The other direction lets a result lie above its input, so that tensors do not drift."""
         kernels = [member.kernel for member in self.members]
-        if len(self._crossings) != 1 or any(isinstance(kernel, Reduction) for kernel in kernels):
+        if len(self._crossings) != 1 or any(isinstance(k, Reduction | Arrival) for k in kernels):
             return None
         return RowSchedule(self.members, self.inner, self._liveness.aliases, upwards=True)
 

@@ -63,7 +63,7 @@ class Timeline:
         self._aliases = aliases
         self._clock = itertools.count(1)
         self._loops: list[tuple[int, int]] = []
-        self._touch(program.inputs + program.state, 0)
+        self._touch(program.given, 0)
         self._number(program.body)
         self.end = next(self._clock)
         self._touch(program.outputs + program.state, self.end)

@@ -150,6 +150,8 @@ class Core:
     channel_multiple: int = 1
     # Under a window they are so much faster that adding unused channels pays.
     pads_channels: bool = False
+    # It has few registers, no division and no product of 64 bits, so compiled C takes longer.
+    is_minimal: bool = False
     # The gcc flags that generated code is checked under.
     flags: tuple[str, ...] = ()
     # For each group of instructions that the core has, such as "dsp" or "fpu": what a build must

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cgen._ir.loops import cost
 from cgen._ir.loops import stmt as s
@@ -14,9 +14,11 @@ from cgen._ir.loops.nodes import Buffer
 from cgen._ir.loops.overlap import safe_offsets_over
 from cgen._ir.loops.passes.accesses import unproven_accesses
 from cgen._ir.loops.passes.pipeline import finished, prepared, restructured
+from cgen._ir.loops.resumable import resumable
 from cgen._ir.loops.simplify import simplified
 from cgen._ir.loops.tensor import ComputeOp, ExternOp, Tensor, compute
 from cgen._ir.loops.visit import refusing_deep_nests
+from cgen._ir.loops.worst_case import Processor
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,21 @@ class LoopKernel(CFunction):
     safe_offsets: tuple[int | None, ...]
     # The loops before any pass, with an index for each axis.
     loops: s.Stmt = field(compare=False, repr=False)
+    # What `body` is the C of.
+    optimized: s.Stmt = field(compare=False, repr=False)
+    arguments: tuple[Parameter, ...] = field(compare=False, repr=False)
+
+    def sliced(self, limit: int, processor: Processor) -> tuple[LoopKernel, float]:
+        """A function that does only a slice in each call, and the most instructions of a slice.
+
+        It takes a pointer to its place after the tensors. See `resumable`.
+        """
+        place = Buffer((1,), "int32", "slice")
+        with refusing_deep_nests():
+            body, instructions = resumable(self.optimized, place, limit, processor)
+            function = c_function(body, [*self.arguments, Parameter(place)])
+        code_bytes = cost.code_bytes(body)
+        return replace(self, **vars(function), estimated_code_bytes=code_bytes), instructions
 
     def unproven_accesses(self) -> list[str]:
         """The accesses that bounds cannot show to stay inside their tensors."""
@@ -56,6 +73,8 @@ def compile_kernel(
         estimated_code_bytes=cost.code_bytes(body),
         safe_offsets=tuple(safe_offsets),
         loops=loops,
+        optimized=body,
+        arguments=tuple(parameters),
     )
 
 

@@ -94,6 +94,13 @@ class Program:
     # One for each of the signature's initial values. The body assigns the next state.
     state: tuple[Tensor, ...]
     body: Block
+    # The layer of the body that stands for the caller, if that gives input 0 row by row.
+    arrival: Layer | None = None
+
+    @property
+    def given(self) -> tuple[Tensor, ...]:
+        """What is there before the first statement."""
+        return self.inputs[bool(self.arrival) :] + self.state
 
 
 def statements(block: Block) -> Iterator[Statement]:

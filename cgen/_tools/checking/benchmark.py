@@ -45,6 +45,8 @@ class Figures:
     layers: tuple[LayerFigures, ...]
     # Why there are no layers and cycles; empty if there are.
     missing: str = ""
+    # In instructions. None unless the model runs in steps.
+    longest_step: int | None = None
 
 
 def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
@@ -82,4 +84,5 @@ def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
         linked=linked_bytes(compiled._artifact),
         layers=layers,
         missing=measured.missing,
+        longest_step=measured.longest_step,
     )

@@ -42,6 +42,8 @@ class Checked:
     # Arena and state, and the stack if it was measured.
     ram: int
     flash: int | None
+    # Of a model that runs in steps, in the same units as the slowest sample.
+    longest_step: int | None = None
 
 
 class DeviceUnderTest:
@@ -94,6 +96,7 @@ class DeviceUnderTest:
             outputs=result.outputs,
             instructions=max(result.instructions, default=None),
             cycles=max(result.cycles, default=None),
+            longest_step=result.longest_step,
             stack=result.stack_bytes,
             ram=model.ram + (result.stack_bytes or 0),
             flash=result.flash_bytes,

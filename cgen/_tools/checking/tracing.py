@@ -26,6 +26,9 @@ from cgen._lowering.passes.dataflow import evaluate_dataflow
 from cgen._tools.checking.comparison import Difference, difference
 from cgen._tools.runner import RunOptions, run
 
+# An item of the batch, and the number of a call.
+_Call = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Culprit:
@@ -77,12 +80,14 @@ class _Trace:
         for step in plan.steps.values():
             for position, member in enumerate(step.members):
                 calls = [call.number for call in step.calls if call.member == position]
-                self._add_layer(step, member, calls if len(step.members) > 1 else [None])
+                turns = [(item, call) for item in range(member.batch) for call in calls]
+                self._add_layer(step, member, turns if plan.takes_turns(step) else [None])
 
-    def _add_layer(self, step: Step, member: Binding, calls: Sequence[int | None]) -> None:
-        """A layer on its own has one turn, for all its calls."""
+    def _add_layer(self, step: Step, member: Binding, calls: Sequence[_Call | None]) -> None:
+        """None stands for one turn that makes all the calls."""
         number, kernel = len(self._turns), member.kernel
         self._turns.append(max(len(calls), 1))
+        per_item = max(len(calls) // member.batch, 1)
         sides = [(False, t, reach) for t, reach in member.inputs if t in member.layer.inputs]
         sides += [(True, tensor, kernel.output) for tensor in member.layer.outputs]
         for after, tensor, reach in sides:
@@ -91,19 +96,23 @@ class _Trace:
                 self._size += tensor.nbytes
             slot = self._slots[number, after, tensor]
             for turn, call in enumerate(calls):
-                unfinished = isinstance(kernel, Reduction) and after and turn + 1 < len(calls)
+                unfinished = isinstance(kernel, Reduction) and after and (turn + 1) % per_item
                 if unfinished:
                     continue
-                rows = self._rows(step, tensor, WHOLE if call is None else reach, call or 0)
+                rows = self._rows(step, tensor, WHOLE, 1, (0, 0))
+                if call is not None:
+                    rows = self._rows(step, tensor, reach, member.batch, call)
                 for source, start, size in rows:
                     self._copies.append(_Copy(number, turn, after, source, slot + start, size))
                     self._recorded[slot].append(slice(start, start + size))
 
     def _rows(
-        self, step: Step, tensor: Tensor, reach: Reach, call: int
+        self, step: Step, tensor: Tensor, reach: Reach, batch: int, call: _Call
     ) -> Iterator[tuple[Address, int, int]]:
-        root, size = self._plan.aliases.root(tensor), tensor.nbytes // reach.rows
-        for row in reach.touched(call) if size and root.constant is None else ():
+        root, size = self._plan.aliases.root(tensor), tensor.nbytes // (batch * reach.rows)
+        item, number = call
+        rows = (item * reach.rows + row for row in reach.touched(number))
+        for row in rows if size and root.constant is None else ():
             address = self._plan.address(tensor).plus(row * size)
             if root in step.rows:
                 address = step.workspace.plus(step.rows[root][row])
@@ -114,7 +123,11 @@ class _Trace:
     def instrumented(self, artifact: Artifact) -> Artifact:
         name, outputs = artifact.name, artifact.signature.outputs
         facts = {"name": name, "NAME": name.upper(), "index": len(outputs), "size": self._size + 1}
-        facts |= {"turns": self._turns, "copies": self._copies}
+        facts |= {
+            "turns": self._turns,
+            "copies": self._copies,
+            "progress": self._plan.progress_offset,
+        }
         files = dict(artifact.files)
         for suffix in ("h", "c"):
             original = files[f"{name}.{suffix}"]

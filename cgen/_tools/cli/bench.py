@@ -38,7 +38,8 @@ def bench(
     for figures in results:
         _print_layers(figures)
     sizes = ("ram", "arena", "state", "stack", "flash", "linked")
-    fields = ("model", "instructions", "cycles", *sizes)
+    fields = ["model", "instructions", "cycles", *sizes]
+    fields += ["longest_step"] * any(figures.longest_step for figures in results)
     print_table(fields, ([getattr(figures, field) for field in fields] for figures in results))
     print("Sizes are in bytes. QEMU counts instructions, not time; cycles are an estimate.")
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cgen._base.folders import marked, update_folder
+from cgen._base.names import counted
 from cgen._tools.cli.console import printable
 from cgen._tools.cli.options import CompileOptions, Depfile, Folder, Model, with_shared_options
 from cgen._tools.package.depfile import depfile_stamp
@@ -58,6 +59,14 @@ def print_sizes(compiled: Compiled) -> None:
         f"+ {artifact.estimated_code_bytes:,} of code and libraries, estimated; "
         "`cgen bench` measures it)"
     )
+    if artifact.step_limit:
+        print(f"Step   up to {artifact.step_limit:,} instructions in each {compiled.name}_step")
+    if artifact.plan and (rows := artifact.input_rows):
+        sizes = f"{rows:,} of {counted(compiled.inputs[0].nbytes // rows, 'byte')}"
+        collected = "collected, since the model needs its input whole"
+        print(
+            f"Rows   {sizes}, {collected if artifact.plan.collects_rows else 'never whole in RAM'}"
+        )
     for layer in artifact.layers:
         if layer.fallback_reason:
             print(f"Slow   {printable(layer.name)} uses generic loops: {layer.fallback_reason}")

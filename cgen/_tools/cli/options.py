@@ -125,8 +125,16 @@ class CompileOptions(ModelOptions):
         option(metavar="NAME=BYTES", help="A memory to use. Repeat it, the fastest first."),
     ] = None
     io: Annotated[
-        str, option(metavar="MODE", help="arena (default); external adds NAME_run_io.")
+        str,
+        option(
+            metavar="MODE",
+            help="arena (default); external adds NAME_run_io; rows takes input 0 row by row.",
+        ),
     ] = "arena"
+    step: Annotated[
+        str | None,
+        option(metavar="N", help="Add NAME_step, which returns within N instructions, or 2ms."),
+    ] = None
     weights_section: Annotated[
         str | None, option(metavar="SECTION", help="The linker section for the weights.")
     ] = None
@@ -153,6 +161,7 @@ class CompileOptions(ModelOptions):
                 input_shapes=parse_shapes(self.input_shapes),
                 pools=_parse_pools(self.pool or []),
                 io=self.io,
+                step=self.step,
                 weights_section=self.weights_section,
                 api=self.api,
                 self_test=self.self_test,

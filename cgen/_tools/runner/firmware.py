@@ -38,7 +38,7 @@ def binding_sources(artifact: Artifact) -> dict[str, str]:
             f"the test firmware has a file {artifact.name}.c of its own",
             remedy="Choose another --name.",
         )
-    io_arguments = ["testedInputs", "testedOutputs"] if artifact.external_io else []
+    io_arguments = ["testedInputs", "testedOutputs"] if _has_own_buffers(artifact) else []
     binding = render(
         "cgen._tools.runner",
         f"{BINDING}.j2",
@@ -50,15 +50,24 @@ def binding_sources(artifact: Artifact) -> dict[str, str]:
         input_count=len(artifact.signature.inputs),
         output_count=len(artifact.signature.outputs),
         stateful=artifact.state_bytes > 0,
-        external_io=artifact.external_io,
+        external_io=_has_own_buffers(artifact),
+        in_steps=artifact.runs_in_steps,
+        by_rows=artifact.input_rows is not None,
         entry=entry_of(artifact),
         arguments=["&testedContext", *io_arguments],
     )
     return {HEADER: _runtime(HEADER), BINDING: binding}
 
 
+def _has_own_buffers(artifact: Artifact) -> bool:
+    """`NAME_step` knows only those in the arena."""
+    return artifact.external_io and not artifact.runs_in_steps
+
+
 def entry_of(artifact: Artifact) -> str:
-    return f"{artifact.name}_run_io" if artifact.external_io else f"{artifact.name}_run"
+    if artifact.runs_in_steps:
+        return f"{artifact.name}_step"
+    return f"{artifact.name}_run_io" if _has_own_buffers(artifact) else f"{artifact.name}_run"
 
 
 def identity_of(artifact: Artifact) -> bytes:
@@ -71,7 +80,9 @@ def identity_of(artifact: Artifact) -> bytes:
 
 def blocks_of(artifact: Artifact) -> list[FirmwareBlock]:
     prefix = artifact.name.upper()
-    arena_size = f"{prefix}_RUN_IO_ARENA_SIZE" if artifact.external_io else f"{prefix}_ARENA_SIZE"
+    arena_size = (
+        f"{prefix}_RUN_IO_ARENA_SIZE" if _has_own_buffers(artifact) else f"{prefix}_ARENA_SIZE"
+    )
     blocks = [FirmwareBlock("the arena", arena_size, "testedContext.arena")]
     for pool in list(artifact.pools)[1:]:
         size = f"{prefix}_{pool.upper()}_SIZE"
@@ -80,8 +91,10 @@ def blocks_of(artifact: Artifact) -> list[FirmwareBlock]:
         blocks.append(
             FirmwareBlock("the state", f"{prefix}_STATE_SIZE", "testedContext.state", "STATE")
         )
-    if artifact.external_io:
+    if _has_own_buffers(artifact):
         blocks += _tensors(artifact, "input") + _tensors(artifact, "output")
+    if artifact.input_rows:
+        blocks += _tensors(artifact, "input")[:1]
     return blocks
 
 
@@ -92,7 +105,9 @@ def _tensors(artifact: Artifact, side: str) -> list[FirmwareBlock]:
     for index in range(len(ports)):
         function = f"{artifact.name}_{side}{index}"
         external = f"tested{side.title()}s[{index}]"
-        pointer = external if artifact.external_io else f"{function}(&testedContext)"
+        pointer = external if _has_own_buffers(artifact) else f"{function}(&testedContext)"
+        if is_input and index == 0 and artifact.input_rows:
+            pointer = "testedFrame"
         role = "INPUT" if is_input else "SCRATCH"
         tensors.append(FirmwareBlock(f"{side} {index}", f"{function.upper()}_BYTES", pointer, role))
     return tensors

@@ -45,7 +45,9 @@ def link_alone(artifact: Artifact, folder: Path) -> Path:
     # One symbol keeps all the code of its file. The model's own is kept by the entry.
     others = [path for path in objects if path.stem != artifact.name]
     kept = [f"-u{symbol.name}" for path in others for symbol in symbols_of(path)]
-    return linker.link(objects, f"{artifact.name}_run", *kept)
+    return linker.link(
+        objects, f"{artifact.name}_{'step' if artifact.input_rows else 'run'}", *kept
+    )
 
 
 def linked_bytes(artifact: Artifact) -> int:

@@ -48,6 +48,7 @@ class Profile:
     outputs: tuple[Array, ...]
     instructions: int
     cycles: int | None
+    longest_step: int | None
     stack_bytes: int
     flash_bytes: int
     writable_bytes: int
@@ -98,6 +99,7 @@ def profile(
         outputs=whole.outputs[0],
         instructions=whole.instructions[0],
         cycles=cycles,
+        longest_step=whole.longest_step,
         stack_bytes=whole.stack_bytes or 0,
         flash_bytes=whole.flash_bytes or 0,
         writable_bytes=whole.writable_bytes or 0,

@@ -22,7 +22,7 @@ from typing import Any, Protocol
 
 from cgen._base.errors import Error
 
-VERSION = 2
+VERSION = 3
 _FLAG = b"\x7e"
 _ESCAPE = 0x7D
 # The escape byte comes first, so that its own uses are not escaped again.
@@ -75,6 +75,7 @@ class Measurement:
     interrupts: int
     damage: int
     damaged_block: int
+    longest_step: int
 
 
 class Fault(Error):
@@ -170,7 +171,7 @@ class Client:
 
     def run(self, flags: RunFlags) -> Measurement:
         reply = self._request(Request.RUN, struct.pack("<I", flags))
-        return Measurement(*_unpacked("<iQIIII", reply))
+        return Measurement(*_unpacked("<iQIIIII", reply))
 
     def read(self, tensor: int, size: int) -> bytearray:
         data = bytearray()

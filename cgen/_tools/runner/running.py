@@ -6,7 +6,7 @@ becomes an `Error`, so a `RunResult` holds only outputs of a model that kept to 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +28,8 @@ Samples = Sequence[Sequence[Array]]
 _EMULATOR_BOOT_SECONDS = 60
 # Opening the port resets some boards, and their boot loaders wait a while.
 _BOARD_BOOT_SECONDS = 10
+# As in `cgen_firmware.h`.
+_WRONG_ROWS = -100
 _UNALIGNED = "unaligned access"
 
 
@@ -48,6 +50,8 @@ class RunResult:
     writable_bytes: int | None = None
     # Timer interrupts taken during all samples.
     interrupts: int = 0
+    # Of a model that runs in steps: in instructions under QEMU, and in cycles on a board.
+    longest_step: int | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,7 @@ def run_image(
     flash, writable = elf.object_sizes(image.model_objects) or (None, None)
     outputs = tuple(inference.outputs for inference in inferences)
     measured = [inference.measurement for inference in inferences] if machine else []
+    _check_step(artifact, _longest_step(artifact, measured), options)
     return RunResult(
         outputs,
         instructions=tuple(each.count for each in measured),
@@ -123,7 +128,25 @@ def run_image(
         flash_bytes=flash,
         writable_bytes=writable,
         interrupts=sum(each.interrupts for each in measured),
+        longest_step=_longest_step(artifact, measured),
     )
+
+
+def _longest_step(artifact: Artifact, measured: Iterable[Measurement]) -> int | None:
+    longest = max((each.longest_step for each in measured), default=0)
+    return longest if longest and artifact.runs_in_steps else None
+
+
+def _check_step(artifact: Artifact, longest: int | None, options: RunOptions) -> None:
+    """The limit is promised for the code as it is, at the usual levels of optimization."""
+    is_plain = not (options.interrupts or options.extra_flags)
+    is_promised = is_plain and options.optimization in ("-O2", "-Os")
+    if is_promised and longest and artifact.step_limit and longest > artifact.step_limit:
+        raise Error(
+            f"a step took {longest:,} instructions, over its limit of {artifact.step_limit:,}",
+            place=f"{artifact.name} on {artifact.target.label}",
+            remedy="This is a fault of cgen. Do not rely on the limit with this toolchain.",
+        )
 
 
 def _located(fault: Fault, image: FirmwareImage) -> Fault:
@@ -167,7 +190,8 @@ def _run_on_board(
     outputs = tuple(inference.outputs for inference in inferences)
     cycles = tuple(inference.measurement.count for inference in inferences)
     # A counter that is missing or stopped gives 0, which would meet any budget.
-    return RunResult(outputs, cycles=cycles if any(cycles) else ())
+    longest = _longest_step(artifact, (inference.measurement for inference in inferences))
+    return RunResult(outputs, cycles=cycles if any(cycles) else (), longest_step=longest)
 
 
 def _greet_board(link: Link, artifact: Artifact, options: RunOptions) -> Client:
@@ -227,6 +251,8 @@ def _check_measurement(artifact: Artifact, measurement: Measurement) -> None:
         blocks = dict(enumerate(block.description for block in firmware.blocks_of(artifact)))
         side = "before the start" if measurement.damage == Damage.WROTE_BEFORE else "past the end"
         raise Error(f"the model wrote {side} of {blocks.get(measurement.damaged_block, 'a block')}")
+    if measurement.status == _WRONG_ROWS:
+        raise Error("the model did not ask for each row once, at an aligned address")
     for error in artifact.errors:
         if measurement.status == error.code:
             macro = f"{artifact.name.upper()}_ERROR_{error.name}"

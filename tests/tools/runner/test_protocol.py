@@ -48,7 +48,7 @@ class MutatingFirmware:
         (request,) = FrameDecoder().feed(data)
         payloads = {
             Request.HELLO: struct.pack("<II16s", VERSION, 4, b"model") + request[:8],
-            Request.RUN: bytes(28),
+            Request.RUN: bytes(32),
             Request.READ: bytes(int.from_bytes(request[-4:], "little") % 256),
         }
         body = request[:8] + bytes([Reply.DONE]) + payloads.get(request[8], b"")

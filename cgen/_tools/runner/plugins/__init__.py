@@ -16,6 +16,7 @@ from cgen._tools.runner.processes import run_tool
 
 _HERE = Path(__file__).parent
 _RETURN_LABEL = "cgen_machine_return"
+_END_OF_RUN = "cgen_emulator_end_of_run"
 _NEWEST_INTERFACE = 7
 PLUGIN_REMEDY = "Use a QEMU from 7.2 to 11.1 that was built with plugins, as Debian's is."
 
@@ -40,7 +41,8 @@ def prepare_plugin(
     library = _build(name, folder, f"-DPLUGIN_VERSION={_interface_version(machine, folder)}")
     symbols = {symbol.name: symbol for symbol in elf.symbols_of(program)}
     settings = [f"{key}={value}" for key, value in (numbers or {}).items()]
-    for key, wanted in {"start": entry, "stop": _RETURN_LABEL, **more}.items():
+    window = {"start": entry, "stop": _RETURN_LABEL, "end_of_run": _END_OF_RUN}
+    for key, wanted in {**window, **more}.items():
         settings += [f"{key}={symbols[wanted].address}", f"{key}_size={symbols[wanted].size}"]
     report = folder / f"{name}.txt"
     return Plugin(("-plugin", ",".join([library, f"report={report.name}", *settings])), report)

@@ -2,7 +2,7 @@
  * for the flash.
  *
  * The function at `mark=` stores to `marks=` + 1 + n when layer n begins, and to `marks=` when it
- * ends. When the window closes, each line of the report is:
+ * ends. At the function `end_of_run=`, each line of the report is:
  *
  *     layer (-1 outside all)   runs   those that end in a jump   those that jump to the block itself
  *     cycles of waiting   address   size of each instruction...
@@ -27,7 +27,7 @@ typedef struct block {
     uint8_t sizes[];
 } block;
 
-static uint64_t mark, mark_size, marks;
+static uint64_t mark, mark_size, marks, end_of_run;
 static block *blocks;
 static const block *previous;
 static int layers[DEEPEST_NESTING] = {-1};
@@ -105,10 +105,10 @@ static void on_block(unsigned cpu, void *data)
         previous->tallies->jumps += previous->end != current->address;
         previous->tallies->repeats += previous == current;
     }
-    if (watching && current->address == stop) {
+    if (current->address == end_of_run) {
         write_report();
-        watching = 0;
     }
+    watching &= current->address != stop;
     watching |= current->address == start;
     if (watching) {
         ++tally_of(current, layers[depth])->count;
@@ -154,6 +154,7 @@ static void on_translation(translation *translated)
 
 int qemu_plugin_install(plugin_id id, const void *info, int count, char **arguments)
 {
+    end_of_run = number(count, arguments, "end_of_run=");
     mark = number(count, arguments, "mark=");
     mark_size = number(count, arguments, "mark_size=");
     marks = number(count, arguments, "marks=");

@@ -1,0 +1,121 @@
+"""Offers the planner only kernels whose turns fit the limit of `--step`.
+
+A tuned kernel whose calls are too long is cut into slices. Where even those are too long, generic
+loops take the layer, since they can stop after any statement.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from cgen._backend.kernels.generic import KnownKernels, LoopsKernel, loop_kernels, sliced_loops
+from cgen._backend.kernels.kernel import Kernel
+from cgen._backend.planner.binding import Binding, Kernels, generator_tiers
+from cgen._backend.planner.bounds import (
+    STEP_INSTRUCTIONS,
+    TURN_INSTRUCTIONS,
+    around_kernel,
+    processor_of,
+    turn_instructions,
+)
+from cgen._backend.planner.slicing import sliced_kernels
+from cgen._base.cores.core import Core
+from cgen._base.errors import Error
+from cgen._lowering.layers.forms import Form
+from cgen._lowering.layers.framings import framings
+from cgen._lowering.layers.program import Layer
+
+# Leaves room to copy a few words in each turn.
+LEAST_STEP = STEP_INSTRUCTIONS + TURN_INSTRUCTIONS + 200
+
+
+class KernelsWithin:
+    """Stands in for `Kernels`. A layer that cannot keep to the limit gets none."""
+
+    def __init__(self, kernels: Kernels, step: int, core: Core) -> None:
+        self._kernels = kernels
+        self._step = step
+        self._room = step - STEP_INSTRUCTIONS
+        self._core = core
+        self._known: KnownKernels = {}
+        self._sliced_loops = cache(sliced_loops)
+        self._bindings = cache(self._list_bindings)
+
+    def __call__(self, layer: Layer) -> Sequence[Binding]:
+        return self._bindings(layer)
+
+    def require_all(self, layers: Iterable[Layer]) -> None:
+        least = {layer: self._least_step(layer) for layer in layers if not self(layer)}
+        worst = max(least, key=least.__getitem__, default=None)
+        if worst is not None and least[worst] == math.inf:
+            raise Error(
+                f"--step cannot bound the layer {worst.name!r}, which calls C of your own",
+                remedy="Write its operator as a tensor expression, or leave --step out.",
+            )
+        needed = max([LEAST_STEP, *map(math.ceil, least.values())])
+        if needed > self._step:
+            where = ""
+            if worst is not None and least[worst] >= LEAST_STEP:
+                where = f", for the layer {worst.name!r} {list(worst.outputs[0].shape)}"
+            raise Error(
+                f"a step needs at least {needed} instructions, not {self._step}{where}",
+                remedy=f"Use --step {needed} or more. Long steps cost the least time.",
+            )
+
+    def _fits(self, binding: Binding) -> bool:
+        return turn_instructions(binding) <= self._room
+
+    def _list_bindings(self, layer: Layer) -> list[Binding]:
+        plain = self._kernels(layer)
+        if not isinstance(plain[0].kernel, LoopsKernel):
+            tuned = [*plain, *self._sliced_tuned(layer, plain)]
+            if fitting := list(filter(self._fits, tuned)):
+                return fitting
+        elif all(map(self._fits, plain)):
+            return list(plain)
+        generic = self._generic(layer)
+        cut = (each if self._fits(each) else self._cut(each, self._room) for each in generic)
+        return list(filter(self._fits, cut))
+
+    def _generic(self, layer: Layer) -> list[Binding]:
+        plain = self._kernels(layer)
+        if all(isinstance(each.kernel, LoopsKernel) and each.kernel.loops for each in plain):
+            return list(plain)
+        offers = loop_kernels(layer, self._known, only_loops=True)
+        return [Binding(self._core, layer, *offer) for offer in offers]
+
+    def _cut(self, binding: Binding, room: int) -> Binding:
+        limit = room - around_kernel(binding)
+        kernel = self._sliced_loops(binding.kernel, limit, processor_of(self._core))
+        return replace(binding, kernel=kernel)
+
+    def _least_step(self, layer: Layer) -> float:
+        finest = [self._cut(each, 0) for each in self._generic(layer)]
+        return STEP_INSTRUCTIONS + min(map(turn_instructions, [*self._kernels(layer), *finest]))
+
+    def _sliced_tuned(self, layer: Layer, plain: Sequence[Binding]) -> Iterator[Binding]:
+        """For each framing whose fastest kernel takes too long."""
+        if self._room < TURN_INSTRUCTIONS:
+            return
+        for way in framings(layer):
+            rows = way.batch * way.form.result.height
+            alike = [each for each in plain if each.batch * each.kernel.output.rows == rows]
+            fastest = min(alike or plain, key=lambda each: each.cycles)
+            if self._fits(fastest):
+                continue
+            work = (turn_instructions(fastest) - around_kernel(fastest)) * fastest.kernel.calls
+            limit = self._room - max(map(around_kernel, alike or plain))
+            row = work * fastest.batch / rows
+            for kernel in sliced_kernels(way.form, way.batch, self._offer, row, limit, self._core):
+                yield Binding(self._core, layer, kernel, way.operands, way.batch, way.padding)
+
+    def _offer(self, form: Form) -> list[Kernel]:
+        for generators in generator_tiers(self._core):
+            if found := [
+                kernel for generate in generators for kernel in generate(form, self._core)
+            ]:
+                return found
+        return []
