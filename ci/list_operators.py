@@ -67,7 +67,8 @@ def relay_section() -> str:
     rows = (relay_row(name, OPERATORS[name]) for name in built_in)
     note = (
         "These are TVM 0.19's, in every element type that it takes, apart from cgen's own\n"
-        "[`integer.*` and `tflite.*`](tflite.md#integer-operators-in-printed-text) and `onnx.*`.\n"
+        "[`integer.*` and `tflite.*`](tflite.md#integer-operators-in-printed-text),\n"
+        "[`signal.*`](audio.md#in-printed-text) and `onnx.*`.\n"
         "An attribute with no default is required."
     )
     return f"## Relay\n\n{note}\n\n{table(('Operator', 'Arguments', 'Attributes'), rows)}"

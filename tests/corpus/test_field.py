@@ -58,3 +58,10 @@ def test_compiled_code_matches_the_oracle(entry, core):
         entry["file"], core if fits else "generic", input_shapes=shapes_of(entry)
     )
     assert_matches_oracle(entry, run(compiled._artifact, samples).outputs)
+
+
+@pytest.mark.parametrize(
+    "entry", corpus.cases("field", lambda e: e["kind"] == "audio", lambda e: "mfcc" in e["path"])
+)
+def test_audio_matches_the_oracle_with_helium(entry):
+    test_compiled_code_matches_the_oracle(entry, "cortex-m55")

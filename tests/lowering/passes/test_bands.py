@@ -1,0 +1,33 @@
+"""Dense layers with banded weights."""
+
+import numpy as np
+
+from tests.support.rewrites import parsed, rewritten
+from tests.support.running import check_model
+
+LAYER = """
+def @main(%x: f32[3,120], %w: f32[30,120], %b: f32[30]) {
+  nn.relu(nn.dense(%x, %w, units=30) * 0.5f + %b)
+}"""
+
+
+def banded(width):
+    distances = np.arange(120) - 4 * np.arange(30)[:, None]
+    return np.where((distances >= 0) & (distances < width), 1 + distances / 7, 0)
+
+
+def test_narrow_bands_skip_their_zeros():
+    assert rewritten(LAYER, w=banded(8)) == "signal.filter_bank add nn.relu"
+
+
+def test_wide_bands_and_scattered_zeros_stay_dense():
+    for weights in (banded(40), np.broadcast_to(np.arange(120) % 17 == 0, (30, 120))):
+        assert rewritten(LAYER, w=weights).startswith("nn.dense")
+
+
+def test_what_is_not_finite_spreads_as_before():
+    data = np.ones((3, 120), np.float32)
+    data[0, 5], data[1, 119] = np.inf, np.nan
+    module = parsed(LAYER.replace("nn.relu", "negative"), w=banded(8))
+    ((result,),) = check_model(module, samples=[[data]])[1].outputs
+    assert np.isnan(result).sum(axis=1).tolist() == [28, 30, 0]
