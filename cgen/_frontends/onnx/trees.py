@@ -164,8 +164,26 @@ def _scores(layer: OnnxLayer, forest: _Forest, aggregate: str) -> Expr:
     # A leaf without a weight for some target takes no part in its minimum or maximum.
     absent = {"min": np.inf, "max": -np.inf}.get(name, 0)
     weights = np.where(forest.has_weight, forest.weights, absent).astype(dtype_of(rows))
-    scores = call(name, call("take", weights, call("subtract", -1, nodes), axis=0), axis=(1,))
+    leaves = call("subtract", -1, nodes)
+    if 2 * forest.has_weight.sum(1).max() < weights.shape[1]:
+        scores = _scattered(layer, weights, forest.has_weight, leaves, name, absent)
+    else:
+        scores = call(name, call("take", weights, leaves, axis=0), axis=(1,))
     return call("where", call("isinf", scores), 0, scores) if absent else scores
+
+
+def _scattered(
+    layer: OnnxLayer, weights: Array, has_weight: Array, leaves: Expr, name: str, absent: float
+) -> Expr:
+    """Where a leaf scores only a few targets, as in boosting, it stores only those."""
+    graph, call, (samples, trees) = layer.graph, layer.call, shape_of(leaves)
+    targets = np.argsort(~has_weight, axis=1, kind="stable")[:, : max(has_weight.sum(1).max(), 1)]
+    tables = _narrow(targets), np.take_along_axis(weights, targets, 1)
+    chosen = (graph.reshape(call("take", each, leaves, axis=0), (samples, -1)) for each in tables)
+    start = graph.broadcast(Constant(np.array(absent, weights.dtype)), (samples, weights.shape[1]))
+    reduction = name if absent else "add"
+    scores = call("scatter_elements", start, *chosen, axis=1, reduction=reduction)
+    return call("divide", scores, trees) if name == "mean" else scores
 
 
 def _based(layer: OnnxLayer, scores: Expr) -> Expr:

@@ -279,7 +279,7 @@ def support_vectors(b):
     return [*voted, b.node(ML + "SVMRegressor", x, **kernel, **line)]
 
 
-def forest(b, prefix, targets, draw):
+def forest(b, prefix, targets, draw, one_each=False):
     """Three random trees over four features."""
     nodes, leaves = [], []
     for tree in range(3):
@@ -287,7 +287,8 @@ def forest(b, prefix, targets, draw):
         for node, depth in pending:
             if depth == 4 or (depth and b.rng.random() < 0.3):
                 nodes.append((tree, node, "LEAF", 0, 0.0, 0, 0, 0))
-                leaves += [(tree, node, target, draw()) for target in range(targets)]
+                scored = [pick(b, *range(targets))] if one_each else range(targets)
+                leaves += [(tree, node, target, draw()) for target in scored]
                 continue
             mode = pick(b, "BRANCH_LEQ", "BRANCH_LEQ", "BRANCH_GT")
             test = mode, pick(b, 0, 1, 2, 3), b.rng.normal()
@@ -306,6 +307,21 @@ def tree_regressor(b):
     attributes = {"aggregate_function": pick(b, "SUM", "AVERAGE", "MIN", "MAX"), "n_targets": 2}
     attributes |= forest(b, "target", 2, b.rng.normal)
     return b.node(ML + "TreeEnsembleRegressor", x, base_values=b.random(2), **attributes)
+
+
+@model
+def trees_with_one_weight_in_a_leaf(b):
+    x, kind = b.input(8, 4), ML + "TreeEnsembleRegressor"
+    return [
+        b.node(
+            kind,
+            x,
+            n_targets=4,
+            aggregate_function=name,
+            **forest(b, "target", 4, b.rng.normal, True),
+        )
+        for name in ("SUM", "AVERAGE", "MIN", "MAX")
+    ]
 
 
 @model

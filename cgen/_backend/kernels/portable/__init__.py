@@ -6,9 +6,11 @@ from cgen._backend.kernels.portable.dense import dense_reductions
 from cgen._backend.kernels.portable.elementwise import binary_kernels, lookup_kernels
 from cgen._backend.kernels.portable.matmul import matmul_kernels
 from cgen._backend.kernels.portable.pooling import pool_kernels
+from cgen._backend.kernels.portable.soft_float import soft_float_kernels
 
 GENERATORS: tuple[Generator, ...] = (
     convolution_kernels,
+    soft_float_kernels,
     dense_reductions,
     pool_kernels,
     lookup_kernels,

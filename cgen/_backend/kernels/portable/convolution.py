@@ -23,6 +23,7 @@ from cgen._backend.kernels.kernel import (
 from cgen._backend.kernels.offers import window_kernel
 from cgen._backend.kernels.packing import PackedConstants, aligned, records, tiled
 from cgen._backend.kernels.patches import inside_taps, source_column
+from cgen._backend.kernels.portable.soft_float import sums_in_integers
 from cgen._backend.kernels.portable.sums import Sums, drifts, lanes_for, sums_of, tile_filters
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
@@ -37,7 +38,11 @@ _X = variable("x")
 
 
 def convolution_kernels(conv: Form, core: Core) -> Iterator[Kernel]:
-    if not isinstance(conv, IntegerConv | FloatConv) or drifts(conv):
+    if (
+        not isinstance(conv, IntegerConv | FloatConv)
+        or drifts(conv)
+        or sums_in_integers(conv, core)
+    ):
         return
     is_depthwise = conv.depthwise and conv.result.channels == conv.groups
     layer = (_Depthwise if is_depthwise else _Grouped)(sums_of(conv))

@@ -12,6 +12,7 @@ from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import reduction_kernel
 from cgen._backend.kernels.packing import tiled
 from cgen._backend.kernels.patches import covers_image
+from cgen._backend.kernels.portable.soft_float import sums_in_integers
 from cgen._backend.kernels.portable.sums import LONGEST_PRODUCT_SUM, Sums, sums_of, tile_filters
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
@@ -21,6 +22,8 @@ from cgen._lowering.layers.forms import FloatConv, Form, IntegerConv
 
 def dense_reductions(conv: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(conv, IntegerConv | FloatConv) or conv.groups > 1 or conv.source.height == 1:
+        return
+    if sums_in_integers(conv, core):
         return
     # Each row has a sum of its own.
     longest = max(conv.source.height, conv.source.width * conv.source.channels)
