@@ -71,7 +71,6 @@ def _core(
         channel_multiple=4 if "dsp" in features else 1,
         pads_channels=kernels[0] == "dsp",
         is_minimal="thumb2" not in features,
-        multiplies_wide="thumb2" in features,
         flags=("-mthumb", f"-mcpu={name}", *float_abi),
         requirements={feature: _REQUIREMENTS[feature] for feature in features},
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),

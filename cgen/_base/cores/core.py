@@ -152,8 +152,6 @@ class Core:
     pads_channels: bool = False
     # It has few registers, no division and no product of 64 bits, so compiled C takes longer.
     is_minimal: bool = False
-    # One instruction gives the high word of a product.
-    multiplies_wide: bool = True
     # The gcc flags that generated code is checked under.
     flags: tuple[str, ...] = ()
     # For each group of instructions that the core has, such as "dsp" or "fpu": what a build must

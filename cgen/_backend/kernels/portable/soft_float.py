@@ -67,7 +67,7 @@ def _packed(weights: Array, lowest: int) -> Array:
 
 class _SoftConvolution:
     def __init__(self, conv: FloatConv, core: Core) -> None:
-        self._conv, self._is_wide = conv, core.multiplies_wide
+        self._conv, self._is_wide = conv, not core.is_minimal
         self._filters, self._is_hybrid = conv.result.channels, conv.weight_scales is not None
         # int8 weights stay bytes, and a table gives their words.
         self._values = np.arange(256).astype(np.int8) if self._is_hybrid else conv.weights
