@@ -76,6 +76,7 @@ def _core(
         kernel_modules=tuple(f"{__package__}.{module}" for module in kernels),
         machine=board.machine(allows_unaligned="thumb2" in features),
         flash_table=Path(__file__).parent / "flash" / f"{name}.json",
+        operation_table=Path(__file__).parent / "operations" / f"{name}.json",
         ecosystems=ecosystems_of(name),
     )
 

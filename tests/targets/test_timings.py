@@ -101,6 +101,6 @@ def test_a_loop_that_outgrows_the_cache_waits_on_every_pass(words, misses):
         with asm.loop(50, "r0"):
             asm(*["smlad r1, r2, r3, r1"] * 2 * words)
         costs.append(asm.built("loop", "").cost)
-    assert costs[0].fetch_stalls == pytest.approx(5 * misses, rel=0.02)
-    assert costs[1].fetch_stalls == 0
+    assert costs[0].fetch_stalls(flash) == pytest.approx(5 * misses, rel=0.02)
+    assert costs[1].fetch_stalls(NEVER_WAITS) == 0
     assert costs[0].assembly_cycles == costs[1].assembly_cycles

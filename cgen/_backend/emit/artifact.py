@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from cgen._backend.planner.estimate import Estimate
 from cgen._backend.planner.plan import Plan
 from cgen._base.cores.core import Core, RunError
 from cgen._ir.relay.signature import Signature
@@ -21,15 +22,17 @@ class LayerSummary:
     output_shape: tuple[int, ...]
     kernel: str
     macs: int
+    # Of a whole inference, with all its rounds.
     estimated_instructions: int
     constant_bytes: int
     # Why no tuned kernel took a heavy layer; empty otherwise.
     fallback_reason: str = ""
-    # Then `macs` and the estimate are those of one round.
+    # Then `macs` are those of one round.
     in_loop: bool = False
+    estimated_cycles: int = 0
 
     def per_mac(self, instructions: int) -> float | None:
-        """For the instructions of a whole run. How many rounds a loop makes is not known."""
+        """For the instructions of a whole run. A loop's rounds may depend on the data."""
         return round(instructions / self.macs, 3) if self.macs and not self.in_loop else None
 
 
@@ -73,6 +76,7 @@ class Artifact:
     custom_sources: tuple[Path, ...] = ()
     # None for C that the planner did not make.
     plan: Plan | None = None
+    estimate: Estimate | None = None
 
     @property
     def runs_in_steps(self) -> bool:

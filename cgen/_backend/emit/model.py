@@ -18,6 +18,7 @@ from cgen._backend.emit.stack import stack_bound
 from cgen._backend.emit.stamp import stamp_of
 from cgen._backend.emit.summaries import buffer_summaries, layer_summaries
 from cgen._backend.emit.symbols import Symbols
+from cgen._backend.planner.estimate import estimate_of
 from cgen._backend.planner.flash import code_bytes
 from cgen._backend.planner.goal import Goal
 from cgen._backend.planner.plan import ARENA, Address, Plan
@@ -106,6 +107,7 @@ def emit_model(
     }
     files[f"{name}_runtime.h"] = header_text(files[f"{name}_kernels.h"] + files[f"{name}.c"])
     files.update(custom_files(users, name))
+    estimate = estimate_of(plan, target)
     test_tables = self_test.table_bytes if self_test else 0
     return Artifact(
         name=name,
@@ -117,7 +119,8 @@ def emit_model(
         alignment=plan.alignment,
         constant_bytes=plan.constant_bytes + test_tables,
         estimated_code_bytes=code_bytes(plan, target) + goal.other_flash - test_tables,
-        layers=layer_summaries(plan, target),
+        layers=layer_summaries(plan, target, estimate),
+        estimate=estimate,
         buffers=buffers,
         external_io=goal.external_io,
         features=features,

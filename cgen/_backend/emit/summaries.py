@@ -7,6 +7,7 @@ import bisect
 from cgen._backend.emit.artifact import BufferSummary, LayerSummary
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.planner.binding import Binding
+from cgen._backend.planner.estimate import Effort, Estimate
 from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Plan
 from cgen._backend.planner.timeline import Timeline
 from cgen._base.cores.core import Core
@@ -20,16 +21,21 @@ from cgen._lowering.passes.dataflow import operator_calls
 _HEAVY_MACS = 2048
 
 
-def layer_summaries(plan: Plan, target: Core) -> tuple[LayerSummary, ...]:
+def layer_summaries(plan: Plan, target: Core, estimate: Estimate) -> tuple[LayerSummary, ...]:
     loops = (each for each in statements(plan.program.body) if isinstance(each, Loop))
     repeated = {statement for loop in loops for statement in statements(loop.body)}
     is_limited = plan.step_limit is not None
     return tuple(
-        _layer_summary(each, target, each.layer in repeated, is_limited) for each in plan.bindings
+        _layer_summary(
+            each, target, each.layer in repeated, is_limited, estimate.layers[each.layer]
+        )
+        for each in plan.bindings
     )
 
 
-def _layer_summary(binding: Binding, target: Core, in_loop: bool, is_limited: bool) -> LayerSummary:
+def _layer_summary(
+    binding: Binding, target: Core, in_loop: bool, is_limited: bool, effort: Effort
+) -> LayerSummary:
     layer = binding.layer
     calls = list(operator_calls(layer.function.body))
     macs = sum(multiply_accumulates(call) for call, _ in calls)
@@ -40,7 +46,8 @@ def _layer_summary(binding: Binding, target: Core, in_loop: bool, is_limited: bo
         output_shape=binding.output.shape,
         kernel=binding.kernel.name,
         macs=macs,
-        estimated_instructions=round(binding.instructions),
+        estimated_instructions=round(effort.instructions),
+        estimated_cycles=round(effort.cycles),
         constant_bytes=binding.constant_bytes,
         fallback_reason=_why_generic(layer, target, is_limited) if fell_back else "",
         in_loop=in_loop,

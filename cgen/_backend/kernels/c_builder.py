@@ -96,9 +96,12 @@ class CBuilder:
         self._cost = Cost()
         self._written = 0.0
 
-    def __call__(self, statement: str, instructions: float = 1) -> None:
+    def __call__(self, statement: str, instructions: float = 1, *operations: str) -> None:
+        """`operations` are those of `Cost`. Each stands for one of the instructions."""
         self._lines.append(self._indent + statement)
-        self._cost += Cost(c_instructions=instructions * self._times)
+        counted = tuple((name, self._times) for name in operations)
+        plain = (instructions - len(operations)) * self._times
+        self._cost += Cost(c_instructions=plain, operations=counted)
         self._written += instructions
 
     @contextmanager
@@ -144,8 +147,9 @@ class CBuilder:
             self._callees[routine] = replace(routine, name=name)
         statement = f"{self._callees[routine].name}({', '.join(map(str, arguments))});"
         self(statement, callee.cost.instructions if routine.inline else _CALL_INSTRUCTIONS)
-        if not routine.inline:
-            self._cost += callee.cost * self._times
+        self._written += len(callee.cost.operations) if routine.inline else 0
+        inlined = Cost(operations=callee.cost.operations)
+        self._cost += (inlined if routine.inline else callee.cost) * self._times
 
     def copy(self, target: CAddress, source: CAddress, size: int) -> None:
         self(f"memcpy({target}, {source}, {size});", _CALL_INSTRUCTIONS)

@@ -44,6 +44,9 @@ class LoopsKernel(Kernel):
 
     # `safe_offset`, for each operand.
     safe_offsets: tuple[int | None, ...]
+    # How much of each operand it loads in all, and the code of its longest innermost loop.
+    loaded_bytes: tuple[float, ...] = ()
+    loop_bytes: int = 0
     # None for C that was not made from loops.
     loops: LoopKernel | None = None
 
@@ -82,13 +85,13 @@ def _kernels(layer: Layer) -> Iterator[LoopsKernel]:
 
 
 def _update_kernel(update: BlockUpdate) -> LoopsKernel:
-    instructions = update.routine.code_bytes + update.operands[1].nbytes
+    copy = ("copy a byte", update.operands[1].nbytes)
     return LoopsKernel(
         name="generic block update",
         inputs=(WHOLE,) * len(update.operands),
         output=WHOLE,
         entry=update.routine,
-        cost=Cost(c_instructions=instructions),
+        cost=Cost(c_instructions=update.routine.code_bytes // 3, operations=(copy,)),
         safe_offsets=(0, None, None),
     )
 
@@ -155,16 +158,19 @@ def _kernel(
     loops = compile_kernel(placeholders, outputs, compact=compact)
     by_rows = Reach(rows, 1, (0,)) if rows > 1 else WHOLE
     reaches = [WHOLE if t.shape == shape else by_rows for t, shape in zip(layer.inputs, shapes)]
-    instructions = loops.estimated_instructions * rows
+    work = loops.work
+    cost = Cost(c_instructions=work.instructions, operations=tuple(work.operations.items()))
     return LoopsKernel(
         name="generic loops",
         inputs=(*reaches, *[WHOLE] * len(tables)),
         output=by_rows,
         entry=_routine(function, loops),
-        cost=Cost(c_instructions=instructions),
+        cost=cost * rows,
         scratch_bytes=loops.scratch_bytes,
         scratch_alignment=loops.scratch_alignment,
         safe_offsets=loops.safe_offsets,
+        loaded_bytes=tuple(rows * work.loaded[f"in{at}"] for at in range(len(placeholders))),
+        loop_bytes=work.loop_bytes,
         loops=loops,
     )
 

@@ -14,10 +14,11 @@ the image is a shared row of padding. `constants`, `scratch` and row 0 of a tens
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cgen._base.cores.core import Core
+from cgen._base.cores.core import Core, Flash
+from cgen._base.cores.operation_prices import price_of
 from cgen._base.numbers import ceil_div
 from cgen._lowering.custom.prototypes import UserFunction
 from cgen._lowering.layers.forms import Form, Image, Window
@@ -99,27 +100,44 @@ class Cost:
     assembly_cycles: float = 0
     # What a C compiler makes of the rest can only be counted roughly, and priced by its mean.
     c_instructions: float = 0
-    # What the assembly waits for its code from the core's flash. `cycles` leaves this out.
-    fetch_stalls: float = 0
+    # What C may need a routine for, by the names that `operation_prices` knows, and how often.
+    operations: tuple[tuple[str, float], ...] = ()
+    # For each routine in assembly: what a call waits for its code from a flash, and the calls.
+    fetches: tuple[tuple[Callable[[Flash], float], float], ...] = field(default=(), compare=False)
 
     @property
     def instructions(self) -> float:
+        """Without those of `operations`."""
         return self.assembly_instructions + self.c_instructions
 
     def cycles(self, core: Core) -> float:
-        return self.assembly_cycles + self.c_instructions * core.timing.c_cycles
+        """With memory that never waits."""
+        operations = sum(count * price_of(name, core).cycles for name, count in self.operations)
+        return self.assembly_cycles + self.c_instructions * core.timing.c_cycles + operations
+
+    def operation_instructions(self, core: Core) -> float:
+        return sum(count * price_of(name, core).instructions for name, count in self.operations)
+
+    def fetch_stalls(self, flash: Flash) -> float:
+        return sum(calls * stalls(flash) for stalls, calls in self.fetches)
 
     def __add__(self, other: Cost) -> Cost:
         return Cost(
             self.assembly_instructions + other.assembly_instructions,
             self.assembly_cycles + other.assembly_cycles,
             self.c_instructions + other.c_instructions,
-            self.fetch_stalls + other.fetch_stalls,
+            self.operations + other.operations,
+            self.fetches + other.fetches,
         )
 
     def __mul__(self, times: float) -> Cost:
-        assembly = self.assembly_instructions * times, self.assembly_cycles * times
-        return Cost(*assembly, self.c_instructions * times, self.fetch_stalls * times)
+        return Cost(
+            self.assembly_instructions * times,
+            self.assembly_cycles * times,
+            self.c_instructions * times,
+            tuple((name, count * times) for name, count in self.operations),
+            tuple((stalls, calls * times) for stalls, calls in self.fetches),
+        )
 
 
 class Built(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from cgen._backend.kernels.generic import KnownKernels, LoopsKernel, loop_kernels
@@ -18,6 +18,7 @@ from cgen._backend.kernels.kernel import (
     Routine,
 )
 from cgen._base.cores.core import Core
+from cgen._base.cores.operation_prices import price_of
 from cgen._lowering.layers.framings import Framing, framings
 from cgen._lowering.layers.program import Layer, Tensor
 
@@ -94,7 +95,7 @@ class Binding:
 
     @property
     def instructions(self) -> float:
-        return self._cost.instructions
+        return self._cost.instructions + self._cost.operation_instructions(self.core)
 
     @cached_property
     def cycles(self) -> float:
@@ -108,16 +109,36 @@ class Binding:
     @cached_property
     def stall_cycles(self) -> float:
         """What it waits for code and constants to come from flash."""
-        kernel, flash, cost = self.kernel, self.core.flash, self._cost
-        outgrows = len(kernel.constants) > flash.data_cache_bytes
-        rereads = outgrows * len(kernel.constants) * (self.batch * kernel.constant_passes - 1)
-        stalls = cost.fetch_stalls + (self.constant_bytes + rereads) * flash.cycles_per_byte
-        if flash.code_cache_bytes < _C_LOOP_BYTES:
-            executed = cost.c_instructions
-            stalls += flash.fetch_stalls(_C_INSTRUCTION_BYTES * executed, executed)
-        return stalls
+        fetches = self._cost.fetch_stalls(self.core.flash) + self._c_fetch_stalls
+        return (
+            fetches + (self.constant_bytes + self._reread_bytes) * self.core.flash.cycles_per_byte
+        )
 
     @property
+    def _reread_bytes(self) -> float:
+        """Constants that outgrow the cache come from the flash again on each pass."""
+        kernel, room = self.kernel, self.core.flash.data_cache_bytes
+        if isinstance(kernel, LoopsKernel):
+            return sum(
+                max(loaded - operand.nbytes, 0)
+                for operand, loaded in zip(self.operands, kernel.loaded_bytes)
+                if operand.constant is not None and operand.nbytes > room
+            )
+        passes = self.batch * kernel.constant_passes
+        return len(kernel.constants) * (passes - 1) if len(kernel.constants) > room else 0
+
+    @property
+    def _c_fetch_stalls(self) -> float:
+        """A hot loop shares the cache with the library routines that it calls."""
+        kernel, flash, cost = self.kernel, self.core.flash, self._cost
+        own = kernel.loop_bytes if isinstance(kernel, LoopsKernel) else _C_LOOP_BYTES
+        called = sum(price_of(name, self.core).code_bytes for name in dict(cost.operations))
+        if own + called <= flash.code_cache_bytes:
+            return 0
+        executed = cost.c_instructions + cost.operation_instructions(self.core)
+        return flash.fetch_stalls(_C_INSTRUCTION_BYTES * executed, executed)
+
+    @cached_property
     def _cost(self) -> Cost:
         calls = self.kernel.calls * (_CALL_INSTRUCTIONS + _POINTER_INSTRUCTIONS * self.pointers)
         return (self.kernel.cost + Cost(c_instructions=calls)) * self.batch
@@ -141,14 +162,22 @@ def _stack_bytes(routine: Routine) -> int:
     return routine.stack_bytes + max(map(_stack_bytes, routine.callees), default=0)
 
 
-def kernels_for(target: Core) -> Kernels:
-    """Make one for each model, since it remembers what it has made."""
-    return cache(partial(_bindings, core=target, tiers=generator_tiers(target), known={}))
+def kernels_for(target: Core, known: KnownKernels | None = None) -> Kernels:
+    """Make one for each model, since it remembers what it has made. Cores can share `known`."""
+    if target.bare:
+        return priced_for(target, kernels_for(target.bare, known))
+    tiers = generator_tiers(target)
+    return cache(partial(_bindings, core=target, tiers=tiers, known={} if known is None else known))
 
 
 def generator_tiers(target: Core) -> list[Sequence[Generator]]:
     modules = (*target.kernel_modules, PORTABLE_KERNELS)
     return [importlib.import_module(module).GENERATORS for module in modules]
+
+
+def priced_for(target: Core, kernels: Kernels) -> Kernels:
+    """All parts with one core choose from the same kernels, each by what its own flash costs."""
+    return cache(lambda layer: [replace(each, core=target) for each in kernels(layer)])
 
 
 def _bindings(

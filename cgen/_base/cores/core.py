@@ -164,10 +164,14 @@ class Core:
     machine: Machine | None = field(default=None, repr=False)
     # The measured sizes of its code and libraries, which `ci/flash_sizes.py` writes.
     flash_table: Path | None = field(default=None, repr=False)
+    # The measured cost of what its C may emulate, which `ci/operation_prices.py` writes.
+    operation_table: Path | None = field(default=None, repr=False)
     ecosystems: Ecosystems = field(default_factory=Ecosystems, repr=False)
     # The chip around the core, if one was named, and the clock of that or of `--clock`.
     part: Part | None = field(default=None, repr=False)
     megahertz: float | None = None
+    # With either of those: the core without them.
+    bare: Core | None = field(default=None, repr=False)
 
     @property
     def label(self) -> str:
@@ -231,8 +235,8 @@ def find_target(name: str, clock: float | None = None) -> Core:
 @cache
 def _clocked(core: Core, part: Part | None, megahertz: float) -> Core:
     if part is None:
-        return replace(core, megahertz=megahertz)
+        return replace(core, megahertz=megahertz, bare=core)
     own = part.flash
     caches = own.code_cache_bytes, own.data_cache_bytes
     flash = Flash(own.word_bytes, own.wait_states(megahertz), *caches, own.prefetch)
-    return replace(core, part=part, megahertz=megahertz, flash=flash)
+    return replace(core, part=part, megahertz=megahertz, flash=flash, bare=core)

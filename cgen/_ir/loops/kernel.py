@@ -25,7 +25,7 @@ from cgen._ir.loops.worst_case import Processor
 class LoopKernel(CFunction):
     """A function of `in0, ..., out0, ...`. Equal tensor expressions give equal text."""
 
-    estimated_instructions: int
+    work: cost.Work = field(compare=False)
     estimated_code_bytes: int
     # For each input, by how many bytes output 0 must begin before it; None if they must lie apart.
     safe_offsets: tuple[int | None, ...]
@@ -69,7 +69,7 @@ def compile_kernel(
     parameters = [*(Parameter(each, is_const=True) for each in sources), *map(Parameter, targets)]
     return LoopKernel(
         **vars(c_function(body, parameters)),
-        estimated_instructions=cost.executed_instructions(body, Facts()),
+        work=cost.Work().count(body, Facts()),
         estimated_code_bytes=cost.code_bytes(body),
         safe_offsets=tuple(safe_offsets),
         loops=loops,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 
 from cgen._backend.kernels.assembly.code import (
     Code,
@@ -116,8 +117,8 @@ class Assembly:
         )
         blocks = list(basic_blocks(code))
         executed = sum(len(block.instructions) * block.runs for block in blocks)
-        stalls = fetch_stalls(code, self.core.flash)
-        return Built(routine, Cost(executed, self.core.timing.cycles(blocks), fetch_stalls=stalls))
+        fetches = ((cache(partial(fetch_stalls, code)), 1),)
+        return Built(routine, Cost(executed, self.core.timing.cycles(blocks), fetches=fetches))
 
 
 class CountingAssembly(Assembly, ABC):

@@ -227,5 +227,6 @@ class _Depthwise(_PortableConvolution):
                 for tap in range(taps):
                     element = f"source[{pixel * self.pixel_step + tap * tap_step + lane}]"
                     weight = f"({self.sums.value_type})weights[{tap * self.lanes + lane}]"
-                    code(f"{row[lane]} += {element} * {weight};", 3 if pixel else 4)
+                    product = f"{row[lane]} += {element} * {weight};"
+                    code(product, 3 if pixel else 4, *self.sums.product_operations)
         code(f"weights += {taps * self.lanes};")

@@ -86,9 +86,12 @@ class _Fold:
     def take(self, code: CBuilder, name: str, element: str) -> None:
         if self.is_maximum:
             helper = "cgen_max_f32" if self.dtype == "float32" else "cgen_max_i32"
-            code(f"{name} = {helper}({name}, {element});", 3)
+            code(f"{name} = {helper}({name}, {element});", 3, *self._operations("maximum"))
         else:
-            code(f"{name} += {element};", 2)
+            code(f"{name} += {element};", 2, *self._operations("add"))
+
+    def _operations(self, name: str) -> list[str]:
+        return [f"float32 {name}"] if self.dtype == "float32" else []
 
     def take_pixels(self, code: CBuilder, names: list[str], pixels: int, step: int = 1) -> None:
         """Takes neighbouring channels of the pixels from `source` on, `step` pixels apart."""

@@ -73,10 +73,11 @@ def number(value: float, dtype: str) -> str:
 def clamp(code: CBuilder, low: float, high: float, dtype: str, held: str | None = None) -> None:
     """Clamps `value`, which is known to fit the type `held`. A NaN stays one."""
     limits = (-math.inf, math.inf) if dtype == "float32" else integer_range(held or dtype)
+    compares = ["float32 compare"] if dtype == "float32" else []
     for bound, limit, comparison in zip((low, high), limits, "<>"):
         if bound != limit:
             text = number(bound, dtype)
-            code(f"value = value {comparison} {text} ? {text} : value;", 3)
+            code(f"value = value {comparison} {text} ? {text} : value;", 3, *compares)
 
 
 def rescale(code: CBuilder, name: str, scale: Rescale, factors: Factors) -> None:
@@ -134,7 +135,7 @@ def requantizing(
 def activating(conv: FloatConv) -> Store:
     code, factors = CBuilder(), Factors("float32")
     scaled = "sum" if conv.weight_scales is None else f"sum * {factors(conv.weight_scales)}"
-    code(f"float value = {scaled} + {factors(conv.bias)};", 3)
+    code(f"float value = {scaled} + {factors(conv.bias)};", 3, "float32 add")
     clamp(code, conv.low, conv.high, "float32")
     return factors.store(code, "activate", "Adds the bias and clamps.", "float32", "float32")
 
@@ -148,7 +149,7 @@ def pooling(pool: MaxPool | AveragePool, count: int, sum_dtype: str) -> Store:
     else:
         name, summary = f"store_mean_of_{count}", f"Divides a sum of {count} values, and stores it."
         if dtype == "float32":
-            code(f"float value = sum / {number(count, dtype)};")
+            code(f"float value = sum / {number(count, dtype)};", 1, "float32 divide")
         else:
             _divide(code, count, count // 2 if pool.division == "nearest" else 0, dtype)
     clamp(code, pool.low, pool.high, "float32" if dtype == "float32" else "int32", held=dtype)

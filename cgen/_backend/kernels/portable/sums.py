@@ -42,6 +42,10 @@ class Sums:
         """Of an input and a weight once they are loaded. Their product fits it."""
         return "float" if self.dtype == "float32" else "int32_t"
 
+    @property
+    def product_operations(self) -> tuple[str, ...]:
+        return ("float32 multiply", "float32 add") if self.dtype == "float32" else ()
+
     def constants(self, weights: Array, order: str) -> PackedConstants:
         data = records(self.store.factors[None], weights[None])
         factors = "each filter's bias and scaling; " if self.store.factors.size else ""
@@ -66,7 +70,7 @@ class Sums:
         for lane in range(filters):
             code(f"const {self.value_type} w{lane} = weights[{lane}];")
             for pixel, row in enumerate(names):
-                code(f"{row[lane]} += x{pixel} * w{lane};", 2)
+                code(f"{row[lane]} += x{pixel} * w{lane};", 2, *self.product_operations)
         code(f"weights += {filters};")
 
 

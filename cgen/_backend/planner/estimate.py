@@ -1,0 +1,63 @@
+"""What one inference of a plan executes and how long it takes, without a toolchain.
+
+It is on the terms of `cgen bench`: a part waits for its flash, and a bare core does not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cgen._backend.kernels.kernel import Cost
+from cgen._backend.planner.binding import Binding
+from cgen._backend.planner.plan import Plan, Step
+from cgen._backend.planner.rounds import Rounds, count_rounds
+from cgen._base.cores.core import Core
+from cgen._lowering.layers.program import Assign, Layer, statements
+
+# What the function that runs the model executes: in all, for a copy, and for a turn in a chain.
+_RUN_INSTRUCTIONS, _COPY_INSTRUCTIONS, _TURN_INSTRUCTIONS = 20, 10, 12
+
+
+class Effort(NamedTuple):
+    instructions: float
+    cycles: float
+
+
+class Estimate(NamedTuple):
+    instructions: int
+    cycles: int
+    layers: Mapping[Layer, Effort]
+    # See `Rounds`.
+    rounds_are_known: bool
+
+
+def estimate_of(plan: Plan, target: Core, rounds: Rounds | None = None) -> Estimate:
+    """`rounds` may be those of another plan with the same statements."""
+    rounds = rounds or count_rounds(plan.program, plan.aliases)
+    runs = dict(zip(statements(plan.program.body), rounds.runs, strict=True))
+    layers = {
+        member.layer: _layer_effort(member, step, runs[member.layer])
+        for step in plan.steps.values()
+        for member in step.members
+    }
+    rest = Cost(c_instructions=_RUN_INSTRUCTIONS)
+    for statement, times in runs.items():
+        if isinstance(statement, Assign):
+            copied = ("copy a byte", statement.destinations[0].nbytes)
+            rest += Cost(c_instructions=_COPY_INSTRUCTIONS, operations=(copied,)) * times
+    instructions = rest.instructions + rest.operation_instructions(target)
+    instructions += sum(each.instructions for each in layers.values())
+    cycles = rest.cycles(target) + sum(each.cycles for each in layers.values())
+    return Estimate(round(instructions), round(cycles), layers, rounds.are_known)
+
+
+def _layer_effort(binding: Binding, step: Step, runs: float) -> Effort:
+    core = binding.core
+    turns = _TURN_INSTRUCTIONS * binding.kernel.calls * (len(step.members) > 1)
+    cycles = binding.zero_wait_cycles + turns * core.timing.c_cycles
+    stalls = binding.stall_cycles if core.part else 0
+    if runs > 1 and core.part and binding.constant_bytes <= core.flash.data_cache_bytes / 2:
+        # The constants stay in the cache for the later rounds.
+        stalls -= binding.constant_bytes * core.flash.cycles_per_byte * (1 - 1 / runs)
+    return Effort((binding.instructions + turns) * runs, (cycles + stalls) * runs)

@@ -1,0 +1,40 @@
+"""What floats, division, 64-bit integers and libm cost in compiled C, on each core.
+
+`ci/operation_prices.py` measures them under QEMU, on ordinary numbers, and names them.
+"""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from cgen._base.cores.core import Core
+
+
+class Price(NamedTuple):
+    instructions: float
+    # With memory that never waits.
+    cycles: float
+    # The code that it usually runs through, which takes room in a cache.
+    code_bytes: int
+
+
+# A function of libm that has no price of its own is taken to cost as much as this one.
+_TYPICAL_FUNCTION = "exp"
+# Without a table the core is unknown, and a price only ranks kernels.
+_UNKNOWN_CORE = Price(1, 1.4, 0)
+
+
+@cache
+def _table(path: Path) -> dict[str, Price]:
+    rows = json.loads(path.read_text(encoding="utf-8"))
+    return {name: Price(*figures) for name, figures in rows.items()}
+
+
+def price_of(operation: str, core: Core) -> Price:
+    if core.operation_table is None:
+        return _UNKNOWN_CORE
+    table = _table(core.operation_table)
+    return table.get(operation) or table[f"{operation.split()[0]} {_TYPICAL_FUNCTION}"]
