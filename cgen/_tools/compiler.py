@@ -14,6 +14,7 @@ from cgen._backend.emit.quantize import quantize_files
 from cgen._backend.emit.self_test import SelfTest, make_self_test
 from cgen._backend.emit.tvmgen import tvmgen_files
 from cgen._backend.planner.binding import kernels_for
+from cgen._backend.planner.goal import Goal
 from cgen._backend.planner.plan import Plan
 from cgen._backend.planner.planning import RamError, make_plan
 from cgen._base.cores.core import find_target
@@ -28,9 +29,9 @@ from cgen._ir.samples import one_sample
 from cgen._lowering.layers.lowering import optimized_program
 from cgen._lowering.layers.program import Layer, Program, statements
 from cgen._tools.advice import ram_advice, warn_of_emulated_floats
+from cgen._tools.fitting import fitted_plan, warn_of_shortages
 from cgen._tools.interface import Interface
 from cgen._tools.options import APIS, Size, check_section, make_goal, parse_step, require_choice
-from cgen._tools.planning import best_plan
 
 PathLike = str | os.PathLike[str]
 
@@ -93,6 +94,17 @@ class Compiled:
     def flash(self) -> int:
         """An estimate from above of the bytes that the model adds to a linked image."""
         return self._artifact.constant_bytes + self._artifact.estimated_code_bytes
+
+    @property
+    def cycles(self) -> int | None:
+        """An estimate for one run. A bare core never waits for memory. None for `generic`."""
+        estimate, target = self._artifact.estimate, self._artifact.target
+        return estimate.cycles if estimate and target.machine else None
+
+    @property
+    def milliseconds(self) -> float | None:
+        """Those cycles at the part's clock, or at `clock`. None without either."""
+        return self._artifact.target.milliseconds(self.cycles)
 
     def write(self, directory: PathLike) -> None:
         """Write all the files into the directory, or on a failure none.
@@ -168,17 +180,18 @@ def compile(
         program = optimized_program(module, core)
         sample = make_self_test(module) if self_test else None
 
-        def plan_of(layers: Program) -> Plan:
+        def plan_of(layers: Program, goal: Goal) -> Plan:
             own_goal = replace(goal, other_flash=_other_flash(layers, sample, api))
             return make_plan(layers, own_goal, kernels_for(core), core)
 
         try:
-            plan = best_plan(program, goal, core, plan_of)
+            plan = fitted_plan(program, goal, core, plan_of)
         except RamError as error:
             error.remedy = f"{error.remedy}\n{ram_advice(error.smallest, module)}".rstrip()
             raise
         goal = replace(goal, other_flash=_other_flash(plan.program, sample, api))
         warn_of_emulated_floats(plan.program, core)
+        warn_of_shortages(name, plan, goal, core)
         artifact = emit_model(plan, name, core, goal, weights_section, sample)
         files = {**artifact.files, **quantize_files(artifact)}
         if api == "tvmgen":

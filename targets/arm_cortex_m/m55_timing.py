@@ -126,4 +126,8 @@ def _jump_cycles(branch: Instruction) -> int:
     return -1 if branch.mnemonic in ("le", "letp") else 2
 
 
-CORTEX_M55 = Timing(OverlappingBeats, _jump_cycles, c_cycles=1.4)
+_EVIDENCE = (
+    "A separate model of this pipeline, without memory stalls, came within 8% of four "
+    "published layers on an Apollo510."
+)
+CORTEX_M55 = Timing(OverlappingBeats, _jump_cycles, c_cycles=1.4, evidence=_EVIDENCE)

@@ -128,4 +128,8 @@ def _may_share_bank(first: Access, second: Access) -> bool:
     return (first.offset - second.offset) % 8 != 4
 
 
-CORTEX_M7 = Timing(DualIssue, lambda _: 0, c_cycles=0.9, misprediction_cycles=6)
+_EVIDENCE = (
+    "A separate model of this pipeline, without memory stalls, came within 5% of 13 "
+    "published routines of 14 on an STM32F767."
+)
+CORTEX_M7 = Timing(DualIssue, lambda _: 0, c_cycles=0.9, misprediction_cycles=6, evidence=_EVIDENCE)

@@ -37,6 +37,10 @@ _F746 = _level_one(4 * KIB, 32, 30, assumed="width")
 _F767 = _level_one(16 * KIB, 32, 30, assumed="width, caches")
 _H743 = _level_one(16 * KIB, 32, 48, assumed="width")
 _H7A3 = _level_one(16 * KIB, 16, 42, assumed="width, caches")
+_L4R5_RUNS = (
+    "A separate model of this chip came within 8% of eight published MLPerf Tiny runs, "
+    "with prefetch off."
+)
 
 _STM32 = (
     Part("stm32g071", "STM32G071RB", _M0, 64, 36 * KIB, 128 * KIB, _G0),
@@ -48,7 +52,7 @@ _STM32 = (
     Part("stm32f446", "STM32F446RE", _M4, 180, 128 * KIB, 512 * KIB, _F4),
     Part("stm32g474", "STM32G474RE", _M4, 170, 128 * KIB, 512 * KIB, _G4),
     Part("stm32l476", "STM32L476RG", _M4, 80, 96 * KIB, MIB, _L4),
-    Part("stm32l4r5", "STM32L4R5ZI", _M4, 120, 640 * KIB, 2 * MIB, _L4_PLUS),
+    Part("stm32l4r5", "STM32L4R5ZI", _M4, 120, 640 * KIB, 2 * MIB, _L4_PLUS, evidence=_L4R5_RUNS),
     Part("stm32u575", "STM32U575ZI", _M33, 160, 768 * KIB, 2 * MIB, _U5),
     Part("stm32u585", "STM32U585AI", _M33, 160, 768 * KIB, 2 * MIB, _U5),
     Part("stm32f746", "STM32F746NG", _M7, 216, 320 * KIB, MIB, _F746),

@@ -115,6 +115,23 @@ class Binding:
         )
 
     @property
+    def loading_stalls(self) -> float:
+        """What it waits for code that `stall_cycles` takes to be cached, when that is not."""
+        flash = self.core.flash
+        is_counted = self._cost.fetch_stalls(flash) or self._c_fetch_stalls
+        size = self.call_code_bytes if is_counted else self.running_code_bytes
+        return flash.fetch_stalls(size, size / _C_INSTRUCTION_BYTES)
+
+    @cached_property
+    def running_code_bytes(self) -> int:
+        own = sum(routine.code_bytes for routine in self.routines)
+        return self.call_code_bytes + own + self._library_bytes
+
+    @property
+    def _library_bytes(self) -> int:
+        return sum(price_of(name, self.core).code_bytes for name in dict(self._cost.operations))
+
+    @property
     def _reread_bytes(self) -> float:
         """Constants that outgrow the cache come from the flash again on each pass."""
         kernel, room = self.kernel, self.core.flash.data_cache_bytes
@@ -132,8 +149,7 @@ class Binding:
         """A hot loop shares the cache with the library routines that it calls."""
         kernel, flash, cost = self.kernel, self.core.flash, self._cost
         own = kernel.loop_bytes if isinstance(kernel, LoopsKernel) else _C_LOOP_BYTES
-        called = sum(price_of(name, self.core).code_bytes for name in dict(cost.operations))
-        if own + called <= flash.code_cache_bytes:
+        if own + self._library_bytes <= flash.code_cache_bytes:
             return 0
         executed = cost.c_instructions + cost.operation_instructions(self.core)
         return flash.fetch_stalls(_C_INSTRUCTION_BYTES * executed, executed)

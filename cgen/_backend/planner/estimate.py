@@ -37,7 +37,7 @@ def estimate_of(plan: Plan, target: Core, rounds: Rounds | None = None) -> Estim
     rounds = rounds or count_rounds(plan.program, plan.aliases)
     runs = dict(zip(statements(plan.program.body), rounds.runs, strict=True))
     layers = {
-        member.layer: _layer_effort(member, step, runs[member.layer])
+        member.layer: _layer_effort(member, step, plan, runs[member.layer])
         for step in plan.steps.values()
         for member in step.members
     }
@@ -52,12 +52,24 @@ def estimate_of(plan: Plan, target: Core, rounds: Rounds | None = None) -> Estim
     return Estimate(round(instructions), round(cycles), layers, rounds.are_known)
 
 
-def _layer_effort(binding: Binding, step: Step, runs: float) -> Effort:
+def _layer_effort(binding: Binding, step: Step, plan: Plan, runs: float) -> Effort:
     core = binding.core
     turns = _TURN_INSTRUCTIONS * binding.kernel.calls * (len(step.members) > 1)
     cycles = binding.zero_wait_cycles + turns * core.timing.c_cycles
-    stalls = binding.stall_cycles if core.part else 0
-    if runs > 1 and core.part and binding.constant_bytes <= core.flash.data_cache_bytes / 2:
-        # The constants stay in the cache for the later rounds.
-        stalls -= binding.constant_bytes * core.flash.cycles_per_byte * (1 - 1 / runs)
-    return Effort((binding.instructions + turns) * runs, (cycles + stalls) * runs)
+    stalls = _stalls(binding, step, plan, runs) if core.part else 0
+    return Effort((binding.instructions + turns) * runs, cycles * runs + stalls)
+
+
+def _stalls(binding: Binding, step: Step, plan: Plan, runs: float) -> float:
+    """A binding knows its stalls when it runs alone and once. Others evict what it leaves."""
+    flash, first = binding.core.flash, min(runs, 1)
+    stalls = binding.stall_cycles * runs
+    if plan.constant_bytes <= flash.data_cache_bytes:
+        stalls -= binding.constant_bytes * flash.cycles_per_byte * (runs - first)
+    loads = first if plan.running_code_bytes <= flash.code_cache_bytes else runs
+    if (
+        len(step.members) > 1
+        and sum(each.running_code_bytes for each in step.members) > flash.code_cache_bytes
+    ):
+        loads *= binding.kernel.calls
+    return stalls + loads * binding.loading_stalls

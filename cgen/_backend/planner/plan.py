@@ -140,6 +140,10 @@ class Plan:
         return sum(binding.cycles for binding in self.bindings)
 
     @cached_property
+    def running_code_bytes(self) -> int:
+        return sum(binding.running_code_bytes for binding in self.bindings)
+
+    @cached_property
     def routines(self) -> tuple[Routine, ...]:
         return tuple(dict.fromkeys(r for binding in self.bindings for r in binding.routines))
 

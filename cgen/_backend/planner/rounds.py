@@ -14,6 +14,7 @@ import numpy as np
 from cgen._backend.planner.timeline import Aliases
 from cgen._base.dtypes import Array
 from cgen._ir.relay.evaluation import ConstantEvaluator
+from cgen._ir.relay.expr import Expr
 from cgen._lowering.layers.program import (
     Assign,
     Block,
@@ -112,7 +113,7 @@ class _Walk:
         self._evaluations += 1
         values = [self._read(tensor) for tensor in reads(statement)]
         if isinstance(statement, Layer):
-            given = dict(zip(statement.function.params, values))
+            given: dict[Expr, Array | None] = dict(zip(statement.function.params, values))
             value = ConstantEvaluator(defers_errors=True, given=given).value(
                 statement.function.body
             )

@@ -68,6 +68,8 @@ class Part:
     real_core: str = ""
     # What no source confirmed about its memories.
     assumed: str = ""
+    # As that of a `Timing`, for the whole chip.
+    evidence: str = ""
 
 
 class Family(NamedTuple):

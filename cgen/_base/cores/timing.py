@@ -50,6 +50,8 @@ class Timing:
     c_cycles: float
     # Where branches are predicted: what it costs when one goes the rarer way.
     misprediction_cycles: int = 0
+    # A sentence for users on how rules like these compared with real boards, if they ever did.
+    evidence: str = ""
     # False if each instruction takes the same time whatever its neighbours are.
     order_matters: bool = True
 

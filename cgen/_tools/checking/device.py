@@ -15,6 +15,7 @@ from typing import Any
 
 import filelock
 
+from cgen._base.cores.core import find_target
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._base.files import write_files
@@ -23,9 +24,13 @@ from cgen._tools.checking.verification import check_outputs
 from cgen._tools.compiler import Compiled, compile
 from cgen._tools.options import Size, parse_size
 from cgen._tools.runner import RunOptions, firmware_sources, run
+from cgen._tools.runner.profiling import modelled_cycles
 
 _RANDOM_SAMPLES = 2
-_MEASURED = "Instructions and flash are measured under QEMU; cycles by a board's cgen_port_cycles."
+_MEASURED = (
+    "Instructions and flash are measured under QEMU. Cycles are modelled there, and counted by a "
+    "board's cgen_port_cycles. Milliseconds also need a part as the target, or clock=."
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ class Checked:
     compiled: Compiled
     # For each sample, its outputs.
     outputs: Sequence[Sequence[Array]]
-    # Of the slowest sample: instructions under QEMU, cycles on a board.
+    # Of the slowest sample. A board counts its cycles. Under QEMU they are modelled, which takes a
+    # second run, and so is done only with a clock or a budget for them.
     instructions: int | None
     cycles: int | None
     stack: int | None
@@ -44,6 +50,7 @@ class Checked:
     flash: int | None
     # Of a model that runs in steps, in the same units as the slowest sample.
     longest_step: int | None = None
+    milliseconds: float | None = None
 
 
 class DeviceUnderTest:
@@ -61,6 +68,7 @@ class DeviceUnderTest:
         max_flash: Size | None = None,
         max_instructions: int | None = None,
         max_cycles: int | None = None,
+        max_milliseconds: float | None = None,
         **compile_options: Any,
     ) -> Checked:
         """Compile a model and run it here. Fails the test unless it matches the interpreter.
@@ -70,8 +78,12 @@ class DeviceUnderTest:
         """
         __tracebackhide__ = True
         try:
-            checked = self._checked(model, inputs, compile_options)
-            budgets = {"instructions": max_instructions, "cycles": max_cycles}
+            checked = self._checked(model, inputs, compile_options, max_cycles is not None)
+            budgets = {
+                "instructions": max_instructions,
+                "cycles": max_cycles,
+                "milliseconds": max_milliseconds,
+            }
             for figure, size in (("ram", max_ram), ("flash", max_flash)):
                 budgets[figure] = None if size is None else parse_size(size, f"max_{figure}")
             self._check_budgets(checked, budgets)
@@ -79,10 +91,12 @@ class DeviceUnderTest:
             raise AssertionError(str(error)) from None
         return checked
 
-    def _checked(self, model: Any, inputs: Any, options: Mapping[str, Any]) -> Checked:
+    def _checked(
+        self, model: Any, inputs: Any, options: Mapping[str, Any], needs_cycles: bool
+    ) -> Checked:
         if not isinstance(model, Compiled):
             model = compile(model, self.target, **options)
-        elif options or model.target != self.target:
+        elif options or model.target != find_target(self.target).label:
             raise Error(
                 f"{model.name} is already compiled, for {model.target}",
                 remedy=f"Give its options, and the target {self.target}, to `cgen.compile`.",
@@ -91,25 +105,31 @@ class DeviceUnderTest:
         with self._board_holding(model):
             result = run(model._artifact, samples, self._options)
         check_outputs(model, samples, result.outputs, self._options)
+        core, cycles = model._artifact.target, result.cycles
+        if result.instructions and (needs_cycles or core.megahertz):
+            cycles = modelled_cycles(model._artifact, samples, self._options)
         return Checked(
             compiled=model,
             outputs=result.outputs,
             instructions=max(result.instructions, default=None),
-            cycles=max(result.cycles, default=None),
+            cycles=max(cycles, default=None),
+            milliseconds=core.milliseconds(max(cycles, default=None)),
             longest_step=result.longest_step,
             stack=result.stack_bytes,
             ram=model.ram + (result.stack_bytes or 0),
             flash=result.flash_bytes,
         )
 
-    def _check_budgets(self, checked: Checked, budgets: Mapping[str, int | None]) -> None:
+    def _check_budgets(self, checked: Checked, budgets: Mapping[str, float | None]) -> None:
         place, broken = f"{checked.compiled.name} on {self.target}", []
         for figure, budget in budgets.items():
             value = getattr(checked, figure)
             if budget is not None and value is None:
                 raise Error(f"max_{figure} cannot be checked here", place=place, remedy=_MEASURED)
             if budget is not None and value > budget:
-                broken.append(f"{figure}: {value:,} is over the budget of {budget:,}")
+                is_modelled = figure in ("cycles", "milliseconds") and not self._options.port
+                shown = f"{round(value, 4):,}{' (modelled)' * is_modelled}"
+                broken.append(f"{figure}: {shown} is over the budget of {budget:,}")
         if broken:
             raise Error("; ".join(broken), place=place)
 

@@ -16,6 +16,7 @@ from cgen._tools.cli import (
     bench,
     compiling,
     doctor,
+    fit,
     interpreting,
     packaging,
     printing,
@@ -39,6 +40,7 @@ app = typer.Typer(
 app.command("compile")(compiling.compile_model)
 app.command("run")(running.run_on_target)
 app.command("bench")(bench.bench)
+app.command("fit")(fit.fit)
 app.command("eval")(interpreting.evaluate)
 app.command("print")(printing.print_model)
 app.command("package")(packaging.package_models)

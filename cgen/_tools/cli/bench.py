@@ -11,6 +11,7 @@ import typer
 from cgen._base.names import shortened
 from cgen._tools.cli.console import print_table, printable, working
 from cgen._tools.cli.options import CompileOptions, Models, with_shared_options
+from cgen._tools.times import NEVER_CHECKED, time_caveats
 
 if TYPE_CHECKING:
     from cgen._tools.checking.benchmark import Figures
@@ -24,7 +25,7 @@ def bench(
     models: Models,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list instead.")] = False,
 ) -> None:
-    """Measure instructions, RAM, stack and flash under QEMU, in total and for each layer."""
+    """Measure instructions, RAM, stack and flash under QEMU, and model the time, by layer too."""
     from cgen._tools.checking.benchmark import measure
 
     results = []
@@ -38,10 +39,11 @@ def bench(
     for figures in results:
         _print_layers(figures)
     sizes = ("ram", "arena", "state", "stack", "flash", "linked")
-    fields = ["model", "instructions", "cycles", *sizes]
+    fields = ["model", "instructions", "cycles", "milliseconds", *sizes]
     fields += ["longest_step"] * any(figures.longest_step for figures in results)
     print_table(fields, ([getattr(figures, field) for field in fields] for figures in results))
-    print("Sizes are in bytes. QEMU counts instructions, not time; cycles are an estimate.")
+    print(f"Sizes are in bytes. Cycles and times are {NEVER_CHECKED}.")
+    print(*time_caveats(compiled._artifact.target), sep="\n")
 
 
 def _print_layers(figures: Figures) -> None:

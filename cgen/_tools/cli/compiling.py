@@ -11,6 +11,7 @@ from cgen._base.names import counted
 from cgen._tools.cli.console import printable
 from cgen._tools.cli.options import CompileOptions, Depfile, Folder, Model, with_shared_options
 from cgen._tools.package.depfile import depfile_stamp
+from cgen._tools.times import NEVER_CHECKED, UNKNOWN_ROUNDS, time_caveats, time_text
 
 if TYPE_CHECKING:
     from cgen._tools.compiler import Compiled
@@ -59,6 +60,11 @@ def print_sizes(compiled: Compiled) -> None:
         f"+ {artifact.estimated_code_bytes:,} of code and libraries, estimated; "
         "`cgen bench` measures it)"
     )
+    if compiled.cycles is not None and artifact.estimate:
+        print(f"Time   about {time_text(compiled.cycles, artifact.target)} ({NEVER_CHECKED})")
+        rounds = [] if artifact.estimate.rounds_are_known else [UNKNOWN_ROUNDS]
+        for caveat in (*rounds, *time_caveats(artifact.target)):
+            print(f"       {caveat}")
     if artifact.step_limit:
         print(f"Step   up to {artifact.step_limit:,} instructions in each {compiled.name}_step")
     if artifact.plan and (rows := artifact.input_rows):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 from cgen._backend.emit.artifact import Artifact
@@ -25,7 +25,7 @@ from cgen._tools.runner.options import RunOptions
 from cgen._tools.runner.plugins import PLUGIN_REMEDY, prepare_plugin
 from cgen._tools.runner.processes import workspace
 from cgen._tools.runner.protocol import Fault
-from cgen._tools.runner.running import RunResult, check_request, run_image
+from cgen._tools.runner.running import RunResult, Samples, check_request, run_image
 
 _HOOKS = "cgen_firmware_hooks.h"
 _MARK = "cgen_emulator_mark"
@@ -91,7 +91,7 @@ def profile(
         image = build_image(artifact, options, folder / "plain")
         whole = run_image(artifact, image, [sample], options)
         try:
-            cycles = _total_cycles(artifact, image, sample, options)
+            cycles: int | None = _cycles_of_runs(artifact, image, [sample], options)[0]
             layers, missing = _layers(artifact, sample, options, folder / "hooked"), ""
         except _PluginError as error:
             cycles, layers, missing = None, (), f"{_NEEDS_PLUGIN}: {error}"
@@ -108,34 +108,44 @@ def profile(
     )
 
 
-def _total_cycles(
-    artifact: Artifact, image: FirmwareImage, sample: Sequence[Array], options: RunOptions
-) -> int:
-    counted, blocks = _count_blocks(artifact, image, sample, options)
-    if _instructions(blocks) != counted.instructions[0]:
+def modelled_cycles(artifact: Artifact, samples: Samples, options: RunOptions) -> tuple[int, ...]:
+    """For each sample. The state is carried from one to the next, as in a run."""
+    options = replace(options, check_alignment=False, interrupts=False)
+    with workspace() as folder:
+        image = build_image(artifact, options, folder)
+        return _cycles_of_runs(artifact, image, samples, options)
+
+
+def _cycles_of_runs(
+    artifact: Artifact, image: FirmwareImage, samples: Samples, options: RunOptions
+) -> tuple[int, ...]:
+    counted, runs = _count_blocks(artifact, image, samples, options)
+    if tuple(map(_instructions, runs)) != counted.instructions:
         raise _PluginError("QEMU's plugin and its counter disagree", remedy=PLUGIN_REMEDY)
-    return _pricer(blocks, image.program, artifact.target)(blocks)
+    return tuple(map(_pricer(chain.from_iterable(runs), image.program, artifact.target), runs))
 
 
 def _count_blocks(
     artifact: Artifact,
     image: FirmwareImage,
-    sample: Sequence[Array],
+    samples: Samples,
     options: RunOptions,
     **symbols: str,
-) -> tuple[RunResult, list[_BasicBlock]]:
+) -> tuple[RunResult, list[list[_BasicBlock]]]:
+    """Gives the blocks of each sample."""
     machine, entry = artifact.target.machine, firmware.entry_of(artifact)
     assert machine
     flash = _flash_settings(artifact.target, image.program)
     try:
         plugin = prepare_plugin("count_blocks", machine, image.program, entry, flash, **symbols)
-        counted = run_image(artifact, image, [sample], options, plugin)
+        counted = run_image(artifact, image, samples, options, plugin)
     except Fault:
         raise
     except Error as error:
         # The model has already run without the plugin.
         raise _PluginError(error.cause, remedy=error.remedy or PLUGIN_REMEDY) from None
-    return counted, _read_blocks(plugin.report)
+    paragraphs = plugin.report.read_text(encoding="ascii").strip().split("\n\n")
+    return counted, list(map(_read_blocks, paragraphs))
 
 
 def _flash_settings(target: Core, program: Path) -> dict[str, int]:
@@ -175,7 +185,7 @@ def _layers(
         extra_flags=(*options.extra_flags, "-include", _HOOKS),
     )
     image = build_image(artifact, hooked, folder)
-    _, blocks = _count_blocks(artifact, image, sample, hooked, mark=_MARK, marks=_MARKS)
+    _, (blocks,) = _count_blocks(artifact, image, [sample], hooked, mark=_MARK, marks=_MARKS)
 
     mark = next(symbol for symbol in elf.symbols_of(image.program) if symbol.name == _MARK)
     by_layer = defaultdict(list)
@@ -189,9 +199,9 @@ def _layers(
     )
 
 
-def _read_blocks(report: Path) -> list[_BasicBlock]:
+def _read_blocks(paragraph: str) -> list[_BasicBlock]:
     blocks = []
-    for line in report.read_text(encoding="ascii").splitlines():
+    for line in paragraph.splitlines():
         layer, count, jumps, repeats, stalls, *steps = map(int, line.split())
         blocks.append(_BasicBlock(layer, count, jumps, repeats, stalls, tuple(accumulate(steps))))
     return sorted(blocks, key=lambda block: block.bounds)

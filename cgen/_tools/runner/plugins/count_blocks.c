@@ -2,7 +2,7 @@
  * for the flash.
  *
  * The function at `mark=` stores to `marks=` + 1 + n when layer n begins, and to `marks=` when it
- * ends. At the function `end_of_run=`, each line of the report is:
+ * ends. The function `end_of_run=` writes a paragraph of the report, in which each line is:
  *
  *     layer (-1 outside all)   runs   those that end in a jump   those that jump to the block itself
  *     cycles of waiting   address   size of each instruction...
@@ -22,7 +22,8 @@ typedef struct tally {
 typedef struct block {
     struct block *next;
     tally *tallies;
-    uint64_t address, end;
+    /* Where its first and its last instruction begin, and where that ends. */
+    uint64_t address, last, end;
     size_t length;
     uint8_t sizes[];
 } block;
@@ -56,15 +57,20 @@ static tally *tally_of(block *current, int layer)
 static void write_report(void)
 {
     for (const block *each = blocks; each; each = each->next) {
-        for (const tally *t = each->tallies; t; t = t->next) {
+        for (tally *t = each->tallies; t; t = t->next) {
+            if (!t->count) {
+                continue;
+            }
             fprintf(report, "%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
                     t->layer, t->count, t->jumps, t->repeats, t->stalls, each->address);
             for (size_t i = 0; i < each->length; ++i) {
                 fprintf(report, " %d", each->sizes[i]);
             }
             fputc('\n', report);
+            t->count = t->jumps = t->repeats = t->stalls = 0;
         }
     }
+    fputc('\n', report);
     fflush(report);
 }
 
@@ -96,17 +102,21 @@ static void on_access(unsigned cpu, uint32_t access, uint64_t address, void *pos
 static void on_block(unsigned cpu, void *data)
 {
     block *current = data;
+    /* `end` may be too far on; see `on_translation`. */
+    const int jumped =
+        watching && (current->address <= previous->last || current->address > previous->end);
     if (watching && flash.waits) {
         fetch_up_to(previous->length);
-        flash.now += previous->end != current->address ? 2 : 0;
+        flash.now += jumped ? 2 : 0;
         fetched = fetched_bytes = 0;
     }
     if (watching) {
-        previous->tallies->jumps += previous->end != current->address;
+        previous->tallies->jumps += jumped;
         previous->tallies->repeats += previous == current;
     }
     if (current->address == end_of_run) {
         write_report();
+        empty_caches();
     }
     watching &= current->address != stop;
     watching |= current->address == start;
@@ -134,20 +144,26 @@ static void on_translation(translation *translated)
 {
     const size_t length = qemu_plugin_tb_n_insns(translated);
     block *created = allocate(sizeof *created + length);
-    created->address = created->end = qemu_plugin_tb_vaddr(translated);
+    created->address = qemu_plugin_tb_vaddr(translated);
     created->length = length;
     created->next = blocks;
     blocks = created;
     for (size_t i = 0; i < length; ++i) {
         instruction *each = qemu_plugin_tb_get_insn(translated, i);
-        if (mark <= created->end && created->end < mark + mark_size) {
+        const uint64_t address = qemu_plugin_insn_vaddr(each);
+        if (mark <= address && address < mark + mark_size) {
             qemu_plugin_register_vcpu_mem_cb(each, on_mark, NO_REGISTERS, READS_AND_WRITES, NULL);
         } else if (flash.waits) {
             qemu_plugin_register_vcpu_mem_cb(each, on_access, NO_REGISTERS, READS_AND_WRITES,
                                              (void *)(uintptr_t)i);
         }
+        /* Near the end of a page, QEMU counts its look at the next instruction into a size. */
+        if (i > 0) {
+            created->sizes[i - 1] = (uint8_t)(address - created->last);
+        }
         created->sizes[i] = (uint8_t)qemu_plugin_insn_size(each);
-        created->end += created->sizes[i];
+        created->last = address;
+        created->end = address + created->sizes[i];
     }
     qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, NO_REGISTERS, created);
 }

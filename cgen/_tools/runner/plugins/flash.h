@@ -4,7 +4,7 @@
  * - The flash reads one word at a time. The word arrives after `waits=` cycles, and the flash is
  *   free again a cycle later.
  * - Code and data each keep their current word, and may have a cache, which drops the word that was
- *   used longest ago. With `shared=1` both use that of the code. Caches begin empty.
+ *   used longest ago. With `shared=1` both use that of the code. A run finds them empty.
  * - With `prefetch=1`, entering a word of code starts the read of the next one.
  *
  * The manual does not say whether a prefetched word is cached. Here it is.
@@ -111,6 +111,15 @@ static uint64_t read_data(uint64_t address)
     }
     flash.data_word = word;
     return use_cached(&flash.data, word) ? 0 : wait_until(begin_read());
+}
+
+static void empty_caches(void)
+{
+    if (flash.waits) {
+        memset(flash.code.words, 0, sizeof(uint32_t) * flash.code.sets * flash.code.ways);
+        memset(flash.data.words, 0, sizeof(uint32_t) * flash.data.sets * flash.data.ways);
+        flash.code_word = flash.data_word = flash.prefetched_word = 0;
+    }
 }
 
 /* Without `waits=`, the flash is never asked. */
