@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cgen._base.dtypes import Array
+from cgen._ir.ops import tensor
 from cgen._ir.ops.shapes import replaced
 from cgen._ir.relay.expr import Expr, Var
 from cgen._ir.relay.types import TensorType
-from cgen._lowering.passes.building import dtype_of, shape_of
+from cgen._lowering.passes.building import build, dtype_of, shape_of
 from cgen._lowering.sliding.keeping import Keeping, shift_of
 from cgen._lowering.sliding.queues import Queue, joined, sliced
 from cgen._lowering.sliding.steps import Step
@@ -88,4 +89,6 @@ class Rewriting:
                 if runs and runs[-1][0] is piece.holder and runs[-1][1].stop == start:
                     run = range(runs.pop()[1].start, run.stop)
                 runs.append((piece.holder, run))
-        return joined([sliced(holder, stream.axis, run) for holder, run in runs], stream.axis)
+        result = joined([sliced(holder, stream.axis, run) for holder, run in runs], stream.axis)
+        # Fused into a reader's loops, a concatenation would be searched for each element.
+        return build(tensor.StopFusion(), result) if len(runs) > 1 else result
