@@ -74,9 +74,9 @@ def _least_ram(refusal: Error) -> float:
 def _warn_of_strides(window: SlidingWindow) -> None:
     gains = window.faster_hops()
     if named := sorted(sorted(gains, key=lambda hop: -gains[hop])[:_HOPS_NAMED]):
-        hops = ", ".join(f"--hop {hop} (about {gains[hop]:.1f} times)" for hop in named)
+        hops = " or ".join(f"{hop} (about {gains[hop]:.1f} times)" for hop in named)
         warnings.warn(
             f"the model's strides do not divide a hop of {window.hop}, so rows are computed again "
-            f"in each run. A run would be faster with {hops}.",
+            f"in each run. A run would be faster with a hop of {hops}.",
             stacklevel=4,
         )

@@ -18,8 +18,10 @@ from cgen._ir.ops.nn.pooling import PoolAttributes
 from cgen._ir.ops.nn.softmax import Normalized
 from cgen._ir.ops.nn.window import Slide, Window
 from cgen._ir.ops.shapes import replaced
+from cgen._ir.ops.signal.bands import FilterBank
+from cgen._ir.ops.signal.transforms import Rfft
 from cgen._ir.ops.tensor.reduction import ArgExtreme, AxisReduction
-from cgen._ir.relay.expr import Call, Expr, Tuple
+from cgen._ir.relay.expr import Call, Constant, Expr, Tuple, TupleGetItem
 from cgen._ir.relay.traversal import copy_node, post_order
 from cgen._lowering.passes.building import (
     RESHAPES,
@@ -33,6 +35,8 @@ from cgen._lowering.passes.building import (
 )
 from cgen._lowering.passes.pointwise import PER_AXIS, pointwise_operands
 from cgen._lowering.sliding.queues import sliced
+
+_ALONG_LAST_AXIS = (nn.Dense, integer.IntegerDense, integer.IntegerSoftmax, Rfft, FilterBank)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def _with_operands(argument: Expr, given: Mapping[Expr, Expr]) -> Expr:
 
 @dataclass(frozen=True)
 class _Windowed(Step):
-    """A convolution, a pool, a padding or a slice along time."""
+    """A convolution, a pool, a framing, a padding or a slice along time."""
 
     slide: Slide
     source_length: int
@@ -151,6 +155,23 @@ class _Regrouped(Step):
         return reshaped(part, replaced(shape, self.axis, len(rows)))
 
 
+def as_slice(node: Expr) -> Expr | None:
+    """A part of a split, or what one constant index takes, in the form that has a step."""
+    if isinstance(node, TupleGetItem) and (split := call_of(node.tuple_value, tensor.Split)):
+        data, op = split.args[0], operator_of(split)
+        sizes = op.sizes(shape_of(data)[op.axis])
+        start = sum(sizes[: node.index])
+        return sliced(data, op.axis % rank_of(data), range(start, start + sizes[node.index]))
+    if take := call_of(node, tensor.Take):
+        (data, index), op = take.args, operator_of(take)
+        if op.axis is None or not isinstance(index, Constant) or index.array.size != 1:
+            return None
+        if 0 <= (at := index.array.item()) < shape_of(data)[op.axis]:
+            part = sliced(data, op.axis % rank_of(data), range(at, at + 1))
+            return reshaped(part, shape_of(take))
+    return None
+
+
 def step_of(call: Call, axes: Mapping[Expr, int]) -> Step | None:
     """`axes` has the axis of time of each argument, or field of one, that is not constant."""
     op, data = operator_of(call), call.args[0]
@@ -172,6 +193,8 @@ def step_of(call: Call, axes: Mapping[Expr, int]) -> Step | None:
         return _pad(call, op, axis)
     if isinstance(op, Conv | PoolAttributes | integer.IntegerConv2D | integer.IntegerAvgPool2D):
         return _window(call, op, axis)
+    if isinstance(op, tensor.SlidingWindow | tensor.Stft):
+        return _frames(call, op, axis)
     result_axis = _axis_across(call, op, axis)
     return None if result_axis is None else Step(call, (data,), result_axis)
 
@@ -197,7 +220,7 @@ def _axis_across(call: Call, op: Any, axis: int) -> int | None:
     if isinstance(op, tensor.StopFusion):
         return axis
     is_lookup = isinstance(op, tensor.Take) and op.axis is not None and not op.batch_dims
-    if isinstance(op, nn.Dense | integer.IntegerDense | integer.IntegerSoftmax):
+    if isinstance(op, _ALONG_LAST_AXIS):
         used = [rank - 1]
     elif is_lookup or isinstance(op, (*PER_AXIS, Normalized, nn.LayerNorm, nn.Lrn)):
         used = [op.axis % rank]
@@ -252,6 +275,19 @@ def _pad(call: Call, op: nn.Pad, axis: int) -> Step | None:
     slide = Slide(1, before=op.pad_width[axis][0])
     step = _Windowed(call, call.args[:1], axis, slide, shape_of(call.args[0])[axis], attributes)
     return step if op.pad_mode == "constant" and step.meeting else None
+
+
+def _frames(call: Call, op: tensor.SlidingWindow | tensor.Stft, axis: int) -> Step | None:
+    source = shape_of(call.args[0])
+    at = axis - getattr(op, "axis", -1) % len(source)
+    if at < 0:
+        return Step(call, call.args[:1], axis)
+    if isinstance(op, tensor.Stft):
+        # A spectrum has its frequencies before its frames.
+        slide, result_axis = Slide(op.n_fft, op.hop_length), axis + 1
+    else:
+        slide, result_axis = Slide(op.window_shape[at], op.strides[at]), axis
+    return _Windowed(call, call.args[:1], result_axis, slide, source[axis], lambda *_: {})
 
 
 def _window(call: Call, op: Any, source_axis: int) -> Step | None:

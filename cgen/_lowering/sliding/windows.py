@@ -7,7 +7,7 @@ from functools import cached_property
 
 from cgen._ir.relay.expr import Call, Expr, Function, Tuple
 from cgen._ir.relay.sizes import products
-from cgen._ir.relay.traversal import post_order, use_counts, with_children
+from cgen._ir.relay.traversal import post_order, rewrite, use_counts, with_children
 from cgen._lowering.layers.program import (
     Assign,
     Layer,
@@ -22,6 +22,7 @@ from cgen._lowering.sliding import keeping
 from cgen._lowering.sliding.keeping import Keeping
 from cgen._lowering.sliding.queues import Queue, queue_of
 from cgen._lowering.sliding.rewriting import Rewriting
+from cgen._lowering.sliding.steps import as_slice
 from cgen._lowering.sliding.streams import Stream, find_streams
 
 
@@ -121,8 +122,12 @@ def find_window(program: Program) -> SlidingWindow | None:
     layer = next((each for each in layers if after in each.outputs), None)
     if after is None or layer is None or before not in layer.inputs:
         return None
-    body = layer.function.body
-    queue = queue_of(_fields(layer)[after]) if _has_fields(layer) else None
+    if not _has_fields(layer) or not queue_of(_fields(layer)[after]):
+        return None
+    body = rewrite(layer.function.body, as_slice)
+    old, layer = layer, replace(layer, function=Function(layer.function.params, body))
+    program = replace(program, body=tuple(layer if each is old else each for each in program.body))
+    queue = queue_of(_fields(layer)[after])
     if queue is None or queue.before is not layer.function.params[layer.inputs.index(before)]:
         return None
     uses, staying = use_counts(body), _fields(layer)[after].children()[0].children()[0]
