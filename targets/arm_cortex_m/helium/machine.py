@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import cycle
 
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
@@ -54,7 +55,9 @@ class Helium(Thumb, VectorMachine):
     title = feature = "helium"
     registers = REGISTERS[:12]
     look_back = 112
-    widest_copy = 16
+    widest_copy = VECTOR_BYTES
+    # Narrowing keeps the integer pipe busy, and the same product can add the zero point.
+    shifts_by_products = "always"
 
     def __init__(self, core: Core) -> None:
         VectorMachine.__init__(self, core)
@@ -362,8 +365,17 @@ class Helium(Thumb, VectorMachine):
         steps, shifts = _fused_shifts(epilogue)
         vectors = range(len(targets))
         registers = [part for vector in vectors for part in self._parts(vector)]
-        for step in steps:
+        # The last product of each channel can add the zero point, if a core register may hold it.
+        adds = epilogue.steps[-1:] == (LaneStep(LaneOp.ROUND_HIGH, None),) and not self._among_sums
+        for step in steps[: len(steps) - adds]:
             self.apply(step, vectors, stream)
+        if adds:
+            assert stream is not None
+            zero_point = self._scalar(epilogue.zero_point, "r12")
+            for parts in zip(*map(self._parts, vectors)):
+                factor = self._read_operand(stream)
+                self(*(f"vqrdmlash.s32 {part}, {factor}, {zero_point}" for part in parts))
+            epilogue = replace(epilogue, zero_point=0)
         if epilogue.zero_point and epilogue.dtype != "int8":
             for register in registers:
                 self(f"vqadd.s32 {register}, {register}, {self._operand(epilogue.zero_point, 32)}")
@@ -396,20 +408,32 @@ class Helium(Thumb, VectorMachine):
         self(f"vqrshrn{rest}, #{shift}" if shift else f"vqmovn{rest}")
 
     def add_taps(
-        self, taps: Sequence[Tap], weights: Pointer, dtype: str, zero_point: int, *, starts: bool
+        self,
+        taps: Sequence[Tap],
+        weights: Pointer,
+        dtype: str,
+        padding: int | None,
+        *,
+        starts: bool,
     ) -> None:
         sums, held = self._lagging, dict[Location | None, str]()
         for number, (columns, following) in enumerate(zip(taps, [*taps[1:], ()])):
+            used = {
+                pixel: each for pixel, each in enumerate(columns) if each or padding is not None
+            }
+            if not used:
+                self.add(weights.register, weights.register, self._lanes)
+                continue
             factor = sums.take()
             self._strip("vldr", factor, weights.next, "int8")
-            for pixel, column in enumerate(columns):
+            for pixel, column in used.items():
                 if column not in held:
                     held[column] = sums.take()
                     if column:
                         self._strip("vldr", held[column], column, dtype)
-                    else:
-                        self._splat(held[column], zero_point, 16)
-                register, later = held[column], columns[pixel + 1 :]
+                    elif padding is not None:
+                        self._splat(held[column], padding, 16)
+                register, later = held[column], [used[each] for each in used if each > pixel]
                 dead = [] if column in (*later, *following[:1]) else [held.pop(column)]
                 dead += [] if later else [factor]
                 start = self._parts(len(columns) - 1 if starts and number == 0 else pixel)

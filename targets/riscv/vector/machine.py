@@ -299,11 +299,23 @@ class Vectors(RiscV, VectorMachine):
             self.write(vector, target, epilogue.dtype)
 
     def add_taps(
-        self, taps: Sequence[Tap], weights: Pointer, dtype: str, zero_point: int, *, starts: bool
+        self,
+        taps: Sequence[Tap],
+        weights: Pointer,
+        dtype: str,
+        padding: int | None,
+        *,
+        starts: bool,
     ) -> None:
         held: dict[Location | None, str] = {}
         for number, columns in enumerate(taps):
-            for column in columns:
+            used = {
+                pixel: each for pixel, each in enumerate(columns) if each or padding is not None
+            }
+            if not used:
+                self.add(weights.register, weights.register, self._lanes)
+                continue
+            for column in used.values():
                 if column in held:
                     continue
                 needed = [held[each] for each in columns if each in held]
@@ -312,11 +324,11 @@ class Vectors(RiscV, VectorMachine):
                 held[column] = factor
                 if column:
                     self._read(factor, column, dtype, 16)
-                else:
+                elif padding is not None:
                     self.select(16)
-                    self._splat(factor, zero_point)
+                    self._splat(factor, padding)
             self._read(_WEIGHTS, weights.next, "int8", 16)
-            for pixel, column in enumerate(columns):
+            for pixel, column in used.items():
                 if starts and number == 0 and pixel < len(columns) - 1:
                     self.duplicate(pixel, len(columns) - 1)
                 self.select(16)

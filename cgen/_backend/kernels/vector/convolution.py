@@ -54,6 +54,8 @@ class Unrolling(IntEnum):
 
 
 _MOST_COPIES = {Unrolling.COMPACT: 0, Unrolling.LEAN: 8, Unrolling.FULL: 36}
+# In deeper windows only the multiplier's time counts, so the epilogue should spare it.
+_SHALLOW_DEPTH = 192
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,10 @@ def _kernels(
     taps_adjoin = form.groups == form.window.dilation[1] == 1
     if not is_worth_peeling(form, unrolled=not taps_adjoin):
         return
-    scaled = scaling(form.output, bounds, form.result.dtype)
+    is_shallow = form.weights[0].size <= _SHALLOW_DEPTH
+    scaled = scaling(
+        form.output, bounds, form.result.dtype, "if shorter" if is_shallow else "never"
+    )
     if scaled is None:
         return
     products = _products(kind, form, scaled.epilogue)

@@ -1,7 +1,8 @@
 """Depthwise convolutions: channels in the lanes, and one or two neighbouring pixels at a time.
 
 The two pixels share each load of weights and of scaling constants, and the columns that both read.
-Each way in which a tile meets the borders has its own code.
+Each way in which a tile meets the borders has its own code. Its taps outside the image read the
+zero point, or else are left out, at the price of biases of their own for such pixels.
 """
 
 from __future__ import annotations
@@ -17,8 +18,8 @@ from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import window_kernel
 from cgen._backend.kernels.packing import PackedConstants, for_each, records, tiled
-from cgen._backend.kernels.patches import TileRun
-from cgen._backend.kernels.requantization import accumulator_bounds, folded_bias
+from cgen._backend.kernels.patches import TileRun, border_cases
+from cgen._backend.kernels.requantization import accumulator_bounds, border_biases, folded_bias
 from cgen._backend.kernels.vector.convolution import is_supported
 from cgen._backend.kernels.vector.machine import ROW_REGISTERS, Tap, VectorMachine
 from cgen._backend.kernels.vector.scaling import (
@@ -32,11 +33,13 @@ from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import item_bytes
-from cgen._base.numbers import ceil_div
+from cgen._base.numbers import ceil_div, round_up
 from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
 # The code for the product of a tap and a pixel, with its share of the epilogue.
 _PRODUCT_BYTES = 25
+# The machine's registers from here on point at the biases of pixels at a border.
+_FIRST_BIAS = 9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,13 @@ class _DepthwiseRow(Row):
     epilogue: VectorEpilogue
     pixels: int
     compact: bool
+    # The taps inside the image of the pixels that have their own biases, which follow the strips.
+    borders: tuple[range, ...] = ()
+    borders_offset: int = 0
+
+    @property
+    def padding(self) -> int | None:
+        return None if self.borders or self.zero_point == 0 else self.zero_point
 
     @property
     def lanes(self) -> int:
@@ -62,7 +72,7 @@ def depthwise_convolutions(isa: type[VectorMachine], form: Form, core: Core) -> 
     most_products = _most_products(core)
     if result.channels != source.channels or window.size[1] > most_products:
         return
-    scaled = scaling(form.output, accumulator_bounds(form), result.dtype)
+    scaled = scaling(form.output, accumulator_bounds(form), result.dtype, isa.shifts_by_products)
     if scaled is None or result.dtype not in STORED_TYPES:
         return
     constants = _constants(isa, form, scaled)
@@ -81,6 +91,16 @@ def depthwise_convolutions(isa: type[VectorMachine], form: Form, core: Core) -> 
     rows = (fast, replace(fast, compact=True), replace(fast, pixels=1, compact=True))
     for built, pixels in {_routine(each): each.pixels for each in rows}.items():
         yield window_kernel(f"{isa.title} {built.routine.name}", form, built, constants, pixels)
+    borders = tuple(taps for taps in border_cases(row.runs()) if len(taps) < window.size[1])
+    if borders and form.input_zero_point:
+        built = _routine(replace(fast, borders=borders, borders_offset=len(constants.data)))
+        name = f"{isa.title} {built.routine.name}"
+        biases = (
+            isa.strip_words(LaneOp.ADD, each, fast.lanes) for each in border_biases(form, borders).T
+        )
+        data = constants.data + b"".join(map(records, biases))
+        more = PackedConstants(data, f"{constants.layout}; then the biases at each border")
+        yield window_kernel(name, form, built, more, fast.pixels)
 
 
 def _most_products(core: Core) -> int:
@@ -115,7 +135,7 @@ def _routine(row: _DepthwiseRow) -> Built:
     def loop(times: int, _: Level) -> AbstractContextManager[None]:
         return asm.loop(times, asm.registers[8])
 
-    with asm.kernel(used=9):
+    with asm.kernel(used=_FIRST_BIAS + min(row.pixels, len(row.borders))):
         asm.load_word(out, out)
         asm.constant(column, asm.look_back + row.first_tap_offset)
         for visit in walk_row(row, row.runs(row.pixels), loop, next_tile):
@@ -147,17 +167,38 @@ def _tile(
         sources = moving = list(sources)
     steps = dict.fromkeys(moving, item_bytes(row.source.dtype))
     steps[target] = item_bytes(row.result.dtype)
-    areas = {stream.register: Area.CONSTANTS, target.register: Area.RESULT}
+    biases = _point_at_biases(asm, row, run, stream)
+    areas = {each.register: Area.CONSTANTS for each in (stream, *biases)}
+    areas[target.register] = Area.RESULT
+    # Pixels with the same biases can both start from the last one's vector.
+    shares = not rolled and len(set(biases)) == 1
+    shares &= row.padding is not None or run.is_interior(row.window)
     with asm.pointing(areas), _strips(asm, channels, row.lanes, steps):
-        asm.read_words(pixels - 1, stream)
-        if rolled and pixels > 1:
-            asm.duplicate(0, 1)
+        if stream not in biases:
+            asm.add(stream.register, stream.register, 4 * row.lanes)
+        for pixel in reversed(range(pixels)):
+            if biases[pixel] not in biases[pixel + 1 :]:
+                asm.read_words(pixel, biases[pixel])
+            elif not shares:
+                asm.duplicate(pixel, pixel + 1)
         for index, source in enumerate(sources):
             taps = [_tap(row, run, source, tap) for tap in _tap_order(row.window)]
-            starts = index == 0 and not rolled
-            asm.add_taps(taps, stream, row.source.dtype, row.zero_point, starts=starts)
+            asm.add_taps(taps, stream, row.source.dtype, row.padding, starts=shares and index == 0)
         places = [target.at(pixel * row.result.pixel_bytes) for pixel in range(pixels)]
         asm.finish(row.epilogue, places, stream)
+
+
+def _point_at_biases(
+    asm: VectorMachine, row: _DepthwiseRow, run: TileRun, stream: Pointer
+) -> list[Pointer]:
+    """For each pixel. Only those at a border may have other biases than the stream's."""
+    pointers: dict[range, Pointer] = {}
+    for taps in dict.fromkeys(run.inside):
+        if taps in row.borders:
+            pointers[taps] = Pointer(asm.registers[_FIRST_BIAS + len(pointers)])
+            before = row.borders.index(taps) * round_up(row.source.channels, row.lanes)
+            asm.add(pointers[taps].register, stream.register, row.borders_offset + 4 * before)
+    return [pointers.get(taps, stream) for taps in run.inside]
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from typing import ClassVar, Literal
 from cgen._backend.kernels.assembly import CountingAssembly
 from cgen._backend.kernels.assembly.code import Region
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
-from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, VectorEpilogue
+from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, Products, VectorEpilogue
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 
@@ -37,6 +37,8 @@ class VectorMachine(CountingAssembly):
     look_back: ClassVar[int]
     # The most that `copy` and `fill` take.
     widest_copy: ClassVar[int]
+    # In depthwise layers.
+    shifts_by_products: ClassVar[Products] = "if shorter"
 
     def __init__(self, core: Core) -> None:
         super().__init__(core, self.feature)
@@ -203,10 +205,17 @@ class VectorMachine(CountingAssembly):
 
     @abstractmethod
     def add_taps(
-        self, taps: Sequence[Tap], weights: Pointer, dtype: str, zero_point: int, *, starts: bool
+        self,
+        taps: Sequence[Tap],
+        weights: Pointer,
+        dtype: str,
+        padding: int | None,
+        *,
+        starts: bool,
     ) -> None:
         """Adds to each pixel's vector its strips, each times the next strip of int8 weights.
 
+        A tap outside the image reads `padding`, or with None is left out.
         If it `starts`, all pixels begin with what the last one's vector holds.
         """
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Literal
 
 import numpy as np
 
@@ -83,6 +84,8 @@ class VectorScaling:
 
 
 Recipe = list[tuple[LaneOp, Array | int]]
+# When the multiplier should take over the shifts of channels.
+Products = Literal["never", "if shorter", "always"]
 
 
 def steps_of(recipe: Recipe) -> tuple[LaneStep, ...]:
@@ -129,7 +132,26 @@ def _may_tie(multiplier: Array, shift: Array, bounds: Bounds) -> bool:
     return bool(((multiplier != 0) & (least_tie > 0) & (least_tie <= -bounds.low)).any())
 
 
-def scaling(output: Requantization, bounds: Bounds, dtype: str) -> VectorScaling | None:
+def _shift_as_product(recipe: Recipe, output: Requantization, *, always: bool) -> Recipe:
+    """Shifts each channel by multiplying, if that spares the step for halves below 0, or `always`.
+
+    A factor that is 1 too large moves halves away from zero. It changes no other result of up to
+    `2^31 / 4^shift`, and keeps the order of larger ones, which are all clamped.
+    """
+    if len(recipe) < 2 or recipe[-2][0] is not LaneOp.ADD_IF_NEGATIVE:
+        return recipe
+    is_signed, shift = bool(np.any(recipe[-2][1])), np.asarray(recipe[-1][1], np.int64)
+    largest = max(abs(end - output.zero_point) for end in (output.low, output.high)) + 1
+    is_exact = largest << (2 * int(shift.max()) * is_signed) < 1 << 30
+    if _common(shift) is not None or not is_exact or not (is_signed or always):
+        return recipe
+    factor = np.minimum((np.int64(1) << (31 - shift)) + is_signed, (1 << 31) - 1)
+    return [*recipe[:-2], (LaneOp.ROUND_HIGH, factor)]
+
+
+def scaling(
+    output: Requantization, bounds: Bounds, dtype: str, products: Products = "never"
+) -> VectorScaling | None:
     if dtype not in (*STORED_TYPES, "int32") or not bounds.fit(32).all():
         return None
     zero_point = output.zero_point
@@ -145,6 +167,8 @@ def scaling(output: Requantization, bounds: Bounds, dtype: str) -> VectorScaling
             (LaneOp.ADD, line.offset),
             (LaneOp.SHIFT_RIGHT, line.shift),
         ]
+    elif products != "never":
+        recipe = _shift_as_product(recipe, output, always=products == "always")
     columns = tuple((op, np.asarray(values)) for op, values in recipe if _common(values) is None)
     return VectorScaling(
         VectorEpilogue(steps_of(recipe), dtype, zero_point, output.low, output.high), columns
