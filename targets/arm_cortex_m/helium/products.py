@@ -20,7 +20,7 @@ import numpy as np
 
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.packing import for_each, records, tiled
-from cgen._backend.kernels.vector.convolution import Unrolling, VectorProducts
+from cgen._backend.kernels.vector.convolution import ROW_SLOTS, Unrolling, VectorProducts
 from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep
 from cgen._base.cores.instructions import Area
@@ -34,6 +34,10 @@ _SUMS = ("r0", "r2", "r4", "r6", "r8", "r10", "r12", "lr")
 # once they are stored it is free to count turns.
 _RESULT, _TARGET, _STREAM, _FILTERS_LEFT = "r11", "r1", "r5", "r9"
 _WINDOWS = ("r3", "r7")
+# Where a window's rows lie apart, one pointer serves both pixels, and this one walks the slots.
+_ROW_CURSOR = "r7"
+# A loop takes whole rows, so that a longer one would outgrow the code cache.
+_MOST_ROW_BYTES = 192
 _OPERAND, _WEIGHTS = "q2", "q3"
 # For the windows, and then for the epilogue's constants.
 _INPUTS = ("q4", "q5", "q6", "q7")
@@ -79,6 +83,15 @@ class DotProducts(VectorProducts):
     @property
     def registers(self) -> int:
         return len(Helium.registers)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.depth * item_bytes(self.dtype) // self.rows
+
+    @property
+    def can_follow_rows(self) -> bool:
+        is_whole = self.row_bytes % VECTOR_BYTES == 0 and self.row_bytes <= _MOST_ROW_BYTES
+        return is_whole and self.is_aligned and self.width > 1
 
     @property
     def tile_filters(self) -> int:
@@ -178,6 +191,10 @@ class _Tile:
         size = products.tile_filters
         self._sums = [_SUMS[pixel * size : (pixel + 1) * size] for pixel in range(pixels)]
         self._windows = [Pointer(register) for register in _WINDOWS[:pixels]]
+        if products.rows:
+            self._windows = [Pointer(_WINDOWS[0], asm.look_back)]
+        # The chunks after which the code for the windows repeats.
+        self._period = products.row_bytes // VECTOR_BYTES if products.rows else 1
         self._stream = Pointer(_STREAM)
         self._is_masked = products.filters % size > 0
         # The register of each chunk and pixel that is loaded once for all filters.
@@ -186,7 +203,8 @@ class _Tile:
         needs_two = LaneStep(LaneOp.ADD_IF_NEGATIVE, None) in products.epilogue.steps
         self._temporaries = (_OPERAND, _INPUTS[-1]) if needs_two else (_OPERAND,)
         vectors = len(products.chunks) * products.pixels
-        self._fits = vectors <= len(_INPUTS) - needs_two and products.filter_tiles > 1
+        stays = products.filter_tiles > 1 and not products.rows
+        self._fits = stays and vectors <= len(_INPUTS) - needs_two
         self._inputs = _INPUTS[: vectors if self._fits else products.pixels]
         asm.reserve_vectors([*self._inputs, *self._temporaries])
 
@@ -197,8 +215,9 @@ class _Tile:
         asm.seek(stream, between_tiles)
         asm.add(_RESULT, _RESULT, products.advance)
         self._point_at_windows()
-        windows = Area.SCRATCH if products.direct_step is None else Area.SOURCE
-        with asm.pointing({_STREAM: Area.CONSTANTS, **dict.fromkeys(_WINDOWS, windows)}):
+        # Windows in scratch are complete by now, and so as good as the source.
+        windows = {each.register: Area.SOURCE for each in self._windows}
+        with asm.pointing({_STREAM: Area.CONSTANTS, **windows}):
             resident_loads = asm.gap()
             with self._filter_loop():
                 if self.overlaps:
@@ -209,7 +228,8 @@ class _Tile:
                 self._move_to_vectors()
                 if not self.overlaps:
                     self.finish()
-        asm.seek(self._windows[0], 0)
+        if products.is_direct:
+            asm.seek(self._windows[0], 0)
         if products.groups > 1:
             asm.add(_STREAM, _STREAM, -between_tiles)
 
@@ -255,6 +275,9 @@ class _Tile:
 
     def _point_at_windows(self) -> None:
         asm, products, (first, *others) = self._asm, self._products, self._windows
+        if products.rows:
+            self._point_at_row(0)
+            return
         reach = asm.reach(words=products.is_aligned)
         ahead = reach if reach + VECTOR_BYTES < products.patch_bytes <= 2 * reach else 0
         asm.seek(first, ahead)
@@ -262,9 +285,12 @@ class _Tile:
             asm.add(window.register, first.register, products.source_step)
             window.held = ahead
 
+    def _point_at_row(self, row: int) -> None:
+        self._asm.load_word(_WINDOWS[0], "sp", ROW_SLOTS + 4 * (row % self._products.rows))
+
     def _load_resident(self) -> None:
         """Vectors that neither the walk nor the epilogue needs keep the start of the windows."""
-        products, pixels = self._products, range(len(self._windows))
+        products, pixels = self._products, range(len(self._sums))
         if products.filter_tiles == 1:
             return
         wanted = [(chunk, pixel) for chunk in products.chunks for pixel in pixels]
@@ -272,8 +298,11 @@ class _Tile:
         registers += ["q1"] * (len(pixels) * products.tile_filters == 4)
         # Only after the epilogue is it known which vectors its constants take.
         registers += self._asm.unused_vectors * self.overlaps
-        if self._turns:
-            wanted = wanted[: self._turns.first * len(pixels)]
+        if self._turns or products.rows:
+            outside = self._turns.first if self._turns else len(products.chunks)
+            wanted = wanted[
+                : min(outside, self._period if products.rows else outside) * len(pixels)
+            ]
         elif len(wanted) <= len(pixels) + len(registers):
             registers += self._inputs[: len(pixels)]
         for (chunk, pixel), register in zip(wanted, registers):
@@ -282,7 +311,11 @@ class _Tile:
 
     def _load_input(self, chunk: _Chunk, pixel: int, register: str) -> None:
         products, item = self._products, item_bytes(self._products.dtype)
-        place = self._windows[pixel].at(chunk.start * item)
+        if products.rows:
+            in_row = chunk.start * item % products.row_bytes
+            place = self._windows[0].at(in_row + pixel * products.source_step)
+        else:
+            place = self._windows[pixel].at(chunk.start * item)
         aligned = products.is_aligned and place.position % 4 == 0
         self._asm.load_vector(register, place, item, chunk.lanes, aligned=aligned)
 
@@ -296,12 +329,13 @@ class _Tile:
         count = len(products.chunks) - 1
         if self._fits or count < max(room, 2):
             return None
-        if not self.overlaps and room < 3:
-            is_whole = products.depth % products.chunks[0].lanes == 0
-            return _Turns(0, 1, count + is_whole)
+        is_whole = products.depth % products.chunks[0].lanes == 0
+        shortest = _Turns(0, self._period, (count + is_whole) // self._period)
+        if room < 3:
+            return shortest
         loops = (
             _Turns(count - chunks * times, chunks, times)
-            for chunks in range(1, room)
+            for chunks in range(self._period, room, self._period)
             for times in [max(2, ceil_div(count + chunks + 1 - room, chunks))]
         )
 
@@ -310,7 +344,7 @@ class _Tile:
             return _TURN_CYCLES * loop.times + exposed
 
         fitting = (loop for loop in loops if loop.first >= 0)
-        return min(fitting, key=lost_cycles, default=_Turns(0, 1, count))
+        return min(fitting, key=lost_cycles, default=shortest)
 
     def _walk(self) -> None:
         """Goes through the windows, and leaves their pointers where they were."""
@@ -330,17 +364,25 @@ class _Tile:
             for sums in self._sums:
                 asm(*(f"mov {total}, #0" for total in sums))
             asm.seek(stream, stream.position - chunks[0].lanes)
-        step, before = loop.chunks * VECTOR_BYTES, stream.position
-        for window in self._windows:
-            if step > asm.reach(words=products.is_aligned) + window.held - 16 * loop.first:
-                asm.seek(window, loop.first * VECTOR_BYTES + asm.look_back)
-        with asm.advancing(loop.times, _TARGET, step, *self._windows):
-            self._multiply(chunks, starts=False)
+        before = stream.position
+        if products.rows:
+            asm.add(_ROW_CURSOR, "sp", ROW_SLOTS + 4 * (loop.first // self._period + 1))
+            with asm.loop(loop.times, _TARGET):
+                self._multiply(chunks, starts=False, in_loop=True)
+            if loop.stop == len(products.chunks):
+                self._point_at_row(0)
+        else:
+            step, start = loop.chunks * VECTOR_BYTES, loop.first * VECTOR_BYTES
+            for window in self._windows:
+                if start + step - window.held > asm.reach(words=products.is_aligned):
+                    asm.seek(window, start + asm.look_back)
+            with asm.advancing(loop.times, _TARGET, step, *self._windows):
+                self._multiply(chunks, starts=False)
         further = (stream.position - before) * (loop.times - 1)
         stream.advance(further)
         stream.held += further
 
-    def _multiply(self, chunks: Sequence[_Chunk], *, starts: bool) -> None:
+    def _multiply(self, chunks: Sequence[_Chunk], *, starts: bool, in_loop: bool = False) -> None:
         """No two loads are neighbours: the first pixel's comes before the last product but one."""
         asm, stream, pixels = self._asm, self._stream, range(len(self._sums))
         last_filter = self._products.tile_filters - 1
@@ -361,10 +403,20 @@ class _Tile:
                 for pixel in pixels:
                     if pixel and number == 0:
                         load(chunk, pixel)
+                    if pixel == pixels[-1] and number == 0 and self._products.rows:
+                        self._after_chunk(chunk, in_loop=in_loop)
                     inputs = self._resident.get((chunk, pixel), self._inputs[pixel])
                     asm(f"{name}.s{128 // chunk.lanes} {totals[pixel]}, {inputs}, {_WEIGHTS}")
                     if following and pixel == 0 and number == last_filter:
                         load(following, 0)
+
+    def _after_chunk(self, chunk: _Chunk, *, in_loop: bool) -> None:
+        """Goes on to the next row if the chunk ends one."""
+        rows, rest = divmod(chunk.start // chunk.lanes + 1, self._period)
+        if rest == 0 and in_loop:
+            self._asm.load_next_word(_WINDOWS[0], _ROW_CURSOR)
+        elif rest == 0:
+            self._point_at_row(rows)
 
     def _move_to_vectors(self) -> None:
         asm, totals = self._asm, [total for sums in self._sums for total in sums]

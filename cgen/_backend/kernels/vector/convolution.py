@@ -1,7 +1,8 @@
 """Convolutions and dense layers: a walk along a result row, a tile of pixels at a time.
 
 A tile's windows are gathered into scratch, unless each already is one run of bytes in the source.
-The instruction set's `VectorProducts` then takes the tile through all filters.
+The instruction set's `VectorProducts` then takes the tile through all filters. Some can also follow
+a pointer to each row of a window. Then only the tiles at a border are gathered.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from cgen._backend.kernels.offers import window_kernel
 from cgen._backend.kernels.packing import PackedConstants
 from cgen._backend.kernels.patches import (
     TileRun,
+    inside_taps,
     is_worth_peeling,
     source_column,
 )
@@ -41,10 +43,10 @@ from cgen._backend.kernels.vector.scaling import (
 from cgen._backend.kernels.walk import Level, Row, SharedProducts, walk_row
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, item_bytes
-from cgen._lowering.layers.forms import Form, IntegerConv
+from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
 # The slots of the stack frame.
-_TABLE, _CONSTANTS, _SCRATCH, _COLUMN, _TILES, _RETURN, _GROUPS = range(0, 28, 4)
+_TABLE, _CONSTANTS, _SCRATCH, _COLUMN, _TILES, _RETURN, _GROUPS, ROW_SLOTS = range(0, 32, 4)
 
 
 class Unrolling(IntEnum):
@@ -76,6 +78,18 @@ class VectorProducts(ABC):
     # Whether every window starts on a word.
     is_aligned: bool
     groups: int
+    # If not 0, the frame has a pointer to each of so many rows of the first window, from
+    # `ROW_SLOTS` on and `look_back` ahead. The slot after them may be read too.
+    rows: int = 0
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the windows are runs of one source row."""
+        return self.direct_step is not None and not self.rows
+
+    @property
+    def can_follow_rows(self) -> bool:
+        return False
 
     @property
     def source_step(self) -> int:
@@ -107,7 +121,7 @@ class VectorProducts(ABC):
 
     @abstractmethod
     def emit(self, asm: VectorMachine, pixels: int, result_step: int, unrolling: Unrolling) -> None:
-        """Takes the first window and the constants in registers 3 and 5.
+        """Takes the first window, unless it has `rows`, in register 3, and the constants in 5.
 
         Keeps register 3, and leaves register 5 at the next group's constants. Results of
         neighbouring pixels are `result_step` bytes apart.
@@ -171,20 +185,45 @@ def _kernels(
     products = _products(kind, form, scaled.epilogue)
     constants = _constants(form, products, scaled)
     row, zero_point = Row.of(form, form.groups), form.input_zero_point
-    gathered = products.direct_step is None
-    routines = (
-        _routine(isa, core, row, products, zero_point, each) for each in reversed(Unrolling)
-    )
-    for built in dict.fromkeys(routines):
+    variants = [(products, each) for each in reversed(Unrolling)]
+    if by_rows := _by_rows(form, products):
+        variants.insert(0, (by_rows, Unrolling.FULL))
+    routines = {_routine(isa, core, row, each, zero_point, how): each for each, how in variants}
+    for built, each in routines.items():
         yield window_kernel(
             f"{isa.title} {built.routine.name}",
             form,
             built,
             constants,
-            products.pixels,
-            buffered=gathered and form.groups == 1,
-            scratch_bytes=products.pixels * products.patch_bytes if gathered else 0,
+            each.pixels,
+            buffered=each.direct_step is None and form.groups == 1,
+            scratch_bytes=_scratch_bytes(row, each),
         )
+
+
+def _by_rows(conv: IntegerConv, gathering: VectorProducts) -> VectorProducts | None:
+    """The same constants serve both."""
+    window, pixel_bytes = conv.window, conv.source.pixel_bytes
+    adjoin = conv.groups == window.dilation[1] == 1 and window.strides[1] <= window.size[1]
+    if gathering.is_direct or not adjoin:
+        return None
+    step, aligned = window.strides[1] * pixel_bytes, pixel_bytes % 4 == 0
+    products = replace(gathering, direct_step=step, is_aligned=aligned, rows=window.size[0])
+    return products if products.can_follow_rows else None
+
+
+def _tile_window(row: Row, pixels: int) -> Window:
+    """One window over all that a tile reads."""
+    rows, columns = row.window.size
+    return replace(row.window, size=(rows, columns + (pixels - 1) * row.window.strides[1]))
+
+
+def _scratch_bytes(row: Row, products: VectorProducts) -> int:
+    if products.direct_step is None:
+        return products.pixels * products.patch_bytes
+    if all(run.is_interior(row.window) for run in row.runs()):
+        return 0
+    return _tile_window(row, products.pixels).taps * row.source.pixel_bytes
 
 
 def _products(
@@ -228,7 +267,7 @@ def _routine(
     _RowEmitter(asm, row, products, zero_point, unrolling).emit()
     rows, columns = row.window.size
     channels = f"from {row.source.channels} to {row.result.channels} channels"
-    name = f"conv{rows}x{columns}_{products.pixels}px"
+    name = f"conv{rows}x{columns}_{products.pixels}px{'_rows' * bool(products.rows)}"
     return asm.built(name, f"{rows}x{columns} convolution {channels}, for one row.")
 
 
@@ -242,11 +281,11 @@ class _RowEmitter:
 
     def emit(self) -> None:
         asm, row, runs = self.asm, self.row, self.row.runs(self.products.pixels)
-        shared = SharedProducts(asm, row, runs, self._multiply)
+        shared, rows = SharedProducts(asm, row, runs, self._multiply), self.products.rows
         asm.comment(
             "{}: result, {}: windows, {}: constants".format(self._out, *asm.registers[3:6:2])
         )
-        with asm.kernel(self.products.registers, _GROUPS + 4):
+        with asm.kernel(self.products.registers, ROW_SLOTS + 4 * (rows + bool(rows))):
             self._enter()
             for pixels, alike in groupby(runs, lambda run: run.tile_pixels):
                 with self.products.tiles(asm, *self._tile(pixels)):
@@ -260,8 +299,10 @@ class _RowEmitter:
     def _walk(self, runs: list[TileRun], shared: SharedProducts, *, more_follow: bool) -> None:
         moves = self._next_tile, self._next_group
         for visit in walk_row(self.row, runs, self._loop, *moves, more_follow=more_follow):
-            if self.products.direct_step is None:
-                self._im2col(visit.run)
+            if self.products.rows:
+                self._point_at_rows(visit.run)
+            elif not self.products.is_direct:
+                self._im2col(visit.run, self.row.window, visit.run.inside)
             shared.multiply(visit.run)
 
     def _enter(self) -> None:
@@ -269,7 +310,7 @@ class _RowEmitter:
         table, out, constants, scratch = asm.registers[:4]
         asm.load_word(self._out, out)
         asm.store_word(constants, "sp", _CONSTANTS)
-        if self.products.direct_step is not None:
+        if self.products.is_direct:
             asm.load_word(scratch, table)
             return
         asm.store_word(table, "sp", _TABLE)
@@ -283,16 +324,33 @@ class _RowEmitter:
             asm.load_word(asm.registers[5], "sp", _CONSTANTS)
         return asm.stack_loop(times, _TILES if level is Level.TILES else _GROUPS, asm.registers[0])
 
-    def _im2col(self, run: TileRun) -> None:
+    def _point_at_rows(self, run: TileRun) -> None:
+        asm, row, rows = self.asm, self.row, self.products.rows
+        table, column, scratch = (asm.registers[index] for index in (0, 2, 3))
+        if run.is_interior(row.window):
+            asm.load_word(table, "sp", _TABLE)
+            asm.load_word(column, "sp", _COLUMN)
+            for index, each in enumerate(
+                asm.each_row(rows, table, column, rolled=False, apart=True)
+            ):
+                asm.store_word(each.register, "sp", ROW_SLOTS + 4 * index)
+            return
+        window = _tile_window(row, run.tile_pixels)
+        self._im2col(run, window, (inside_taps(row.source, window, run.start),))
+        for index in range(rows):
+            asm.add(table, scratch, asm.look_back + index * window.size[1] * row.source.pixel_bytes)
+            asm.store_word(table, "sp", ROW_SLOTS + 4 * index)
+
+    def _im2col(self, run: TileRun, window: Window, inside: tuple[range, ...]) -> None:
         asm, row, patch_bytes = self.asm, self.row, self.products.patch_bytes
         table, column, scratch = (asm.registers[index] for index in (0, 2, 3))
         asm.comment("im2col: gather the tile's windows")
         for register, slot in ((table, _TABLE), (column, _COLUMN), (scratch, _SCRATCH)):
             asm.load_word(register, "sp", slot)
         im2col = VectorIm2col(
-            row.window, row.group_step, row.source.pixel_bytes, patch_bytes, self.zero_point
+            window, row.group_step, row.source.pixel_bytes, patch_bytes, self.zero_point
         )
-        im2col.emit(asm, run.inside, _MOST_COPIES[self._unrolling(run.tiles * run.tile_pixels)])
+        im2col.emit(asm, inside, _MOST_COPIES[self._unrolling(run.tiles * run.tile_pixels)])
         asm.load_word(scratch, "sp", _SCRATCH)
 
     def _multiply(self, pixels: int) -> None:
@@ -316,10 +374,10 @@ class _RowEmitter:
         out, source = self._out, asm.registers[3]
         moved = pixel_bytes if self.row.groups > 1 else self.products.advance
         asm.add(out, out, pixels * pixel_bytes - moved)
-        if self.products.direct_step is None:
-            self._move_column(source_bytes)
-        else:
+        if self.products.is_direct:
             asm.add(source, source, source_bytes)
+        else:
+            self._move_column(source_bytes)
 
     def _move_column(self, amount: int) -> None:
         self.asm.advance_slot(_COLUMN, amount, self.asm.registers[2])
