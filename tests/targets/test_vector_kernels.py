@@ -54,6 +54,8 @@ def depthwise_convolutions(rng):
         depthwise(rng, (1, 3, 5, 141), dilation=(2, 2), rounding="upward"),
         depthwise(rng, (1, 12, 1, 8), (10, 1), padding=(0, 0, 0, 0)),
         depthwise(rng, (1, 2, 4, 14), dtype="int16", relu=False),
+        depthwise(rng, (1, 2, 2, 12), (2, 5), padding=(0, 5, 0, 2)),
+        depthwise(rng, (1, 2, 3, 9), input_zero_point=0),
     ]
 
 
@@ -66,6 +68,7 @@ def elementwise(rng):
         layers.multiply(rng, (1, 2, 3, 35), (1, 2, 3, 1)),
         layers.multiply(rng, (1, 2, 3, 4), (1, 2, 1, 4), relu=True),
         layers.multiply(rng, (1, 1, 3, 9), dtype="int16"),
+        layers.add(rng, (1, 1, 2, 39), (1, 1, 1, 39), dtype="int16"),
         layers.lookup(rng, (1, 2, 9, 31)),
         layers.lookup(rng, (1, 1, 3, 5), dtype="uint8"),
     ]
@@ -111,6 +114,20 @@ def extreme_scalings(rng):
     return [layers.conv2d(rng, (1, 1, 40, 4), 7, relu=False, **case) for case in cases]
 
 
+def shifts_as_products(rng):
+    """Every sum is a tie or next to one, up to the longest shift that a product can make."""
+    calls = []
+    for longest, relu in ((10, False), (11, False), (14, False), (31, True)):
+        shift = np.array([0, 1, 2, 3, *[longest] * 4])
+        halves = np.array([0, 0, 0, 0, -201, -1, 1, 201]) << min(longest, 20)
+        fields = {"bias": halves, "input_zero_point": 0, "output_zero_point": 5, "relu": relu}
+        fields |= {"multiplier": 1 << 30, "shift": -shift, "rounding": "double"}
+        weights = np.zeros((8, 1, 2, 1), "int8")
+        weights[:, 0, 0] = 1
+        calls.append(layers.depthwise(rng, (1, 1, 200, 8), (1, 2), weights=weights, **fields))
+    return calls
+
+
 def random_convolution(rng):
     def pair(*choices):
         return tuple(int(value) for value in rng.choice(choices, 2))
@@ -136,7 +153,15 @@ def random_convolution(rng):
 @each_target
 @pytest.mark.parametrize(
     "family",
-    [convolutions, depthwise_convolutions, elementwise, pools, matrix_products, extreme_scalings],
+    [
+        convolutions,
+        depthwise_convolutions,
+        elementwise,
+        pools,
+        matrix_products,
+        extreme_scalings,
+        shifts_as_products,
+    ],
 )
 def test_kernels_match_the_interpreter(target, family):
     check(target, family(np.random.default_rng(1)))
@@ -149,6 +174,31 @@ def test_kernels_match_the_interpreter(target, family):
 def test_random_convolutions(target, seed):
     rng = np.random.default_rng(seed)
     check(target, [random_convolution(rng) for _ in range(10)])
+
+
+def test_helium_reads_the_rows_of_a_window_in_place():
+    rng, conv = np.random.default_rng(8), layers.conv2d
+    calls = [
+        conv(rng, (1, 3, 7, 16), 10, (3, 3), strides=(2, 2)),
+        conv(rng, (1, 3, 5, 32), 12, (3, 3), relu=False),
+        conv(rng, (1, 2, 19, 64), 3, (3, 3)),
+        conv(rng, (1, 3, 4, 4), 9, (2, 4), padding=(1, 5, 0, 1)),
+        conv(rng, (1, 1, 6, 8), 6, (1, 3), dtype="int16"),
+    ]
+    assert sum(name.endswith("_rows") for name in check(HELIUM, calls)) >= len(calls)
+
+
+def test_a_lagging_epilogue_needs_no_core_register():
+    """These have more constants than there are vectors to hold them."""
+    rng, clamp = np.random.default_rng(9), {"a_min": -3000, "a_max": 7001}
+    scaling = {"multiplier": 1234567890, "shift": -5, "output_zero_point": 1234}
+    calls = [
+        layers.dense(rng, (1, 64), 29, out_dtype="int16", **scaling, **clamp),
+        layers.dense(rng, (5, 32), 13, out_dtype="int16", **scaling, **clamp),
+        layers.dense(rng, (3, 530), 14, out_dtype="int32", **scaling, **clamp),
+    ]
+    check(HELIUM, calls)
+    check(HELIUM, calls[:1], compiler="clang")
 
 
 def one_of_each(rng):

@@ -13,7 +13,7 @@ from fractions import Fraction
 
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.packing import tiled, words
-from cgen._backend.kernels.vector.machine import Combination, Tap, VectorMachine
+from cgen._backend.kernels.vector.machine import Combination, Tap, VectorMachine, used_strips
 from cgen._backend.kernels.vector.scaling import LaneOp, LaneStep, VectorEpilogue
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array, integer_range, item_bytes
@@ -309,9 +309,7 @@ class Vectors(RiscV, VectorMachine):
     ) -> None:
         held: dict[Location | None, str] = {}
         for number, columns in enumerate(taps):
-            used = {
-                pixel: each for pixel, each in enumerate(columns) if each or padding is not None
-            }
+            used = used_strips(columns, padding)
             if not used:
                 self.add(weights.register, weights.register, self._lanes)
                 continue

@@ -123,8 +123,8 @@ class VectorProducts(ABC):
     def emit(self, asm: VectorMachine, pixels: int, result_step: int, unrolling: Unrolling) -> None:
         """Takes the first window, unless it has `rows`, in register 3, and the constants in 5.
 
-        Keeps register 3, and leaves register 5 at the next group's constants. Results of
-        neighbouring pixels are `result_step` bytes apart.
+        Keeps a direct window's register, and leaves register 5 at the next group's constants.
+        Results of neighbouring pixels are `result_step` bytes apart.
         """
 
     def tiles(

@@ -24,6 +24,7 @@ from cgen._backend.kernels.vector.scaling import (
     steps_of,
 )
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._base.numbers import round_up
 from cgen._lowering.layers.forms import Add, Binary, Form, Image, Lookup, Multiply
@@ -47,13 +48,15 @@ def binary_kernels(isa: type[VectorMachine], form: Form, core: Core) -> Iterator
     formula = (_line(form) or _sum(form)) if isinstance(form, Add) else _product(form)
     if formula is None:
         return
-    built = _binary_routine(isa, core, form, formula)
     narrows = item_bytes(result.dtype) <= min(item_bytes(source.dtype), item_bytes(other.dtype))
     reads_once = (other.width, other.channels) == (result.width, result.channels)
-    name, safe_offset = f"{isa.title} {built.routine.name}", 0 if narrows and reads_once else None
-    yield rowwise_kernel(
-        name, (source, other), result, built, safe_offset=safe_offset, in_place=narrows
-    )
+    safe_offset = 0 if narrows and reads_once else None
+    routines = (_binary_routine(isa, core, form, formula, compact=each) for each in (False, True))
+    for built in dict.fromkeys(routines):
+        name = f"{isa.title} {built.routine.name}"
+        yield rowwise_kernel(
+            name, (source, other), result, built, safe_offset=safe_offset, in_place=narrows
+        )
 
 
 def _line(add: Add) -> _VectorFormula | None:
@@ -114,26 +117,37 @@ def _as_one_pixel(form: Binary) -> tuple[Image, Image, Image]:
 
 
 def _binary_routine(
-    isa: type[VectorMachine], core: Core, form: Binary, formula: _VectorFormula
+    isa: type[VectorMachine], core: Core, form: Binary, formula: _VectorFormula, *, compact: bool
 ) -> Built:
     asm = isa(core)
     source, other, result = _as_one_pixel(form)
     table = counter = asm.registers[0]
     target, first, second = map(Pointer, asm.registers[1:4])
     lanes = asm.lanes(result.channels, 32)
+
+    def strip() -> None:
+        asm.read(0, first.next, source.dtype)
+        if other.channels == 1:
+            asm.read_one(1, second, other.dtype)
+        else:
+            asm.read(1, second.next, other.dtype)
+        _compute(asm, formula)
+        asm.finish(formula.epilogue, [target.next])
+
+    areas = {
+        first.register: Area.SOURCE,
+        second.register: Area.SOURCE,
+        target.register: Area.RESULT,
+    }
     with asm.kernel(used=4):
         asm.load_word(target.register, target.register)
         asm.load_word(first.register, table)
         asm.load_word(second.register, table, 4)
-        with asm.loop(result.width, counter):
-            with asm.strips(result.channels, lanes):
-                asm.read(0, first.next, source.dtype)
-                if other.channels == 1:
-                    asm.read_one(1, second, other.dtype)
-                else:
-                    asm.read(1, second.next, other.dtype)
-                _compute(asm, formula)
-                asm.finish(formula.epilogue, [target.next])
+        with asm.pointing(areas), asm.loop(result.width, counter):
+            done = 0 if compact else asm.overlap_strips(result.channels // lanes, lanes, strip)
+            if rest := result.channels - done * lanes:
+                with asm.strips(rest, lanes):
+                    strip()
             if result.width > 1:
                 for pointer, image in ((first, source), (second, other), (target, result)):
                     streamed = image.channels > 1 or pointer is not second

@@ -7,7 +7,7 @@ past its end. Vectors are numbered. Vectors 0 and 1 always exist.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import cycle
 from typing import ClassVar, Literal
@@ -25,6 +25,11 @@ Tap = tuple[Location | None, ...]
 # The most dot products that are taken together.
 DOT_ROWS = 4
 ROW_REGISTERS = (4, 6, 7)
+
+
+def used_strips(tap: Tap, padding: int | None) -> dict[int, Location | None]:
+    """By their pixels. Without `padding`, those outside the image are left out."""
+    return {pixel: strip for pixel, strip in enumerate(tap) if strip or padding is not None}
 
 
 class VectorMachine(CountingAssembly):
@@ -104,6 +109,13 @@ class VectorMachine(CountingAssembly):
             self.load_next_word(row, cursor)
             self.add_register(row, column)
             yield Pointer(row, self.look_back)
+
+    def overlap_strips(self, strips: int, lanes: int, strip: Callable[[], None]) -> int:
+        """Takes some of so many whole strips of 32-bit lanes, and returns how many.
+
+        Neighbours get other registers for vectors 0 and 1, so that none waits for its own results.
+        """
+        return 0
 
     # Scalar code.
 
