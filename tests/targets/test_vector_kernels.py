@@ -185,7 +185,10 @@ def test_helium_reads_the_rows_of_a_window_in_place():
         conv(rng, (1, 3, 4, 4), 9, (2, 4), padding=(1, 5, 0, 1)),
         conv(rng, (1, 1, 6, 8), 6, (1, 3), dtype="int16"),
     ]
-    assert sum(name.endswith("_rows") for name in check(HELIUM, calls)) >= len(calls)
+    check(HELIUM, calls)
+    for call in calls:
+        bindings = offered(HELIUM, helium.GENERATORS, call)
+        assert any(binding.kernel.name.endswith("_rows") for binding in bindings)
 
 
 def test_a_lagging_epilogue_needs_no_core_register():
