@@ -89,9 +89,7 @@ def import_onnx(
     main = Function(params, results[0] if len(results) == 1 else Tuple(results), attrs=attributes)
     functions: dict[Any, Function] = {**functions_used_by(context.graph, main), "main": main}
     typed = infer_types(IRModule(functions))
-    if not context.is_quantized:
-        return typed
-    return infer_types(IRModule({name: lower_quantized(typed[name]) for name in functions}))
+    return lower_quantized(typed) if context.is_quantized else typed
 
 
 def _outputs(graph: Graph, proto: GraphProto, values: Sequence[Value]) -> list[tuple[str, Expr]]:

@@ -38,6 +38,7 @@ from cgen._ir.ops.checks import require
 from cgen._ir.ops.integer import arithmetic
 from cgen._ir.ops.integer.arithmetic import round_shift, split_factor
 from cgen._ir.relay.expr import Expr
+from cgen._lowering.passes.quantized import words
 
 
 def _is_float(layer: TfliteLayer) -> bool:
@@ -252,20 +253,7 @@ def _sigmoid(layer: TfliteLayer) -> Expr:
         and abs(math.log2(layer.output.scale) + 15) < 1e-3,
         "with int16, its zero points must be 0 and its output's scale 1/32768",
     )
-    multiplier, shift = _sigmoid_factor(source.scale, exact_shifts=(0, 1) if is_tanh else (0,))
-    name = f"tflite.{layer.kind.lower()}"
-    return layer.call(name, layer.input(0), multiplier=multiplier, right_shift=shift)
-
-
-def _sigmoid_factor(scale: float, exact_shifts: tuple[int, ...]) -> tuple[int, int]:
-    """What takes int16 values to steps of 1 / (3 * 4096)."""
-    exponent = math.log2(scale)
-    if abs(exponent - round(exponent)) < 1e-3 and 12 + round(exponent) in exact_shifts:
-        return 3 << (12 + round(exponent)), 0
-    multiplier, shift = scale * 4096 * 3, 0
-    while multiplier <= 32767 / 2 and shift <= 30:
-        multiplier, shift = multiplier * 2, shift + 1
-    return int(multiplier), shift
+    return words.sigmoid(layer.call, layer.input(0), source.scale, is_tanh)
 
 
 def _sigmoid_table(source: TfliteTensor, is_tanh: bool) -> Array:

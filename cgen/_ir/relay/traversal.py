@@ -6,8 +6,8 @@ replaces a variable replaces its binding too.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from cgen._ir.relay.adt import Clause, Match
 from cgen._ir.relay.expr import (
@@ -53,6 +53,15 @@ def use_counts(expr: Expr) -> Counter[Expr]:
     return Counter(child for node in post_order(expr) for child in node.children())
 
 
+def users_of(expr: Expr) -> dict[Expr, list[Expr]]:
+    """The nodes that have each node as a child, once for each time."""
+    users: dict[Expr, list[Expr]] = defaultdict(list)
+    for node in post_order(expr):
+        for child in node.children():
+            users[child].append(node)
+    return users
+
+
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr | None]) -> Expr:
     """Rebuild from the leaves up, keeping what is shared shared.
 
@@ -64,6 +73,28 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr | None]) -> Expr:
         rebuilt = with_children(node, [replaced[child] for child in node.children()])
         replaced[node] = rule(rebuilt) or rebuilt
     return replaced[expr]
+
+
+def substituted(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """Replacements hold within each other too, so none may contain the node that it replaces."""
+
+    def sources(node: Expr) -> Sequence[Expr]:
+        return [replacements[node]] if node in replacements else node.children()
+
+    made: dict[Expr, Expr] = {}
+    for node in post_order(expr, sources):
+        parts = [made[each] for each in sources(node)]
+        if node in replacements:
+            made[node] = parts[0]
+        elif isinstance(node, TupleGetItem) and _holds_variables(parts[0]):
+            made[node] = parts[0].children()[node.index]
+        else:
+            made[node] = with_children(node, parts)
+    return made[expr]
+
+
+def _holds_variables(node: Expr) -> bool:
+    return isinstance(node, Tuple) and all(isinstance(field, Var) for field in node.fields)
 
 
 def with_children(node: Expr, children: Sequence[Expr]) -> Expr:

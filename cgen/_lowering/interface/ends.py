@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from cgen._ir.relay.expr import Constant, Expr, Function, Let, Tuple, TupleGetIt
 from cgen._ir.relay.inference import infer_types
 from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.signature import Port, signature_of
-from cgen._ir.relay.traversal import post_order, with_children
+from cgen._ir.relay.traversal import substituted
 from cgen._ir.relay.types import TensorType, TupleType, Type
 from cgen._lowering.passes.effects import has_references
 
@@ -95,28 +95,6 @@ class Ends:
             params, results[0] if len(results) == 1 else results, attrs=attributes
         )
         return infer_types(module)
-
-
-def substituted(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
-    """Replacements hold within each other too, so none may contain the node that it replaces."""
-
-    def sources(node: Expr) -> Sequence[Expr]:
-        return [replacements[node]] if node in replacements else node.children()
-
-    made: dict[Expr, Expr] = {}
-    for node in post_order(expr, sources):
-        parts = [made[each] for each in sources(node)]
-        if node in replacements:
-            made[node] = parts[0]
-        elif isinstance(node, TupleGetItem) and _holds_variables(parts[0]):
-            made[node] = parts[0].children()[node.index]
-        else:
-            made[node] = with_children(node, parts)
-    return made[expr]
-
-
-def _holds_variables(node: Expr) -> bool:
-    return isinstance(node, Tuple) and all(isinstance(field, Var) for field in node.fields)
 
 
 def _plain_lets(body: Expr) -> dict[Expr, Expr]:

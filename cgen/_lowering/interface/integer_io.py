@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,11 +20,12 @@ from cgen._ir.ops import qnn, tensor
 from cgen._ir.relay.evaluation import ConstantEvaluator
 from cgen._ir.relay.expr import Expr, TupleGetItem
 from cgen._ir.relay.signature import Port
-from cgen._ir.relay.traversal import post_order, with_children
+from cgen._ir.relay.traversal import post_order, substituted, users_of, with_children
 from cgen._ir.relay.types import TensorType
 from cgen._lowering.interface.ends import Ends, Input, Output
 from cgen._lowering.passes.building import RESHAPES, call_of, dtype_of
 from cgen._lowering.passes.pointwise import pointwise_operands
+from cgen._lowering.passes.quantized.grids import Grid
 from cgen._lowering.passes.rewriting import Graph
 
 _STORED = ("int8", "uint8", "int16", "uint16")
@@ -43,7 +43,7 @@ class _Conversion(NamedTuple):
 
 def with_integer_io(ends: Ends) -> Ends:
     """Warns of each float end that stays, and refuses a model whose float ends all stay."""
-    result = _without_conversions(ends)
+    result = without_conversions(ends)
     before, after = (_float_ends(each) for each in (ends, result))
     if not before:
         warnings.warn("--integer-io changes nothing: no input or output is a float", stacklevel=2)
@@ -60,8 +60,22 @@ def with_integer_io(ends: Ends) -> Ends:
 
 def converted_ports(ends: Ends) -> list[Port]:
     """The float inputs and outputs that `with_integer_io` would change."""
-    pairs = zip(ends.ports, _without_conversions(ends).ports)
+    pairs = zip(ends.ports, without_conversions(ends).ports)
     return [old for old, new in pairs if old != new]
+
+
+def with_stated_conversions(body: Expr) -> Expr:
+    """Has `qnn.quantize` and `qnn.dequantize` wherever a conversion was spelled out."""
+    graph, users, stated = Graph(), users_of(body), dict[Expr, Expr]()
+    for node in post_order(body):
+        if not call_of(node, tensor.Divide, tensor.Multiply) or dtype_of(node) != "float32":
+            continue
+        end, found = _spelled_out(node, users, graph)
+        if found:
+            stated[end] = Grid.of(dtype_of(end), *found[1:]).quantized(found.source)
+        elif found := _dequantization(node, graph):
+            stated[node] = Grid.of(dtype_of(found.source), *found[1:]).dequantized(found.source)
+    return substituted(body, stated)
 
 
 def _float_ends(ends: Ends) -> list[str]:
@@ -74,14 +88,10 @@ def _float_ends(ends: Ends) -> list[str]:
     ]
 
 
-def _without_conversions(ends: Ends) -> Ends:
+def without_conversions(ends: Ends) -> Ends:
     graph = Graph()
     ends = replace(ends, outputs=tuple(_integer_output(each, graph) for each in ends.outputs))
-    users: dict[Expr, list[Expr]] = defaultdict(list)
-    results = ends.results
-    for node in post_order(results):
-        for child in node.children():
-            users[child].append(node)
+    users = users_of(ends.results)
     inputs, replacements = list(ends.inputs), dict[Expr, Expr]()
     for position, (port, node) in enumerate(ends.inputs):
         found = dict(_quantizations(node, users, graph)) if is_float(port.dtype) else {}

@@ -17,6 +17,12 @@ from cgen._ir.relay.inference.operators import result_type
 from cgen._ir.relay.operator import Ints, Operator
 
 RESHAPES = (tensor.Reshaping, nn.BatchFlatten)
+# Which element of the first operand goes where does not depend on their values.
+MOVES = (
+    *(*RESHAPES, tensor.Transpose, tensor.StridedSlice, tensor.Split, tensor.BroadcastTo),
+    *(tensor.Tile, tensor.Repeat, tensor.Reverse, tensor.ReverseSequence),
+    *(tensor.Take, tensor.Gather, tensor.GatherNd, nn.DepthToSpace, nn.SpaceToDepth),
+)
 
 
 def shape_of(node: Expr) -> Shape:

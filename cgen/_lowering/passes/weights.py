@@ -6,7 +6,7 @@ that spelling, so that they take a quarter of the flash.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,20 @@ import numpy as np
 from cgen._base.dtypes import Array
 from cgen._ir.ops import qnn, tensor
 from cgen._ir.ops.qnn.parameters import spread
-from cgen._ir.relay.expr import Call, Constant, Expr
+from cgen._ir.relay.evaluation import ConstantEvaluator
+from cgen._ir.relay.expr import Call, Constant, Expr, Tuple, TupleGetItem
 from cgen._ir.relay.operator import Operator
-from cgen._lowering.passes.building import RESHAPES, build, call_of, dtype_of, operator_of, shape_of
+from cgen._ir.relay.sizes import Allowance
+from cgen._ir.relay.traversal import post_order
+from cgen._lowering.passes.building import (
+    MOVES,
+    RESHAPES,
+    build,
+    call_of,
+    dtype_of,
+    operator_of,
+    shape_of,
+)
 from cgen._lowering.passes.rewriting import Graph, rule
 
 
@@ -52,23 +63,36 @@ def hybrid_weights(node: Expr, graph: Graph) -> Hybrid | None:
 
 def quantized_weights(node: Expr, graph: Graph) -> Hybrid | None:
     """Dequantized constants of any width, less their zero points, even if moved or cut since."""
-    moves = []
-    while move := call_of(node, tensor.Transpose, tensor.StridedSlice, tensor.Reshape):
-        moves.append(operator_of(move).reference)
-        node = move.args[0]
-    weights = _scaled_integers(node, graph)
-    if (call := call_of(node, qnn.QnnDequantize)) and dtype_of(call) == "float32":
-        stored, *parameters = arrays = [graph.value(arg) for arg in call.args]
-        if any(array is None for array in arrays):
-            return None
-        scale, zero_point = (spread(p, operator_of(call).axis, stored.ndim) for p in parameters)
-        steps = np.asarray(
-            stored.astype(np.int64 if stored.itemsize > 2 else np.int32) - zero_point
-        )
-        weights = Hybrid(steps, np.broadcast_to(scale, steps.shape))
-    for reference in reversed(moves):
-        weights = weights and Hybrid(*map(reference, weights))
-    return weights
+    if graph.stored_bytes(node) is None:
+        return None
+    parts = (part for part in post_order(node, _moved_operands) if not _moved_operands(part))
+    origins = {part: _dequantized(part, graph) for part in parts}
+    found = {part: weights for part, weights in origins.items() if weights}
+    if len(found) < len(origins):
+        return None
+    stored, scales = (
+        ConstantEvaluator(Allowance().grants, True, dict(zip(found, arrays))).value(node)
+        for arrays in zip(*found.values())
+    )
+    return None if stored is None else Hybrid(stored, scales)
+
+
+def _moved_operands(node: Expr) -> Sequence[Expr]:
+    if call := call_of(node, *MOVES, tensor.Concatenate, tensor.Stack):
+        return call.args[:1]
+    return node.children() if isinstance(node, Tuple | TupleGetItem) else ()
+
+
+def _dequantized(node: Expr, graph: Graph) -> Hybrid | None:
+    call = call_of(node, qnn.QnnDequantize)
+    if not call or dtype_of(call) != "float32":
+        return _scaled_integers(node, graph)
+    stored, *parameters = arrays = [graph.value(arg) for arg in call.args]
+    if any(array is None for array in arrays):
+        return None
+    scale, zero_point = (spread(p, operator_of(call).axis, stored.ndim) for p in parameters)
+    steps = np.asarray(stored.astype(np.int64 if stored.itemsize > 2 else np.int32) - zero_point)
+    return Hybrid(steps, np.broadcast_to(scale, steps.shape))
 
 
 def gathered(weights: Expr, graph: Graph, gather: Callable[[Array], Array]) -> Expr:

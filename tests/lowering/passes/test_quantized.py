@@ -51,8 +51,8 @@ def test_a_layer_is_one_integer_operator(name, dtype):
     x = relay.var("x", shape=(1, 6, 6, 4), dtype=dtype)
     real = define(relay.qnn.op.dequantize(x, relay.const(2 / most), relay.const(3)))
     y = relay.qnn.op.quantize(real, relay.const(4 / most), relay.const(-5), out_dtype=dtype)
-    function = load_model(relay.Function([x], y))["main"]
-    lowered = lower_quantized(function)
+    module = load_model(relay.Function([x], y))
+    function, lowered = module["main"], lower_quantized(module)["main"]
     assert [op.op_name for _, op in operator_calls(lowered.body)] == expected
     sample = [np.random.default_rng(1).integers(-most, most, (1, 6, 6, 4), dtype)]
     (before,), (after,) = (evaluate_dataflow(each, sample) for each in (function, lowered))

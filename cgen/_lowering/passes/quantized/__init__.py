@@ -12,24 +12,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from cgen._ir.relay.expr import Function
+from cgen._ir.relay.inference import infer_types
+from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.traversal import rewrite
 from cgen._lowering.passes.constants import check_weight_uses
+from cgen._lowering.passes.normalizations import STORED_STATISTICS
 from cgen._lowering.passes.quantized import elementwise, normalizations, reductions, weighted
+from cgen._lowering.passes.quantized.calls import pass_integers, without_lets
 from cgen._lowering.passes.quantized.graph import QuantizedGraph
+from cgen._lowering.passes.rewriting import apply_rules
 
-_RULES = (*elementwise.RULES, *weighted.RULES, *reductions.RULES, normalizations.store_normalized)
+_RULES = (*elementwise.RULES, *weighted.RULES, *reductions.RULES, *normalizations.RULES)
 
 
-def lower_quantized(function: Function) -> Function:
-    """Takes a typed function with fixed shapes. Its quantizations round halves to even after it.
+def lower_quantized(module: IRModule, approximate: bool = False) -> IRModule:
+    """Takes a typed module with fixed shapes. Its quantizations round halves to even after it.
 
     Activations have 8 or 16 bits, and one constant scale and zero point. Weights are dequantized
     constants, with a scale for the tensor or for each filter. A bias may be any constant.
+
+    With `approximate` a layer may be off by more than a step, as functions of 16 bits are. That is
+    for a caller who chose the scales, and measures the result.
     """
-    check_weight_uses([function.body])
     # Extreme scales overflow to infinity, which the rules' checks of their ranges then decline.
     with np.errstate(all="ignore"):
-        result = rewrite(function, QuantizedGraph(_RULES).replacement)
-    assert isinstance(result, Function)
-    return result
+        result = pass_integers(without_lets(module))
+        for name, function in result.relay_functions().items():
+            check_weight_uses([function.body])
+            spelled = apply_rules(function, STORED_STATISTICS)
+            result[name] = rewrite(spelled, QuantizedGraph(_RULES, approximate).replacement)
+    return infer_types(result)

@@ -1,4 +1,4 @@
-"""Rules for sums, products and clamps. Those with constants pass into the layer before them."""
+"""Rules for sums, products, clamps and gates. Those with constants pass into the layer before."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from cgen._ir.ops.qnn.parameters import spread
 from cgen._ir.relay.expr import Call, Expr
 from cgen._lowering.passes.algebra import CLAMPS, clamp_bounds
 from cgen._lowering.passes.building import RESHAPES, altered, inverse, rank_of, shape_of
+from cgen._lowering.passes.quantized import words
 from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
 from cgen._lowering.passes.quantized.grids import Affine, Grid, Quantized, emit, in_16_bits
 from cgen._lowering.passes.weights import quantized_weights
@@ -44,10 +45,12 @@ def store_sum(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) 
 def product_of(
     name: str, first: Quantized, second: Quantized, grid: Grid, gain: float = 1, terms: int = 1
 ) -> Expr | None:
-    """The layer `name`, if an int32 holds the sum of so many products."""
-    if first.grid.reach * second.grid.reach * terms >= 2**31:
+    """The layer `name`. Sums of so many products as to need 64 bits get a coarser factor."""
+    is_narrow = first.grid.reach * second.grid.reach * terms < 2**31
+    if not is_narrow and not (grid.is_approximate and terms > 1):
         return None
     fields = grid.rescaling(first.grid.scale * second.grid.scale * gain)
+    fields["rounding"] = "upward" if is_narrow else "wide"
     fields["input_zero_points"] = (first.grid.zero_point, second.grid.zero_point)
     return emit(name, first.stored, second.stored, **fields)
 
@@ -60,10 +63,21 @@ def store_product(call: Call, _: Any, request: GridRequest, graph: QuantizedGrap
     is_small = factors is not None and factors.size == max(factors.shape, default=1)
     wants_words = not second or (is_small and second.grid.zero_point != 0)
     if first and factors is not None and wants_words and np.isfinite(factors).all():
-        words = in_16_bits(factors)
-        if request.grid.hides(words.grid.scale / 2 * first.grid.reach * first.grid.scale):
-            second = words
+        fine = in_16_bits(factors)
+        if request.grid.hides(fine.grid.scale / 2 * first.grid.reach * first.grid.scale):
+            second = fine
     return first and second and product_of("integer.multiply", first, second, request.grid)
+
+
+@stores(tensor.Sigmoid, tensor.Tanh)
+def store_gate(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
+    data = graph.quantized.get(call.args[0])
+    if not (data and request.grid.is_approximate and data.grid.dtype == "int16"):
+        return None
+    if data.grid.zero_point or not 2**-30 < data.grid.scale < 1:
+        return None
+    gate = words.sigmoid(emit, data.stored, data.grid.scale, isinstance(op, tensor.Tanh))
+    return Quantized(gate, words.FRACTIONS).on(request.grid)
 
 
 def _real_values(node: Expr, graph: QuantizedGraph) -> Array | None:
@@ -93,7 +107,7 @@ def with_rank(numbers: Array, rank: int) -> Array:
     return numbers.reshape((1,) * (rank - numbers.ndim) + numbers.shape)
 
 
-def _before_move(numbers: Array, call: Call) -> Array | None:
+def before_move(numbers: Array, call: Call) -> Array | None:
     """What broadcasts against a transpose's or reshape's operand as these do against its result."""
     old, new, numbers = shape_of(call.args[0]), shape_of(call), with_rank(numbers, rank_of(call))
     if isinstance(call.operator, tensor.Transpose):
@@ -110,11 +124,11 @@ def _before_move(numbers: Array, call: Call) -> Array | None:
 
 @stores(tensor.Transpose, *RESHAPES, takes_affine=True)
 def pass_move(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
-    gain, offset = (_before_move(each, call) for each in request.affine)
+    gain, offset = (before_move(each, call) for each in request.affine)
     if gain is None or offset is None:
         return None
     stored = graph.store(call.args[0], request.grid, Affine(gain, offset))
     return stored and altered(call, stored)
 
 
-RULES = (store_clamp, store_sum, store_product, absorb_constant, pass_move)
+RULES = (store_clamp, store_sum, store_product, store_gate, absorb_constant, pass_move)

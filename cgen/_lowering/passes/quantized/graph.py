@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +13,19 @@ from cgen._ir.ops import qnn, tensor
 from cgen._ir.relay.expr import Call, Constant, Expr
 from cgen._ir.relay.traversal import post_order, with_children
 from cgen._ir.relay.types import TensorType
-from cgen._lowering.passes.building import altered, call_of, dtype_of, operator_of, size_of
+from cgen._lowering.passes.building import MOVES, altered, call_of, dtype_of, operator_of, size_of
 from cgen._lowering.passes.integers.tables import Table, derived_table, every_value
 from cgen._lowering.passes.quantized.grids import (
     SIGN_OFFSETS,
     Affine,
     Grid,
     Quantized,
+    conversion_grid,
     emit,
     rounded_steps,
 )
-from cgen._lowering.passes.quantized.picking import MOVES, picked_operands, picking_from
+from cgen._lowering.passes.quantized.picking import picked_operands, picking_from
+from cgen._lowering.passes.quantized.words import KNOTS, interpolated
 from cgen._lowering.passes.rewriting import Graph
 
 # Requests recurse, so they pass through at most this many float operators.
@@ -54,11 +56,13 @@ def stores(*kinds: type, takes_affine: bool = False) -> Callable[[Store], StoreR
 
 
 class QuantizedGraph(Graph):
-    def __init__(self, rules: Sequence[StoreRule]) -> None:
+    def __init__(self, rules: Sequence[StoreRule], approximate: bool) -> None:
         super().__init__()
         self._rules = rules
+        self._approximate = approximate
         # The float and unsigned tensors whose values signed integers hold exactly.
         self.quantized: dict[Expr, Quantized] = {}
+        # Of an int16 source, a table has the values at the knots.
         self._tables: dict[Expr, Table] = {}
         self._signed_copies: dict[Expr, Expr] = {}
         self._answers: dict[tuple[Expr, Grid], Expr | None] = {}
@@ -87,7 +91,8 @@ class QuantizedGraph(Graph):
                     node, operator_of(node), GridRequest(grid, affine), self
                 )
         if affine.is_identity:
-            result = self._answers[node, grid] = result or self._stored_by_picking(node, grid)
+            result = result or self._interpolated(node, grid) or self._stored_by_picking(node, grid)
+            self._answers[node, grid] = result
         result = result and self._adopt(result)
         self._open.pop()
         return result
@@ -102,19 +107,11 @@ class QuantizedGraph(Graph):
                     self._track(node)
         return root
 
-    def _grid_of(self, call: Expr, dtype: str) -> Grid | None:
-        """The signed grid of a conversion, if it has one for the whole tensor."""
-        scale, zero_point = map(self.number, call.children()[1:])
-        if dtype == "int32" or zero_point is None or not 0 < (scale or 0) < math.inf:
-            return None
-        grid = Grid.of(dtype.removeprefix("u"), scale, zero_point - SIGN_OFFSETS.get(dtype, 0))
-        return grid if grid.low <= grid.zero_point <= grid.high else None
-
     def _quantization(self, call: Expr) -> Expr | None:
-        data, grid = call.children()[0], self._grid_of(call, dtype_of(call))
+        data, grid = call.children()[0], conversion_grid(call, self)
         if grid is None:
             return None
-        stored = self.store(data, grid)
+        stored = self.store(data, replace(grid, is_approximate=self._approximate))
         if stored is None:
             zero_point = Constant(np.array(grid.zero_point, grid.dtype))
             stored = rounded_steps(emit, emit("divide", data, grid.scale), zero_point)
@@ -139,7 +136,11 @@ class QuantizedGraph(Graph):
         """Note what is known of the node's values. Gives an exact replacement, if there is one."""
         if dequantize := call_of(node, qnn.QnnDequantize):
             return self._track_dequantization(dequantize)
-        picked = picked_operands(node)
+        if any(child in self._tables for child in node.children()):
+            self._track_table(node)
+        # As a table, a choice needs no floats for its condition.
+        is_tabulated = call_of(node, tensor.Where) and node in self._tables
+        picked = [] if is_tabulated else picked_operands(node)
         if picked and (grid := self._shared_grid(picked)):
             stored = {each: self._exactly_on(each, grid) or each for each in picked}
             result = self._adopt(picking_from(node, stored))
@@ -148,8 +149,6 @@ class QuantizedGraph(Graph):
             if isinstance(node.checked_type, TensorType) and dtype_of(node) in SIGN_OFFSETS:
                 return self._with_dtype(result, dtype_of(node))
             self._declare(node, Quantized(result, grid))
-        elif any(child in self._tables for child in node.children()):
-            self._track_table(node)
         return self._sign_test(node) if call_of(node, tensor.Less) else None
 
     def _sign_test(self, node: Expr) -> Expr | None:
@@ -164,7 +163,7 @@ class QuantizedGraph(Graph):
         return result
 
     def _track_dequantization(self, call: Call) -> Expr | None:
-        data, grid = call.args[0], self._grid_of(call, dtype_of(call.args[0]))
+        data, grid = call.args[0], conversion_grid(call, self)
         if grid is None or dtype_of(call) != "float32":
             return None
         signed, real = self._signed(data), None
@@ -178,8 +177,10 @@ class QuantizedGraph(Graph):
     def _declare(self, node: Expr, value: Quantized) -> None:
         self.quantized[node] = value
         is_tensor = isinstance(node.checked_type, TensorType)
-        if is_tensor and value.grid.dtype == "int8" and self.stored_bytes(node) is None:
-            self._tables[node] = Table(value.stored, value.grid.dequantize(every_value("int8")))
+        is_byte = value.grid.dtype == "int8"
+        if is_tensor and (is_byte or self._approximate) and self.stored_bytes(node) is None:
+            entries = every_value("int8") if is_byte else KNOTS
+            self._tables[node] = Table(value.stored, value.grid.dequantize(entries))
 
     def _track_table(self, node: Expr) -> None:
         args = node.children()
@@ -198,7 +199,7 @@ class QuantizedGraph(Graph):
 
     def _shared_grid(self, nodes: Sequence[Expr]) -> Grid | None:
         """The grid on which all of them lie exactly, as data and a padding of zeros do."""
-        first = self.quantized.get(nodes[0])
+        first = next(filter(None, map(self.quantized.get, nodes)), None)
         is_shared = first and all(self._exactly_on(each, first.grid) for each in nodes)
         return first.grid if first and is_shared else None
 
@@ -206,18 +207,26 @@ class QuantizedGraph(Graph):
         if (known := self.quantized.get(node)) and known.grid == grid:
             return known.stored
         value = self.value(node)
-        is_exact = value is not None and (grid.dequantize(grid.quantize(value)) == value).all()
-        return Constant(grid.quantize(value)) if is_exact else None
+        return grid.constant(value) if value is not None and grid.holds(value) else None
 
     def _stored_directly(self, node: Expr, grid: Grid) -> Expr | None:
         known = self.quantized.get(node)
         if (value := self.value(node)) is not None:
-            return Constant(grid.quantize(value))
+            return grid.constant(value)
         if known and known.grid == grid:
             return known.stored
-        if (table := self._tables.get(node)) and is_float(dtype_of(node)):
+        if table := self._float_table(node, "int8"):
             return emit("integer.lookup", table.source, grid.quantize(table.values))
         return known and known.requantized(grid)
+
+    def _interpolated(self, node: Expr, grid: Grid) -> Expr | None:
+        table = self._float_table(node, "int16")
+        return table and interpolated(emit, grid.quantize(table.values), table.source)
+
+    def _float_table(self, node: Expr, source_dtype: str) -> Table | None:
+        table = self._tables.get(node)
+        fits = table and is_float(dtype_of(node)) and dtype_of(table.source) == source_dtype
+        return table if fits else None
 
     def _stored_by_picking(self, node: Expr, grid: Grid) -> Expr | None:
         picked = picked_operands(node) if isinstance(node, Call) else []

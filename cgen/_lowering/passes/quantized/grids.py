@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cgen._base.dtypes import Array, integer_range
+from cgen._ir.ops import qnn
 from cgen._ir.ops.integer.arithmetic import split_factor
 from cgen._ir.relay.expr import Constant, Expr
 from cgen._ir.relay.operator import OPERATORS
-from cgen._lowering.passes.building import build, dtype_of
+from cgen._lowering.passes.building import build, call_of, dtype_of
+from cgen._lowering.passes.rewriting import Graph
 
 # Tuned kernels take signed integers. The signed copy of an unsigned tensor is this much less.
 SIGN_OFFSETS = {"uint8": 1 << 7, "uint16": 1 << 15}
 # Adding this to a small float32 rounds it, halves to even, and leaves the result in the low bits.
 # That takes one instruction, where a call of nearbyintf takes dozens.
 _ROUNDER = 1.5 * 2**23
+# More elements that are all the same are filled in at run time, and take no flash.
+_MOST_REPEATS = 256
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Grid:
     zero_point: int
     low: int
     high: int
+    # Whether a layer that writes to it may be off by more than a step.
+    is_approximate: bool = field(default=False, compare=False)
 
     @classmethod
     def of(cls, dtype: str, scale: float = 1.0, zero_point: int = 0) -> Grid:
@@ -48,9 +55,35 @@ class Grid:
     def dequantize(self, stored: Array) -> Array:
         return (stored.astype(np.float32) - self.zero_point) * np.float32(self.scale)
 
+    def rounded(self, real: Array) -> Array:
+        """The nearest real values on it."""
+        scale, low, high = np.float32(self.scale), self.low, self.high
+        steps = np.rint(real / scale).clip(low - self.zero_point, high - self.zero_point)
+        return np.asarray(steps * scale)
+
+    def holds(self, real: Array) -> bool:
+        """Whether the values lie on it exactly."""
+        return bool((self.dequantize(self.quantize(real)) == real).all())
+
+    def constant(self, real: Array) -> Expr:
+        stored = self.quantize(real)
+        if stored.size > _MOST_REPEATS and (stored == stored.flat[0]).all():
+            return emit("full", np.array(stored.flat[0]), shape=stored.shape, dtype=self.dtype)
+        return Constant(stored)
+
+    def quantized(self, real: Expr) -> Expr:
+        return emit("qnn.quantize", real, *self._parameters, out_dtype=self.dtype)
+
+    def dequantized(self, stored: Expr) -> Expr:
+        return emit("qnn.dequantize", stored, *self._parameters, out_dtype="float32")
+
+    @property
+    def _parameters(self) -> tuple[Array, Array]:
+        return np.array(self.scale, np.float32), np.array(self.zero_point, np.int32)
+
     def hides(self, error: Any) -> bool:
-        """Whether real values that are off by this much stay within half a step."""
-        return bool(np.all(error <= self.scale / 2))
+        """Whether real values that are off by this much are close enough: within half a step."""
+        return self.is_approximate or bool(np.all(error <= self.scale / 2))
 
     def within(self, low: float, high: float) -> Grid:
         """Clamped to these real bounds too."""
@@ -68,9 +101,23 @@ class Grid:
         return {**self.attributes, "multiplier": multiplier, "shift": shift}
 
 
+def conversion_grid(call: Expr, graph: Graph) -> Grid | None:
+    """The signed grid of a `qnn.quantize` or `qnn.dequantize`, if it has one for the tensor."""
+    data, *parameters = call.children()
+    dtype = dtype_of(call if call_of(call, qnn.QnnQuantize) else data)
+    scale, zero_point = map(graph.number, parameters)
+    if dtype == "int32" or zero_point is None or not 0 < (scale or 0) < math.inf:
+        return None
+    grid = Grid.of(dtype.removeprefix("u"), scale, zero_point - SIGN_OFFSETS.get(dtype, 0))
+    return grid if grid.low <= grid.zero_point <= grid.high else None
+
+
 class Quantized(NamedTuple):
     stored: Expr
     grid: Grid
+
+    def on(self, grid: Grid) -> Expr:
+        return self.stored if grid == self.grid else self.requantized(grid)
 
     def requantized(self, grid: Grid) -> Expr:
         fields = {"input_zero_point": self.grid.zero_point, **grid.rescaling(self.grid.scale)}

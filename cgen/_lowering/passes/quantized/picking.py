@@ -4,24 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from cgen._ir.ops import nn, tensor
+from cgen._ir.ops import image, nn, tensor
 from cgen._ir.ops.nn.adaptive import RegionMaximum
 from cgen._ir.ops.nn.pooling import WindowMaximum
 from cgen._ir.ops.tflite.slices import DynamicUpdateSlice
 from cgen._ir.relay.expr import Call, Expr, Tuple, TupleGetItem
 from cgen._ir.relay.types import TupleType
-from cgen._lowering.passes.building import RESHAPES, altered, operator_of, relaid
+from cgen._lowering.passes.building import MOVES, altered, operator_of, relaid
 
-# Which element of the first operand goes where does not depend on their values.
-MOVES = (
-    *(*RESHAPES, tensor.Transpose, tensor.StridedSlice, tensor.Split, tensor.BroadcastTo),
-    *(tensor.Tile, tensor.Repeat, tensor.Reverse, tensor.ReverseSequence),
-    *(tensor.Take, tensor.Gather, tensor.GatherNd, nn.DepthToSpace, nn.SpaceToDepth),
-)
 # These compare the elements, and quantization keeps their order.
 _RANKING = (WindowMaximum, RegionMaximum, tensor.Max, tensor.Min, tensor.Argmax, tensor.Argmin)
+_JOINS = (tensor.Concatenate, tensor.Stack)
 _POSITIONS = {
-    (*MOVES, *_RANKING, tensor.Topk): (0,),
+    (*MOVES, *_RANKING, tensor.Topk, nn.MirrorPad): (0,),
     (tensor.Maximum, tensor.Minimum, nn.Pad, DynamicUpdateSlice): (0, 1),
     (tensor.Where,): (1, 2),
     (tensor.ScatterElements, tensor.ScatterNd): (0, 2),
@@ -31,10 +26,13 @@ _POSITIONS = {
 def picked_operands(node: Expr) -> list[Expr]:
     """Empty for a node that computes new values."""
     op, args = operator_of(node), node.children()
-    if isinstance(op, tensor.Concatenate):
+    if isinstance(op, _JOINS):
         return list(args[0].fields) if isinstance(args[0], Tuple) else []
     if isinstance(node, TupleGetItem):
         return list(args)
+    if isinstance(op, image.Resize2D | nn.Upsampling):
+        keeps_type = not getattr(op, "out_dtype", "")
+        return [args[0]] if op.method == "nearest_neighbor" and keeps_type else []
     if isinstance(op, tensor.ScatterElements) and op.reduction != "update":
         return []
     if isinstance(op, tensor.ScatterNd) and op.mode != "update":
@@ -51,7 +49,7 @@ def picking_from(node: Expr, stored: Mapping[Expr, Expr]) -> Expr:
         item.known_type = whole.fields[node.index]
         return item
     assert isinstance(node, Call)
-    if isinstance(node.operator, tensor.Concatenate):
+    if isinstance(node.operator, _JOINS):
         return altered(node, Tuple(stored[part] for part in args[0].children()))
     return pool_channels_last(altered(node, *args)) or altered(node, *args)
 

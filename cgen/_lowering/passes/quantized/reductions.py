@@ -25,6 +25,7 @@ from cgen._lowering.passes.building import (
     transposed,
 )
 from cgen._lowering.passes.layouts.channels_last import pool_one_row
+from cgen._lowering.passes.quantized import words
 from cgen._lowering.passes.quantized.elementwise import product_of, with_rank
 from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
 from cgen._lowering.passes.quantized.grids import Grid, Quantized, emit, in_16_bits
@@ -33,6 +34,8 @@ from cgen._lowering.passes.quantized.weighted import depthwise
 
 # The bits of all axes' interpolation weights together. The sums of bytes then fit 32 bits.
 _WEIGHT_BITS = 22
+# Where `integer.softmax` can put its results.
+BYTE_SHARES, WORD_SHARES = Grid.of("int8", 2**-8, -128), Grid.of("int16", 2**-16, -32768)
 
 
 @stores(tensor.Sum, tensor.Mean, nn.GlobalAvgPool2D)
@@ -153,21 +156,34 @@ def store_resized(call: Call, _: Any, request: GridRequest, graph: QuantizedGrap
 
 @stores(nn.Softmax)
 def store_softmax(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
-    data, grid = graph.quantized.get(call.args[0]), request.grid
-    if not data or data.grid.dtype != "int8" or not 2**-26 < data.grid.scale < 31:
-        return None
-    # Shares have 16 fractional bits, and their denominator has 12 whole and 19 fractional.
-    length, largest = shape_of(call)[op.axis], min((grid.high - grid.zero_point) * grid.scale, 1)
-    if not grid.hides(max(2**-17, largest * length * 2**-20)) or length >= 2**12:
+    if not (data := graph.quantized.get(call.args[0])):
         return None
     order = list(range(rank_of(call)))
     order[op.axis], order[-1] = order[-1], order[op.axis]
-    native = grid if grid == Grid.of("int8", 2**-8, -128) else Grid.of("int16", 2**-16, -32768)
-    multiplier, shift = split_factor(data.grid.scale * 2**26)
+    rows = data._replace(stored=transposed(data.stored, order))
+    softmax = _shares_of_bytes if data.grid.dtype == "int8" else _shares_of_words
+    shares = softmax(rows, request.grid)
+    return shares and transposed(shares.on(request.grid), order)
+
+
+def _shares_of_bytes(rows: Quantized, grid: Grid) -> Quantized | None:
+    # Shares have 16 fractional bits, and their denominator has 12 whole and 19 fractional.
+    length, largest = shape_of(rows.stored)[-1], min((grid.high - grid.zero_point) * grid.scale, 1)
+    if not 2**-26 < rows.grid.scale < 31 or length >= 2**12:
+        return None
+    if not grid.hides(max(2**-17, largest * length * 2**-20)):
+        return None
+    native = grid if grid == BYTE_SHARES else WORD_SHARES
+    multiplier, shift = split_factor(rows.grid.scale * 2**26)
     fields = {"multiplier": multiplier, "shift": shift, "out_dtype": native.dtype}
-    shares = emit("integer.softmax", transposed(data.stored, order), **fields)
-    shares = shares if grid == native else Quantized(shares, native).requantized(grid)
-    return transposed(shares, order)
+    return Quantized(emit("integer.softmax", rows.stored, **fields), native)
+
+
+def _shares_of_words(rows: Quantized, grid: Grid) -> Quantized | None:
+    # With more, the sum of a row's powers or an exponent would overflow.
+    if not grid.is_approximate or shape_of(rows.stored)[-1] >= 2**16 or rows.grid.scale > 2:
+        return None
+    return Quantized(words.softmax(emit, rows.stored, rows.grid.scale), words.FRACTIONS)
 
 
 RULES = (store_total, store_whole_window, store_average, store_resized, store_softmax)
