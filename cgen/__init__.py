@@ -29,6 +29,7 @@ _MEMBERS = {
     "IRModule": "ir:IRModule",
     "Operator": "_lowering.custom.operators:Operator",
     "Package": "_tools.package.packaging:Package",
+    "Quantized": "_tools.quantizer:Quantized",
     "TVMError": "_base.errors:Error",
     "build": "_tools.build:build",
     "compile": "_tools.compiler:compile",
@@ -37,6 +38,7 @@ _MEMBERS = {
     "device": "runtime:device",
     "lower": "_tools.build:lower",
     "package": "_tools.package.packaging:package",
+    "quantize": "_tools.quantizer:quantize",
     "register_operator": "_lowering.custom.operators:register_operator",
 }
 

@@ -7,8 +7,8 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cgen._base import limits
@@ -16,22 +16,28 @@ from cgen._base.errors import Error
 from cgen._base.signals import unwinding_on_termination
 
 
-def read_file(path: Path) -> bytes:
+@contextmanager
+def open_file(path: Path) -> Iterator[io.BufferedReader]:
     try:
         with path.open("rb") as file:
-            data = file.read(limits.FILE_BYTES + 1)
+            if not file.peek(1):
+                raise Error("the file is empty", place=str(path), remedy="Save or copy it again.")
+            yield file
     except OSError as error:
         raise Error(
             f"cannot read it: {error.strerror}", place=str(path), remedy="Check the path."
         ) from None
+
+
+def read_file(path: Path) -> bytes:
+    with open_file(path) as file:
+        data = file.read(limits.FILE_BYTES + 1)
     if len(data) > limits.FILE_BYTES:
         raise Error(
             f"the file is larger than the limit of {limits.FILE_BYTES >> 20} MiB",
             place=str(path),
             remedy="Use a smaller one.",
         )
-    if not data:
-        raise Error("the file is empty", place=str(path), remedy="Save or copy it again.")
     return data
 
 

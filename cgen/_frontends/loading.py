@@ -21,6 +21,20 @@ from cgen._ir.samples import read_arrays
 Shapes = Mapping[str, Sequence[int]]
 
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".h", ".hpp")
+_TORCH = 'torch.onnx.export(model.eval(), (example_input,), "model.onnx")'
+_KERAS = (
+    'open("model.tflite", "wb").write(tf.lite.TFLiteConverter'
+    ".from_keras_model(keras.models.load_model({path})).convert())"
+)
+# For the files that frameworks save: the line of Python that exports one.
+_EXPORTS = {
+    ".pt2": 'torch.onnx.export(torch.export.load({path}), f="model.onnx")',
+    ".pt": _TORCH,
+    ".pth": _TORCH,
+    ".keras": _KERAS,
+    ".h5": _KERAS,
+    ".hdf5": _KERAS,
+}
 
 
 def load_model(
@@ -67,6 +81,10 @@ def _read(path: Path, shapes: Shapes) -> IRModule:
     if suffix in (".relay", ".txt"):
         return _with_shapes(parse_module(read_text(path), str(path)), shapes)
     read_file(path)  # A wrong path is the likelier mistake, so it is told first.
+    if suffix in _EXPORTS:
+        line = _EXPORTS[suffix].format(path=repr(str(path)))
+        cause = f"the suffix {suffix} is that of a file which only its own framework can read"
+        raise Error(cause, remedy=f"Export the model in Python, and give cgen the result:\n{line}")
     raise Error(
         "the suffix does not tell the model's format",
         remedy="Name it .tflite, .onnx or .relay; or .cc for a TFLite model in a C array.",

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import io
+import math
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
 
 from cgen._base import limits
-from cgen._base.dtypes import Array, integer_range, is_float, is_integer
+from cgen._base.dtypes import Array, Shape, integer_range, is_float, is_integer
 from cgen._base.errors import Error, UsageError
-from cgen._base.files import is_same_file, read_file, write_file
+from cgen._base.files import is_same_file, open_file, write_file
 from cgen._base.names import shortened
+from cgen._ir.ops.qnn.arithmetic import quantized
 from cgen._ir.recordings import is_recording, read_recording
 from cgen._ir.relay.signature import Port
 from cgen._ir.relay.text.spelling import local_name
@@ -52,14 +55,22 @@ def one_sample(
 
 def match_samples(ports: Sequence[Port], arrays: Mapping[str, Any]) -> Samples:
     """Find each input's array, by `<name>`, `in_<name>` or `in_<position>`, and check it."""
-    if all(port.name != LABELS for port in ports):
-        arrays = {name: array for name, array in arrays.items() if name != LABELS}
-    return _samples(ports, [arrays[key] for key in _keys_of(ports, 0, arrays)])
+    return _samples(ports, [arrays[key] for key in _input_keys(ports, arrays)])
 
 
 def _samples(ports: Sequence[Port], arrays: Sequence[Any]) -> Samples:
     found = [_checked(port, array) for port, array in zip(ports, arrays)]
-    counts = {len(a) if a.ndim > len(port.shape) else None for port, a in zip(ports, found)}
+    count, found = _sample_count(ports, found), list(map(_converted, ports, found))
+    if count is None:
+        return Samples([found], sequence=False)
+    return Samples(
+        [[array[index, ...] for array in found] for index in range(count)], sequence=True
+    )
+
+
+def _sample_count(ports: Sequence[Port], arrays: Sequence[Array]) -> int | None:
+    """None for a single sample without a leading axis."""
+    counts = {len(a) if a.ndim > len(port.shape) else None for port, a in zip(ports, arrays)}
     if counts == {0}:
         raise Error("the arrays hold no sample", remedy="Give at least one.")
     if len(counts) > 1:
@@ -68,13 +79,15 @@ def _samples(ports: Sequence[Port], arrays: Sequence[Any]) -> Samples:
             remedy="Give every input the same leading axis of samples, or none of them.",
         )
     count = counts.pop() if counts else None
-    if count is None:
-        return Samples([found], sequence=False)
-    if count > limits.SAMPLES:
+    if count and count > limits.SAMPLES:
         raise Error(f"{count:,} samples are above the limit of {limits.SAMPLES:,}", remedy=_SPLIT)
-    return Samples(
-        [[array[index, ...] for array in found] for index in range(count)], sequence=True
-    )
+    return count
+
+
+def _input_keys(ports: Sequence[Port], arrays: Mapping[str, Any]) -> list[str]:
+    if all(port.name != LABELS for port in ports):
+        arrays = {name: array for name, array in arrays.items() if name != LABELS}
+    return _keys_of(ports, 0, arrays)
 
 
 def _keys_of(ports: Sequence[Port], first: int, arrays: Mapping[str, Any]) -> list[str]:
@@ -116,25 +129,42 @@ def _checked(port: Port, given: Any) -> Array:
         cause = f"the input {describe_port(port)} got rows of different lengths"
         raise Error(cause, remedy="Give a numpy array.") from None
     if port.shape not in (array.shape, array.shape[1:]):
+        is_batch = port.shape == (1, *array.shape[1:])
         raise Error(
             f"the input {describe_port(port)} got an array of shape {list(array.shape)}",
-            remedy="Give that shape, or put one axis of samples in front of it.",
+            remedy="Give that shape, or put one axis of samples in front of it."
+            + " For a batch of samples, that is array[:, None]." * is_batch,
         )
-    if array.dtype.name != port.dtype:
+    if array.dtype.name != port.dtype and not _needs_quantizing(port, array):
         cause = f"the input {describe_port(port)} got an array of {array.dtype.name}"
         raise Error(cause, remedy=_how_to_convert(port, array))
-    return array.astype(port.dtype)  # in the host's byte order
+    return array
+
+
+def _needs_quantizing(port: Port, array: Array) -> bool:
+    return bool(port.scale) and is_integer(port.dtype) and array.dtype.kind == "f"
+
+
+def _converted(port: Port, array: Array) -> Array:
+    """In the port's type and the host's byte order. Real values round as the generated C does."""
+    if not _needs_quantizing(port, array):
+        return array.astype(port.dtype)
+    if np.isnan(array).any():
+        cause = f"the input {describe_port(port)} got NaN, which cannot be quantized"
+        raise Error(cause, remedy="Remove or repair that sample.")
+    scale, zero_point = np.array(port.scale, np.float32), np.array(port.zero_point)
+    with np.errstate(over="ignore"):
+        return quantized(array.astype(np.float32), scale, zero_point, port.dtype)
 
 
 def _how_to_convert(port: Port, array: Array) -> str:
-    quantize = f"round(x / {port.scale or 1:.9g}) + {port.zero_point}, clamped"
-    if port.scale and array.dtype.kind == "f":
-        return f"Quantize it: {quantize}."
     if not is_float(port.dtype) and array.dtype.kind in "iuf" and array.size:
         low, high = integer_range(port.dtype)
         # A cast would wrap these, as it does the bright pixels of a uint8 image.
         if array.min().item() < low or array.max().item() > high:
-            how = f"Quantize the real values: {quantize}" if port.scale else "Rescale them"
+            how = (
+                "Quantize them, or give the real values as floats" if port.scale else "Rescale them"
+            )
             return f"Its values do not fit in {low} to {high}. {how}."
     return f"Convert it with .astype({port.dtype!r})."
 
@@ -168,16 +198,88 @@ def decoding(path: Path, cause: str, remedy: str) -> Iterator[None]:
         raise Error(cause, place=str(path), remedy=remedy) from None
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
-    with (
-        decoding(path, _DAMAGED, _SAVE),
-        np.lib.npyio.NpzFile(io.BytesIO(read_file(path))) as stored,
-    ):
-        assert stored.zip is not None
-        if sum(member.file_size for member in stored.zip.infolist()) > limits.SAMPLE_BYTES:
+@contextmanager
+def _archive(path: Path) -> Iterator[Any]:
+    with open_file(path) as file, decoding(path, _DAMAGED, _SAVE):
+        # An archive is read from its end, which a pipe does not allow.
+        whole = file if file.seekable() else io.BytesIO(file.read(limits.FILE_BYTES))
+        with np.lib.npyio.NpzFile(whole) as stored:
+            yield stored
+
+
+def read_arrays(path: Path, only: str | None = None) -> dict[str, Array]:
+    with _archive(path) as stored:
+        members = (
+            m for m in stored.zip.infolist() if only in (None, m.filename.removesuffix(".npy"))
+        )
+        if sum(member.file_size for member in members) > limits.SAMPLE_BYTES:
             cause = f"its arrays exceed the limit of {limits.SAMPLE_BYTES >> 20} MiB"
             raise Error(cause, place=str(path), remedy=_SPLIT)
-        return {name: np.asarray(stored[name]) for name in stored}
+        return {name: np.asarray(stored[name]) for name in stored if only in (None, name)}
+
+
+class SampleStream:
+    """Checked samples that can be gone through again and again. A file's are read one by one.
+
+    The source is an `.npz` file, a mapping like one, or the array of a model's only input.
+    """
+
+    def __init__(self, source: Any, ports: Sequence[Port]) -> None:
+        self._ports = ports
+        self._path = Path(source) if isinstance(source, str | os.PathLike) else None
+        self.place = str(self._path or "")
+        if self._path:
+            arrays = _outlines(self._path)
+        else:
+            arrays = dict(source) if isinstance(source, Mapping) else {"in_0": source}
+        try:
+            self._keys = _input_keys(ports, arrays)
+            self._arrays = [_checked(port, arrays[key]) for port, key in zip(ports, self._keys)]
+            self._count = _sample_count(ports, self._arrays)
+        except Error as error:
+            raise error.at(self.place) if self._path else error from None
+        # The samples' classes or the file that holds them, if there are any.
+        is_labelled = LABELS in arrays and LABELS not in self._keys
+        self.labels = (self._path or arrays[LABELS]) if is_labelled else None
+
+    def __len__(self) -> int:
+        return self._count or 1
+
+    def __iter__(self) -> Iterator[list[Array]]:
+        with ExitStack() as stack:
+            columns: Sequence[Iterable[Any]] = [a if self._count else [a] for a in self._arrays]
+            if self._path:
+                stored = stack.enter_context(_archive(self._path))
+                columns = [_rows(stored, key, p.shape) for key, p in zip(self._keys, self._ports)]
+            rows = list(map(iter, columns))
+            for _ in range(len(self)):
+                yield [_converted(p, np.asarray(next(row))) for p, row in zip(self._ports, rows)]
+
+
+def _member(stored: Any, key: str) -> tuple[IO[bytes], Shape, bool, np.dtype[Any]]:
+    """An array's file, open after its header; its shape, whether it is transposed, and its type."""
+    file = stored.zip.open(key if key in stored.zip.namelist() else f"{key}.npy")
+    npy = np.lib.format
+    is_short = npy.read_magic(file) == (1, 0)
+    return file, *(npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(file)
+
+
+def _outlines(path: Path) -> dict[str, Array]:
+    """For each array, zeros of its shape and type that take no memory."""
+    with _archive(path) as stored:
+        headers = {key: _member(stored, key)[1:] for key in stored}
+        return {
+            key: np.broadcast_to(np.zeros((), t), shape) for key, (shape, _, t) in headers.items()
+        }
+
+
+def _rows(stored: Any, key: str, row: Shape) -> Iterator[Array]:
+    file, shape, is_transposed, dtype = _member(stored, key)
+    if is_transposed:  # Its samples are interleaved, so it is read whole.
+        yield from stored[key].reshape(-1, *row)
+        return
+    for _ in range(1 if shape == row else shape[0]):
+        yield np.frombuffer(file.read(math.prod(row) * dtype.itemsize), dtype).reshape(row)
 
 
 def read_samples(path: Path, ports: Sequence[Port], wav_step: int | None = None) -> Samples:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._ir.interpreter.arguments import checked_arguments
+from cgen._ir.interpreter.operators import OperatorRunner
 from cgen._ir.interpreter.session import Session
 from cgen._ir.interpreter.values import TensorValue, TupleValue, Value, arrays_in
 from cgen._ir.relay.inference import infer_types
@@ -24,14 +25,22 @@ def run_model(
 
     Each sample may take `seconds` of processor time.
     """
-    module = infer_types(module)
+    return list(each_result(infer_types(module), samples, seconds))
+
+
+def each_result(
+    module: IRModule,
+    samples: Iterable[Sequence[Array]],
+    seconds: float = math.inf,
+    operators: OperatorRunner | None = None,
+) -> Iterator[list[Array]]:
+    """The same for a typed module, and one sample at a time."""
     main = module["main"]
     check_interface(main)
-    machine = Session(module)
+    machine = Session(module, operators)
     state = list(initial_state(main))
     types = [param.checked_type for param in main.params]
     count = sum(1 for type_ in types for _ in tensor_leaves(type_)) - len(state)
-    outputs = []
     for sample in samples:
         if len(sample) != count:
             raise Error(f"the model takes {count} input(s), not {len(sample)}")
@@ -40,9 +49,8 @@ def run_model(
         results = [array.copy() for array in arrays_in(machine.call("main", args, seconds))]
         check_results(main, [TensorType(array.shape, dtype_name(array)) for array in results])
         split = len(results) - len(state)
-        outputs.append(results[:split])
+        yield results[:split]
         state = results[split:]
-    return outputs
 
 
 def gather(type_: Type, arrays: Iterator[Array]) -> Value:

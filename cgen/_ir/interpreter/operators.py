@@ -24,7 +24,6 @@ class OperatorRunner:
         self._checked: dict[Call, tuple[Any, Type]] = {}
 
     def run(self, call: Call, args: Sequence[Value]) -> Value:
-        assert call.operator is not None
         operands = [_unwrap(arg) for arg in args]
         shapes = [_shape(operand) for operand in operands]
         try:
@@ -33,9 +32,14 @@ class OperatorRunner:
                 checked = self._checked[call] = shapes, _affordable_result(call, args)
                 # A reference may take several times its result while it works.
                 self._memory.require_room(total_bytes(checked[1]))
-            return self._wrap(call.operator.reference(*operands), checked[1], call)
+            return self._wrap(self.compute(call, operands), checked[1], call)
         except Error as error:
             raise error_at(call, error.cause, error.remedy) from None
+
+    def compute(self, call: Call, operands: Sequence[Any]) -> Any:
+        """A subclass may watch the values here, or put in others."""
+        assert call.operator is not None
+        return call.operator.reference(*operands)
 
     def _wrap(self, result: Any, type_: Type, call: Call) -> Value:
         if isinstance(type_, TupleType):

@@ -77,9 +77,9 @@ class _Activation:
 class Session:
     """What lasts from one run of a module to the next."""
 
-    def __init__(self, module: IRModule) -> None:
+    def __init__(self, module: IRModule, operators: OperatorRunner | None = None) -> None:
         self.blocks: dict[Expr, tuple[Block, ...]] = {}
-        self.operators = OperatorRunner()
+        self.operators = operators or OperatorRunner()
         self._module = module
         self._top = Frame(self, None, {})
         self._steering: dict[str, Steering] = {}

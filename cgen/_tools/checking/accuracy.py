@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from cgen._base.dtypes import Array, is_float
 from cgen._base.errors import Error
 from cgen._base.files import read_file, read_text
 from cgen._ir.relay.signature import Port
-from cgen._ir.samples import LABELS, decoding, read_arrays
+from cgen._ir.samples import LABELS, SampleStream, decoding, read_arrays
 
 _FORMATS = (
     f"Give one class number for each sample: in a .npy file, in an .npz as `{LABELS}`, or as text "
@@ -23,11 +25,14 @@ _FORMATS = (
 _MOST_CLASSES = 2**53
 
 
-def read_labels(path: Path, samples: int, outputs: Sequence[Port]) -> Array:
+def read_labels(source: Any, samples: int, outputs: Sequence[Port]) -> Array:
+    """`source` is a file, or the labels themselves."""
     if not outputs or not outputs[0].nbytes:
         raise Error("the model has no first output to predict with", remedy="Leave out --labels.")
+    is_file = isinstance(source, str | os.PathLike)
+    path = Path(source if is_file else LABELS)
     with decoding(path, "cannot read labels from it", _FORMATS):
-        labels = np.asarray(_stored_labels(path), float).ravel()
+        labels = np.asarray(_stored_labels(path) if is_file else source, float).ravel()
     if len(labels) != samples:
         cause = f"it holds {len(labels)} labels for {samples} samples"
         raise Error(cause, place=str(path), remedy=_FORMATS)
@@ -44,10 +49,15 @@ def read_labels(path: Path, samples: int, outputs: Sequence[Port]) -> Array:
     return labels.astype(int)
 
 
+def labels_beside(samples: SampleStream, outputs: Sequence[Port]) -> Array | None:
+    """Those that lie with the inputs, if any do."""
+    return None if samples.labels is None else read_labels(samples.labels, len(samples), outputs)
+
+
 def _stored_labels(path: Path) -> Array:
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        return read_arrays(path)[LABELS]
+        return read_arrays(path, only=LABELS)[LABELS]
     if suffix == ".npy":
         return np.lib.format.read_array(io.BytesIO(read_file(path)))
     return np.array(read_text(path).replace(",", " ").split())

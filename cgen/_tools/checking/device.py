@@ -19,7 +19,8 @@ from cgen._base.cores.core import find_target
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._base.files import write_files
-from cgen._ir.samples import match_samples, random_samples, read_samples
+from cgen._ir.samples import SampleStream, random_samples
+from cgen._tools.checking.accuracy import labels_beside, predictions, read_labels
 from cgen._tools.checking.verification import check_outputs
 from cgen._tools.compiler import Compiled, compile
 from cgen._tools.options import Size, parse_size
@@ -51,6 +52,8 @@ class Checked:
     # Of a model that runs in steps, in the same units as the slowest sample.
     longest_step: int | None = None
     milliseconds: float | None = None
+    # The share of samples whose class is right, if `labels` or `min_accuracy` was given.
+    accuracy: float | None = None
 
 
 class DeviceUnderTest:
@@ -69,16 +72,25 @@ class DeviceUnderTest:
         max_instructions: int | None = None,
         max_cycles: int | None = None,
         max_milliseconds: float | None = None,
+        min_accuracy: float | None = None,
+        labels: Any = None,
         **compile_options: Any,
     ) -> Checked:
         """Compile a model and run it here. Fails the test unless it matches the interpreter.
 
         `model` is what `cgen.compile` takes or gives. `inputs` is an `.npz` file, a mapping like
-        one, or the array of a model's only input; by default, seeded random samples.
+        one, or the array of a model's only input; by default, seeded random samples. `labels` is
+        a file or an array of their classes; by default, the `labels` among the inputs.
         """
         __tracebackhide__ = True
         try:
-            checked = self._checked(model, inputs, compile_options, max_cycles is not None)
+            compiled = self._compiled(model, compile_options)
+            samples = None if inputs is None else SampleStream(inputs, compiled.inputs)
+            is_scored = min_accuracy is not None or labels is not None
+            classes = _classes(compiled, samples, labels) if is_scored else None
+            checked = self._checked(compiled, samples, classes, max_cycles is not None)
+            if min_accuracy is not None:
+                _check_accuracy(checked.accuracy, min_accuracy)
             budgets = {
                 "instructions": max_instructions,
                 "cycles": max_cycles,
@@ -91,23 +103,29 @@ class DeviceUnderTest:
             raise AssertionError(str(error)) from None
         return checked
 
-    def _checked(
-        self, model: Any, inputs: Any, options: Mapping[str, Any], needs_cycles: bool
-    ) -> Checked:
+    def _compiled(self, model: Any, options: Mapping[str, Any]) -> Compiled:
         if not isinstance(model, Compiled):
-            model = compile(model, self.target, **options)
-        elif options or model.target != find_target(self.target).label:
+            return compile(model, self.target, **options)
+        if options or model.target != find_target(self.target).label:
             raise Error(
                 f"{model.name} is already compiled, for {model.target}",
                 remedy=f"Give its options, and the target {self.target}, to `cgen.compile`.",
             )
-        samples = _samples(model, inputs)
+        return model
+
+    def _checked(
+        self, model: Compiled, given: SampleStream | None, classes: Array | None, needs_cycles: bool
+    ) -> Checked:
+        samples = list(given or random_samples(model.inputs, _RANDOM_SAMPLES).inputs)
         with self._board_holding(model):
             result = run(model._artifact, samples, self._options)
         check_outputs(model, samples, result.outputs, self._options)
         core, cycles = model._artifact.target, result.cycles
         if result.instructions and (needs_cycles or core.megahertz):
             cycles = modelled_cycles(model._artifact, samples, self._options)
+        accuracy = None
+        if classes is not None:
+            accuracy = float((predictions(model.outputs[0], result.outputs) == classes).mean())
         return Checked(
             compiled=model,
             outputs=result.outputs,
@@ -118,6 +136,7 @@ class DeviceUnderTest:
             stack=result.stack_bytes,
             ram=model.ram + (result.stack_bytes or 0),
             flash=result.flash_bytes,
+            accuracy=accuracy,
         )
 
     def _check_budgets(self, checked: Checked, budgets: Mapping[str, float | None]) -> None:
@@ -150,13 +169,22 @@ class DeviceUnderTest:
         return f"<cgen device {self.target}>"
 
 
-def _samples(compiled: Compiled, inputs: Any) -> list[list[Array]]:
-    if inputs is None:
-        return random_samples(compiled.inputs, _RANDOM_SAMPLES).inputs
-    if isinstance(inputs, str | os.PathLike):
-        return read_samples(Path(inputs), compiled.inputs).inputs
-    arrays = inputs if isinstance(inputs, Mapping) else {"in_0": inputs}
-    return match_samples(compiled.inputs, arrays).inputs
+def _classes(compiled: Compiled, samples: SampleStream | None, labels: Any) -> Array | None:
+    if samples is None:
+        return None
+    if labels is None:
+        return labels_beside(samples, compiled.outputs)
+    return read_labels(labels, len(samples), compiled.outputs)
+
+
+def _check_accuracy(accuracy: float | None, least: float) -> None:
+    if not 0 <= least <= 1:
+        raise Error(f"min_accuracy cannot be {least}", remedy="Give a share, such as 0.95.")
+    if accuracy is None:
+        remedy = "Give `inputs` and their `labels`, or an .npz file that holds both."
+        raise Error("min_accuracy needs labelled samples", remedy=remedy)
+    if accuracy < least:
+        raise Error(f"accuracy: {accuracy:.1%} is below the minimum of {least:.1%}")
 
 
 def _flash(command: str, compiled: Compiled) -> None:

@@ -20,6 +20,7 @@ from cgen._tools.cli import (
     interpreting,
     packaging,
     printing,
+    quantizing,
     reporting,
     running,
 )
@@ -42,6 +43,7 @@ app.command("run")(running.run_on_target)
 app.command("bench")(bench.bench)
 app.command("fit")(fit.fit)
 app.command("eval")(interpreting.evaluate)
+app.command("quantize")(quantizing.quantize_model)
 app.command("print")(printing.print_model)
 app.command("package")(packaging.package_models)
 app.command("report")(reporting.report)

@@ -15,20 +15,23 @@ _WIDTH_IN_FILES = 200
 # In a narrower terminal lines wrap, which is better than figures cut short.
 _LEAST_WIDTH = 80
 _VALUES_SHOWN = 16
+_PREDICTIONS_SHOWN = 20
 
 
 @contextmanager
-def working(message: str) -> Iterator[Callable[[int, int], None]]:
-    """Show a spinner. What it gives can be called with the samples done and their total."""
+def working(message: str) -> Iterator[Callable[..., None]]:
+    """Show a spinner. What it gives can be called with the samples done, their total and a task."""
     if not (sys.stderr and sys.stderr.isatty()):
-        yield lambda done, total: None
+        yield lambda *_: None
         return
     from rich.console import Console
     from rich.text import Text
 
     message = printable(message)
     with Console(stderr=True).status(Text(message)) as status:
-        yield lambda done, total: status.update(Text(f"{message}: {done} of {total} samples"))
+        yield lambda done, total, task=message: status.update(
+            Text(f"{task}: {done} of {total} samples")
+        )
 
 
 def printable(name: str) -> str:
@@ -72,3 +75,13 @@ def print_outputs(ports: Sequence[Port], outputs: Sequence[Sequence[Array]]) -> 
         largest = f", largest at {array.argmax()}" if is_vector else ""
         which = " of the first sample" if len(outputs) > 1 else ""
         print(f"{printable(port.name)}{which}: {values}{largest}")
+
+
+def print_accuracy(predicted: Array, classes: Array) -> None:
+    more = " ..." * (len(predicted) > _PREDICTIONS_SHOWN)
+    print(f"Predictions: {' '.join(map(str, predicted[:_PREDICTIONS_SHOWN]))}{more}")
+    print(f"Accuracy: {accuracy_text(int((predicted == classes).sum()), len(classes))}")
+
+
+def accuracy_text(right: int, total: int) -> str:
+    return f"{right / total:.1%} ({right:,} of {total:,})"

@@ -12,6 +12,7 @@ import typer
 
 from cgen._base.cores.core import all_targets
 from cgen._base.errors import UsageError
+from cgen._base.files import check_not_an_input, is_same_file
 from cgen._lowering.custom.plugins import load_plugin
 from cgen._tools.cli.console import working
 
@@ -40,6 +41,9 @@ WavStep = Annotated[
     option(metavar="SAMPLES", help="How far apart the inputs from a .wav start, if they overlap."),
 ]
 Outputs = Annotated[Path | None, option(metavar="FILE.npz", help="Where to write the outputs.")]
+Labels = Annotated[
+    Path | None, option(metavar="FILE", help="Each sample's class, to report the accuracy.")
+]
 TimeLimit = Annotated[float, option(metavar="SECONDS", help="The time limit for one sample.")]
 Depfile = Annotated[
     Path | None, option(metavar="FILE", help="Write Make rules that name every file read.")
@@ -47,7 +51,7 @@ Depfile = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelOptions:
+class SourceOptions:
     """How to read a model."""
 
     params: Annotated[
@@ -60,6 +64,31 @@ class ModelOptions:
         list[Path] | None,
         option(metavar="FILE", help="A Python file that registers custom operators. Repeatable."),
     ] = None
+
+    def __post_init__(self) -> None:
+        for path in self.plugin or []:
+            load_plugin(path)
+
+    def sources(self, *models: Path) -> list[Path]:
+        """The files that these options and the models make a command read."""
+        return [*models, *filter(None, [self.params]), *(self.plugin or [])]
+
+    def check_files(
+        self, model: Path, inputs: Path | None, outputs: Path | None, labels: Path | None
+    ) -> None:
+        """Outputs may join the file of the inputs, but replace no other that is read."""
+        if labels and not inputs:
+            raise UsageError(
+                "--labels needs --inputs", remedy="Give the samples that they belong to."
+            )
+        own_labels = None if is_same_file(labels, inputs) else labels
+        check_not_an_input(outputs, [*self.sources(model), own_labels])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(SourceOptions):
+    """How to change its inputs and outputs too."""
+
     integer_io: Annotated[
         bool, typer.Option("--integer-io", help="Drop the float conversions at the model's ends.")
     ] = False
@@ -76,13 +105,8 @@ class ModelOptions:
         Path | None, option(metavar="FRONT", help="A model that runs first, and feeds input 0.")
     ] = None
 
-    def __post_init__(self) -> None:
-        for path in self.plugin or []:
-            load_plugin(path)
-
     def sources(self, *models: Path) -> list[Path]:
-        """The files that these options and the models make a command read."""
-        return [*models, *filter(None, [self.params, self.features]), *(self.plugin or [])]
+        return super().sources(*models, *filter(None, [self.features]))
 
     def load(self, model: Path) -> "IRModule":
         from cgen._frontends.loading import in_file, load_model

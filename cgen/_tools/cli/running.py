@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cgen._base import limits
 from cgen._base.cores.core import DEFAULT_BAUD
-from cgen._base.errors import UsageError
-from cgen._base.files import check_not_an_input, is_same_file
 from cgen._base.names import counted
-from cgen._tools.cli.console import print_outputs, working
+from cgen._tools.cli.console import print_accuracy, print_outputs, working
 from cgen._tools.cli.options import (
     CompileOptions,
     Inputs,
+    Labels,
     Model,
     Outputs,
     TimeLimit,
@@ -23,11 +21,9 @@ from cgen._tools.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from cgen._base.dtypes import Array
     from cgen._tools.compiler import Compiled
     from cgen._tools.runner import RunResult
 
-_PREDICTIONS_SHOWN = 20
 _RANDOM_SAMPLES_NOTE = " (random, since no --inputs were given)"
 
 
@@ -38,9 +34,7 @@ def run_on_target(
     inputs: Inputs = None,
     wav_step: WavStep = None,
     outputs: Outputs = None,
-    labels: Annotated[
-        Path | None, option(metavar="FILE", help="Each sample's class, to report the accuracy.")
-    ] = None,
+    labels: Labels = None,
     time_limit: TimeLimit = limits.TARGET_SECONDS,
     port: Annotated[
         str | None,
@@ -54,10 +48,7 @@ def run_on_target(
     from cgen._tools.checking.verification import check_outputs
     from cgen._tools.runner import RunOptions, run
 
-    if labels and not inputs:
-        raise UsageError("--labels needs --inputs", remedy="Give the samples that they belong to.")
-    own_labels = None if is_same_file(labels, inputs) else labels
-    check_not_an_input(outputs, [*options.sources(model), own_labels])
+    options.check_files(model, inputs, outputs, labels)
     compiled = options.compile(model)
     samples = given_samples(inputs, compiled.inputs, wav_step)
     classes = read_labels(labels, len(samples.inputs), compiled.outputs) if labels else None
@@ -72,15 +63,8 @@ def run_on_target(
     count = counted(len(samples.inputs), "sample") + ("" if inputs else _RANDOM_SAMPLES_NOTE)
     print(f"{compiled.name} on {compiled.target} matches the interpreter on {count}.")
     if classes is not None:
-        _print_accuracy(predictions(compiled.outputs[0], result.outputs), classes)
+        print_accuracy(predictions(compiled.outputs[0], result.outputs), classes)
     print(_costs(compiled, result))
-
-
-def _print_accuracy(predicted: Array, classes: Array) -> None:
-    right = int((predicted == classes).sum())
-    more = " ..." * (len(predicted) > _PREDICTIONS_SHOWN)
-    print(f"Predictions: {' '.join(map(str, predicted[:_PREDICTIONS_SHOWN]))}{more}")
-    print(f"Accuracy: {right / len(classes):.1%} ({right:,} of {len(classes):,})")
 
 
 def _costs(compiled: Compiled, result: RunResult) -> str:

@@ -69,7 +69,7 @@ def test_a_wrong_option(command, option, value, remedy):
     ("arrays", "words"),
     [
         ({"image": IMAGE[0]}, ["shape [8, 8, 1]", "int8[1, 8, 8, 1]"]),
-        ({"image": IMAGE.astype("float32")}, ["float32", "Quantize"]),
+        ({"image": IMAGE * np.float32("nan")}, ["NaN", "cannot be quantized"]),
         ({"image": IMAGE.astype("int64")}, [".astype('int8')"]),
         ({"image": IMAGE.astype("uint8") + 200}, ["do not fit in -128 to 127", "Quantize"]),
         ({"picture": IMAGE}, ["no array", "picture"]),
