@@ -11,7 +11,7 @@ from cgen._backend.kernels.kernel import WHOLE, Cost, Kernel, Reach, Routine
 from cgen._backend.kernels.word_copies import word_copy
 from cgen._base import limits
 from cgen._base.errors import Error
-from cgen._ir.loops import te, tir
+from cgen._ir.loops import cost, te, tir
 from cgen._ir.loops.kernel import LoopKernel, compile_kernel
 from cgen._ir.loops.worst_case import Processor
 from cgen._ir.ops import integer, nn
@@ -32,6 +32,8 @@ _STACK_BYTES = 64
 # What a compiler may spill: a pointer and a position for each tensor, and an operator's result.
 _TENSOR_STACK_BYTES = 8
 _OPERATOR_STACK_BYTES = 4
+_LONG_PRODUCT_STACK_BYTES = 24
+_USUAL_LONG_PRODUCTS = 8
 # Above this size, loops are also offered with none of them split or unrolled.
 _SMALL_CODE_BYTES = 400
 _OPERATORS_IN_NAME = 3
@@ -205,13 +207,15 @@ def _routine(function: Function, loops: LoopKernel) -> Routine:
         if isinstance(each, custom.Operator) and each.user_function
     }
     spills = _TENSOR_STACK_BYTES * len(loops.parameters) + _OPERATOR_STACK_BYTES * len(operators)
+    long_products = max(cost.long_products(loops.optimized) - _USUAL_LONG_PRODUCTS, 0)
     return Routine(
         name="_".join([*list(stems)[:_OPERATORS_IN_NAME], "loops"]),
         summary=", ".join(dict.fromkeys(names)),
         parameters=loops.parameters,
         body=loops.body,
         code_bytes=loops.estimated_code_bytes,
-        stack_bytes=_STACK_BYTES + spills,
+        stack_bytes=_STACK_BYTES + spills + _LONG_PRODUCT_STACK_BYTES * long_products,
+        extra_long_products=long_products,
         table_bytes=loops.table_bytes,
         headers=tuple(loops.headers),
         prototypes=tuple(text for name, text in loops.prototypes.items() if name not in users),

@@ -52,6 +52,8 @@ class Routine:
     inline: bool = False
     # The bytes of the `static const` tables in the body, and the standard headers that it needs.
     table_bytes: int = 0
+    # Products of 64 bits beyond the few that its size and stack allow for, as in an FFT of int32.
+    extra_long_products: int = 0
     headers: tuple[str, ...] = ()
     # Declarations of the user's own functions that it calls.
     prototypes: tuple[str, ...] = ()

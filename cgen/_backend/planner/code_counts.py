@@ -18,6 +18,8 @@ from cgen._lowering.layers.program import Layer, statements
 _UNROLLED_ROWS = 4
 _KNOWN_ROUTINES = 1024
 _STEPPING_FUNCTIONS = 4
+# With its spills, or as the shifts and additions that the compiler makes of a constant factor.
+_OPERATORS_PER_LONG_PRODUCT = 8
 
 _NO_CODE = re.compile(r"/\*.*?\*/|static const [^;]*;|\(void\)\w+;", re.DOTALL)
 _HELPER = re.compile(r"static inline \w+ (\w+)\((.*?)\n}", re.DOTALL)
@@ -78,6 +80,7 @@ def routine_counts(routine: Routine) -> Counter[str]:
     kind = _widest_type(" ".join(routine.parameters) + own)
     counts[f"{kind}_operator"] = len(_OPERATOR.findall(values))
     counts[f"{kind}_comparison"] = len(_COMPARISON.findall(values))
+    counts["long_operator"] += _OPERATORS_PER_LONG_PRODUCT * routine.extra_long_products
     counts["index_operator"] = len(_OPERATOR.findall(own)) - len(_OPERATOR.findall(values))
     counts["call"] = sum(name not in functions for name in _CALL.findall(own))
     counts.update({name: len(mark.findall(own)) for name, mark in _MARKS.items()})

@@ -134,5 +134,11 @@ def _operation(node: e.PrimExpr) -> str:
     return "int64 multiply" if integers == "int64" and isinstance(node, e.Mul) else ""
 
 
+def long_products(statement: s.Stmt) -> int:
+    """How many multiplications of 64 bits stand in the code."""
+    written = (node for each in statements(statement) for node in nodes(*each.expressions))
+    return sum(isinstance(node, e.Mul) and bits(node.dtype) == 64 for node in written)
+
+
 def code_bytes(statement: s.Stmt) -> int:
     return _BYTES_PER_INSTRUCTION * (_FRAME_INSTRUCTIONS + sum(map(_own, statements(statement))))

@@ -10,6 +10,8 @@ from cgen._backend.planner.library_calls import library_calls
 from cgen._base.cores.core import all_targets
 from cgen._tools.runner.linking import linked_bytes
 from tests.support.networks import random_network
+from tests.support.rewrites import parsed
+from tests.support.running import check_model
 
 CORES = [target.name for target in all_targets() if target.machine]
 
@@ -62,3 +64,10 @@ def test_a_part_that_library_routines_share_counts_once():
 
 def test_arithmetic_on_indices_needs_no_soft_float():
     assert set(library_calls("float x = in[2 * i + 1] * scale;")) == {"float multiply"}
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "rv32imc"])
+def test_the_bounds_hold_for_many_long_products(core):
+    module = parsed("def @main(%x: i32[2,5,2]) { signal.irfft(%x) }")
+    compiled, _ = check_model(module, core)
+    assert linked_bytes(compiled._artifact) <= compiled.flash
