@@ -17,6 +17,7 @@ from cgen._tools.cli.console import print_table
 
 BASELINES = Path(__file__).resolve().parents[2] / "shared" / "baselines"
 FIGURES = ("instructions", "cycles", "ram", "flash")
+HOPS = {"sww": 1, "arm_kws_cnn_s": 20, "kws": 2}
 
 
 class Suite(NamedTuple):
@@ -65,13 +66,29 @@ def print_suite(suite: Suite, ours: list[Figures]) -> None:
     print_table(("model", "per MAC", *headers), rows)
 
 
+def print_hops(models: Path, target: str, optimize: str) -> None:
+    """What a sliding window saves, against cgen's own figures for the whole window."""
+    rows = []
+    for model, hop in HOPS.items():
+        whole, sliding = (
+            measure(cgen.compile(models / f"{model}.tflite", target, optimize=optimize, hop=each))
+            for each in (None, hop)
+        )
+        counts = whole.instructions, sliding.instructions, whole.instructions / sliding.instructions
+        rams = (each.arena + each.state for each in (whole, sliding))
+        rows.append([model, hop, *counts, *rams, whole.flash, sliding.flash])
+    print(f"\nhops on {target}")
+    sizes = ("arena + state", "with hop", "flash", "with hop")
+    print_table(("model", "hop", "instructions", "with hop", "ratio", *sizes), rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ci/bench", description=__doc__)
     parser.add_argument("baselines", nargs="?", type=Path, default=BASELINES,
                         help="the folder of peers.json (default: ../shared/baselines)")  # fmt: skip
     parser.add_argument("--models", type=Path, help="default: BASELINES/../corpus/tflite/models")
     parser.add_argument("--target", action="append", help="only this target; may be repeated")
-    parser.add_argument("--suite", action="append", choices=("mlperf", "float", "more"))
+    parser.add_argument("--suite", action="append", choices=("mlperf", "float", "more", "hops"))
     parser.add_argument("--optimize", default="speed", choices=("speed", "ram", "flash"))
     parser.add_argument("--jobs", type=int, help="models at a time (default: one for each core)")
     args = parser.parse_args()
@@ -85,6 +102,9 @@ def main() -> None:
             ):
                 jobs = [(models / f"{m}.tflite", suite.target, args.optimize) for m in suite.peers]
                 print_suite(suite, list(pool.map(measure_model, jobs)))
+    if "hops" in (args.suite or ["hops"]):
+        for target in args.target or ["cortex-m4"]:
+            print_hops(models, target, args.optimize)
 
 
 if __name__ == "__main__":
