@@ -8,6 +8,7 @@ from typing import Any
 
 from cgen._backend.kernels.block_update import BlockUpdate, block_update
 from cgen._backend.kernels.kernel import WHOLE, Cost, Kernel, Reach, Routine
+from cgen._backend.kernels.shifts import Shift, shift_of
 from cgen._backend.kernels.word_copies import word_copy
 from cgen._base import limits
 from cgen._base.errors import Error
@@ -70,7 +71,9 @@ def loop_kernels(
     if key not in known:
         known[key] = tuple(_kernels(layer))
     operands = (*layer.inputs, *map(constant_tensor, tables))
-    return [(kernel, operands) for kernel in known[key]]
+    shift = None if only_loops else shift_of(layer)
+    shifts = [(_shift_kernel(shift), shift.operands)] if shift else []
+    return [*((kernel, operands) for kernel in known[key]), *shifts]
 
 
 def _kernels(layer: Layer) -> Iterator[LoopsKernel]:
@@ -95,6 +98,17 @@ def _update_kernel(update: BlockUpdate) -> LoopsKernel:
         entry=update.routine,
         cost=Cost(c_instructions=update.routine.code_bytes // 3, operations=(copy,)),
         safe_offsets=(0, None, None),
+    )
+
+
+def _shift_kernel(shift: Shift) -> LoopsKernel:
+    return LoopsKernel(
+        name="generic shift",
+        inputs=(WHOLE, WHOLE),
+        output=WHOLE,
+        entry=shift.routine,
+        cost=Cost(c_instructions=shift.instructions),
+        safe_offsets=(0, None),
     )
 
 

@@ -11,6 +11,7 @@ import math
 import re
 from collections.abc import Iterable
 
+from cgen._backend.kernels.block_update import block_update
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Cost, Kernel, Reduction, Routine
 from cgen._backend.planner.binding import Binding, with_callees
@@ -42,7 +43,7 @@ def processor_of(core: Core) -> Processor:
 
 def turn_instructions(binding: Binding) -> float:
     kernel = binding.kernel
-    if isinstance(kernel, LoopsKernel) and kernel.loops is None:
+    if isinstance(kernel, LoopsKernel) and kernel.loops is None and block_update(binding.layer):
         # A block's update may move all the data, and then copies the block line by line.
         data, block, _ = binding.operands
         lines = math.prod(block.shape[:-1]) + len(block.shape)

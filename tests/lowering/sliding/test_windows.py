@@ -130,6 +130,12 @@ def test_it_combines_with_the_self_test_pools_and_external_buffers():
     check_model(model(padded), "cortex-m4", hop=2, time_axis=2, **options)
 
 
+@pytest.mark.parametrize("options", [{"io": "rows"}, {"step": 3000}, {"io": "rows", "step": 3000}])
+def test_it_combines_with_rows_and_steps(options):
+    plain = model(lambda x: padded(relay.transpose(x, (0, 2, 1))), (1, LENGTH, CHANNELS))
+    assert_right(plain, cgen.compile(plain, hop=2, **options), 1)
+
+
 @corpus.needs_corpus
 @pytest.mark.parametrize("target", ["cortex-m4", pytest.param("rv32imc", marks=pytest.mark.soak)])
 @pytest.mark.parametrize(
