@@ -112,8 +112,9 @@ class Tile:
         asm.seek(stream, between_tiles)
         asm.add(RESULT, RESULT, products.advance)
         self._point_at_windows()
-        # Windows in scratch are complete by now, and so as good as the source.
-        windows = {each.register: Area.SOURCE for each in self._windows}
+        # Rows may lie in the source too, but no store here can pass the loads that it depends on.
+        area = Area.SOURCE if products.is_direct else Area.SCRATCH
+        windows = {each.register: area for each in self._windows}
         with asm.pointing({_STREAM: Area.CONSTANTS, **windows}):
             resident_loads = asm.gap()
             with self._filter_loop():

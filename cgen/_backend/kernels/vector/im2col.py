@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.vector.machine import VectorMachine
+from cgen._base.cores.instructions import Area
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Window
 
@@ -46,11 +47,14 @@ class VectorIm2col:
         copies = sum(ceil_div(span.size, asm.widest_copy) for span in spans)
         rolled = rows > 1 and rows * copies > most_copies
         target = Pointer(scratch)
-        for index, row in enumerate(asm.each_row(rows, table, column, rolled=rolled)):
-            for span in spans:
-                self._move(asm, target, row, span._replace(target=span.target + index * row_bytes))
-            if rolled:
-                asm.seek(target, row_bytes)
+        with asm.pointing({table: Area.CONSTANTS, scratch: Area.SCRATCH}):
+            for index, row in enumerate(asm.each_row(rows, table, column, rolled=rolled)):
+                with asm.pointing({row.register: Area.SOURCE}):
+                    for span in spans:
+                        start = span.target + index * row_bytes
+                        self._move(asm, target, row, span._replace(target=start))
+                if rolled:
+                    asm.seek(target, row_bytes)
 
     def _spans(self, pixel: int, inside: range) -> Iterator[_Span]:
         start, size = pixel * self.patch_bytes, self.tap_bytes
