@@ -32,7 +32,7 @@ _DIVISION_INSTRUCTIONS = 400
 _FRAME_INSTRUCTIONS, _PARAMETER_INSTRUCTIONS = 40, 6
 # The assembler may turn a far branch into two instructions.
 _ASSEMBLY_MARGIN = 1.01
-_C_MARGIN, _EMULATED_LONG_MARGIN, _SOFT_FLOAT_MARGIN = 4, 12, 100
+_C_MARGIN, _EMULATED_LONG_MARGIN, _SOFT_FLOAT_MARGIN = 3, 12, 100
 
 
 def processor_of(core: Core) -> Processor:
@@ -80,7 +80,7 @@ def bound_of(cost: Cost, routines: Iterable[Routine], core: Core) -> int:
     processor = processor_of(core)
     in_c = [each for each in with_callees(tuple(routines)) if not each.feature]
     text = "\n".join(part for each in in_c for part in (*each.parameters, each.body))
-    margin = _C_MARGIN
+    margin = _C_MARGIN + processor.is_minimal
     if not processor.has_fpu and re.search(FLOAT, text):
         margin = _SOFT_FLOAT_MARGIN
     elif processor.is_minimal and re.search(rf"{LONG}| [/%] ", text):

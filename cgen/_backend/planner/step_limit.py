@@ -12,8 +12,7 @@ from dataclasses import replace
 from functools import cache
 
 from cgen._backend.kernels.generic import KnownKernels, LoopsKernel, loop_kernels, sliced_loops
-from cgen._backend.kernels.kernel import Kernel
-from cgen._backend.planner.binding import Binding, Kernels, generator_tiers
+from cgen._backend.planner.binding import Binding, Kernels
 from cgen._backend.planner.bounds import (
     STEP_INSTRUCTIONS,
     TURN_INSTRUCTIONS,
@@ -21,10 +20,9 @@ from cgen._backend.planner.bounds import (
     processor_of,
     turn_instructions,
 )
-from cgen._backend.planner.slicing import sliced_kernels
+from cgen._backend.planner.slicing import Slicer
 from cgen._base.cores.core import Core
 from cgen._base.errors import Error
-from cgen._lowering.layers.forms import Form
 from cgen._lowering.layers.framings import framings
 from cgen._lowering.layers.program import Layer
 
@@ -109,13 +107,5 @@ class KernelsWithin:
             work = (turn_instructions(fastest) - around_kernel(fastest)) * fastest.kernel.calls
             limit = self._room - max(map(around_kernel, alike or plain))
             row = work * fastest.batch / rows
-            for kernel in sliced_kernels(way.form, way.batch, self._offer, row, limit, self._core):
+            for kernel in Slicer(way.form, way.batch, limit, self._core).kernels(row):
                 yield Binding(self._core, layer, kernel, way.operands, way.batch, way.padding)
-
-    def _offer(self, form: Form) -> list[Kernel]:
-        for generators in generator_tiers(self._core):
-            if found := [
-                kernel for generate in generators for kernel in generate(form, self._core)
-            ]:
-                return found
-        return []
