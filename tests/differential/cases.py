@@ -8,7 +8,7 @@ from cgen._ir.interpreter import run_model
 from cgen._tools.checking.comparison import difference
 from cgen._tools.runner import RunOptions
 from tests.differential.batches import run_together
-from tests.support.running import least_ram, run_within_stack
+from tests.support.running import least_ram, least_step, run_within_stack
 
 MODES = {
     "speed": {},
@@ -19,6 +19,11 @@ MODES = {
     # The budget is the least that the model can do with, whatever that costs.
     "least ram": {"ram": None},
     "pools": {"pools": {"dtcm": 300, "sram": "1m"}},
+    "rows": {"io": "rows"},
+    # The step is so many times the least that the model can do with.
+    "least step": {"step": 1},
+    "rows ram step": {"io": "rows", "optimize": "ram", "step": 4},
+    "external step": {"io": "external", "step": 2},
 }
 
 
@@ -67,6 +72,10 @@ def _compile(case, target):
     options = dict(MODES[case.mode])
     if "ram" in options:
         options["ram"] = least_ram(module, target)
+    if "step" in options:
+        options["step"] *= least_step(module, target)
+    if options.get("io") == "rows" and not (case.samples[0] and case.samples[0][0].size):
+        del options["io"]
     return cgen.compile(module, target, name=case.name, **options)._artifact
 
 
@@ -74,6 +83,13 @@ def _run(cases, artifacts, options):
     """Each case's outputs or failure. A batch that fails is halved until the culprit is alone."""
     if not cases:
         return []
+    # Only a model that runs alone has its steps counted.
+    alone = [case for case in cases if artifacts[case.name].runs_in_steps]
+    if alone and len(cases) > 1:
+        together = [case for case in cases if case.name not in {each.name for each in alone}]
+        results = dict(zip((case.name for case in together), _run(together, artifacts, options)))
+        results |= {case.name: _run([case], artifacts, options)[0] for case in alone}
+        return [results[case.name] for case in cases]
     chosen = [artifacts[case.name] for case in cases]
     try:
         if len(cases) == 1:

@@ -29,6 +29,13 @@ def check_model(model, target="generic", samples=None, run_options=None, **optio
     return compiled, result
 
 
+def least_step(model, target, **options):
+    """The figure that the refusal of an impossible `step` states."""
+    with pytest.raises(cgen.Error) as refusal:
+        cgen.compile(model, target, step=1, **options)
+    return int(re.search(r"at least (\d+) instructions", str(refusal.value))[1])
+
+
 def least_ram(model, target):
     """The figure that the refusal of an impossible budget states."""
     with pytest.raises(cgen.Error) as refusal:

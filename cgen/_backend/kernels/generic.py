@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,7 @@ from cgen._ir.relay.structural import structural_hash
 from cgen._ir.relay.traversal import post_order
 from cgen._ir.relay.types import TensorType
 from cgen._lowering.custom import operators as custom
+from cgen._lowering.layers.conversions import row_axes
 from cgen._lowering.layers.program import Layer, Tensor
 from cgen._lowering.layers.splitting import constant_tensor
 from cgen._lowering.passes.dataflow import leaves, moves_data_only, operator_calls
@@ -163,29 +165,60 @@ def _kernel(
         param: te.placeholder(shape, param.tensor_type.dtype, f"in{index}")
         for index, (param, shape) in enumerate(zip(function.params, shapes))
     }
-    tables = {
-        node: te.placeholder(node.array.shape, node.array.dtype.name, f"in{index}")
-        for index, node in enumerate(_table_constants(function), len(inputs))
-    }
+    tables = _table_placeholders(function)
     placeholders, outputs = word_copy(layer) or (
         [*inputs.values(), *tables.values()],
         tensor_expressions(function, inputs, tables),
     )
-    loops = compile_kernel(placeholders, outputs, compact=compact)
     by_rows = Reach(rows, 1, (0,)) if rows > 1 else WHOLE
     reaches = [WHOLE if t.shape == shape else by_rows for t, shape in zip(layer.inputs, shapes)]
-    work = loops.work
+    loops = compile_kernel(placeholders, outputs, compact=compact)
+    return _from_loops(function, loops, (*reaches, *[WHOLE] * len(tables)), by_rows)
+
+
+def conversion_kernel(layer: Layer, rows: int) -> tuple[LoopsKernel, tuple[Tensor, ...]]:
+    """For a layer that `converts_rows`: the loops of its first row, which serve for each."""
+    (source,), function = layer.inputs, layer.function
+    width, axes = math.prod(source.shape) // rows, row_axes(source.shape, rows)
+    row = te.placeholder((width,) if axes is None else source.shape[axes:], source.dtype, "in0")
+
+    def in_every_row(*indices: tir.Var) -> tir.PrimExpr:
+        # A flat tensor has one long axis.
+        return row(sum(indices) % width) if axes is None else row(*indices[axes:])
+
+    tables = _table_placeholders(function)
+    inputs = {function.params[0]: te.compute(source.shape, in_every_row)}
+    (whole,) = tensor_expressions(function, inputs, tables)
+    leading = row_axes(layer.outputs[0].shape, rows)
+    assert leading is not None
+    first_row = te.compute(whole.shape[leading:], lambda *at: whole(*[0] * leading, *at))
+    loops, by_rows = compile_kernel([row, *tables.values()], [first_row]), Reach(rows, 1, (0,))
+    kernel = _from_loops(function, loops, (by_rows, *[WHOLE] * len(tables)), by_rows)
+    return kernel, (source, *map(constant_tensor, tables))
+
+
+def _table_placeholders(function: Function) -> dict[Constant, te.Tensor]:
+    return {
+        node: te.placeholder(node.array.shape, node.array.dtype.name, f"in{index}")
+        for index, node in enumerate(_table_constants(function), len(function.params))
+    }
+
+
+def _from_loops(
+    function: Function, loops: LoopKernel, inputs: tuple[Reach, ...], output: Reach
+) -> LoopsKernel:
+    work, rows = loops.work, output.rows
     cost = Cost(c_instructions=work.instructions, operations=tuple(work.operations.items()))
     return LoopsKernel(
         name="generic loops",
-        inputs=(*reaches, *[WHOLE] * len(tables)),
-        output=by_rows,
+        inputs=inputs,
+        output=output,
         entry=_routine(function, loops),
         cost=cost * rows,
         scratch_bytes=loops.scratch_bytes,
         scratch_alignment=loops.scratch_alignment,
         safe_offsets=loops.safe_offsets,
-        loaded_bytes=tuple(rows * work.loaded[f"in{at}"] for at in range(len(placeholders))),
+        loaded_bytes=tuple(rows * work.loaded[f"in{at}"] for at in range(len(inputs))),
         loop_bytes=work.loop_bytes,
         loops=loops,
     )

@@ -106,6 +106,8 @@ class Cost:
     operations: tuple[tuple[str, float], ...] = ()
     # For each routine in assembly: what a call waits for its code from a flash, and the calls.
     fetches: tuple[tuple[Callable[[Flash], float], float], ...] = field(default=(), compare=False)
+    # What rare data, such as subnormal numbers, can add. Only the bounds of `--step` count it.
+    rare_instructions: float = 0
 
     @property
     def instructions(self) -> float:
@@ -130,6 +132,7 @@ class Cost:
             self.c_instructions + other.c_instructions,
             self.operations + other.operations,
             self.fetches + other.fetches,
+            self.rare_instructions + other.rare_instructions,
         )
 
     def __mul__(self, times: float) -> Cost:
@@ -139,6 +142,7 @@ class Cost:
             self.c_instructions * times,
             tuple((name, count * times) for name, count in self.operations),
             tuple((stalls, calls * times) for stalls, calls in self.fetches),
+            self.rare_instructions * times,
         )
 
 

@@ -9,16 +9,21 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from cgen._backend.kernels.block_update import block_update
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Cost, Kernel, Reduction, Routine
 from cgen._backend.planner.binding import Binding, with_callees
-from cgen._backend.planner.library_calls import FLOAT, LONG
+from cgen._backend.planner.library_calls import LONG
 from cgen._base.cores.core import Core
 from cgen._ir.loops.facts import Facts
-from cgen._ir.loops.worst_case import BYTE_COPY, Processor, most_instructions
+from cgen._ir.loops.worst_case import (
+    BYTE_COPY,
+    Processor,
+    most_instructions,
+    operation_instructions,
+)
 
 # Entering and leaving `NAME_step`, with finding the turn that no longer fits.
 STEP_INSTRUCTIONS = 200
@@ -32,7 +37,9 @@ _DIVISION_INSTRUCTIONS = 400
 _FRAME_INSTRUCTIONS, _PARAMETER_INSTRUCTIONS = 40, 6
 # The assembler may turn a far branch into two instructions.
 _ASSEMBLY_MARGIN = 1.01
-_C_MARGIN, _EMULATED_LONG_MARGIN, _SOFT_FLOAT_MARGIN = 3, 12, 100
+# Compiled C against its estimate: in general, with few registers, and with calls to multiply or
+# divide. A kernel names only the float operations of its inner loops.
+_C_MARGIN, _SPILLING_MARGIN, _EMULATING_MARGIN, _OPERATION_MARGIN = 3, 4, 12, 1.5
 
 
 def processor_of(core: Core) -> Processor:
@@ -73,16 +80,19 @@ def call_instructions(kernel: Kernel, core: Core) -> float:
     cost = kernel.cost * (1 / full_calls)
     if isinstance(kernel, Reduction):
         cost += kernel.ends_cost * (1 - 1 / full_calls)
-    return bound_of(cost, kernel.routines, core)
+    return _bound_of(cost, kernel.routines, core)
 
 
-def bound_of(cost: Cost, routines: Iterable[Routine], core: Core) -> int:
+def _bound_of(cost: Cost, routines: Sequence[Routine], core: Core) -> float:
     processor = processor_of(core)
-    in_c = [each for each in with_callees(tuple(routines)) if not each.feature]
-    text = "\n".join(part for each in in_c for part in (*each.parameters, each.body))
-    margin = _C_MARGIN + processor.is_minimal
-    if not processor.has_fpu and re.search(FLOAT, text):
-        margin = _SOFT_FLOAT_MARGIN
-    elif processor.is_minimal and re.search(rf"{LONG}| [/%] ", text):
-        margin = _EMULATED_LONG_MARGIN
-    return math.ceil(cost.assembly_instructions * _ASSEMBLY_MARGIN + cost.c_instructions * margin)
+    text = "\n".join(each.body for each in with_callees(routines) if not each.feature)
+    margin = _C_MARGIN
+    if processor.is_minimal:
+        margin = _EMULATING_MARGIN if re.search(rf"{LONG}| [/%] ", text) else _SPILLING_MARGIN
+    operations = sum(
+        count * operation_instructions(name, processor) for name, count in cost.operations
+    )
+    compiled = (
+        cost.c_instructions * margin + operations * _OPERATION_MARGIN + cost.rare_instructions
+    )
+    return cost.assembly_instructions * _ASSEMBLY_MARGIN + compiled

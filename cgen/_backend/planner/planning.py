@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from cgen._backend.planner.arrival import arrival_bindings, with_arrival
+from cgen._backend.planner.arrival import streaming_bindings, with_arrival
 from cgen._backend.planner.binding import Binding, Kernels
 from cgen._backend.planner.checker import check_plan
 from cgen._backend.planner.copies import own_outputs, remove_copies, sequence_copies
@@ -81,10 +81,13 @@ def _layers(program: Program) -> list[Layer]:
 def candidates_of(
     program: Program, aliases: Aliases, alignment: int, kernels: Kernels, goal: Goal, target: Core
 ) -> dict[Layer, Sequence[Binding]]:
+    more = (
+        streaming_bindings(program, aliases, alignment, goal.step, target) if goal.by_rows else {}
+    )
+    if isinstance(kernels, KernelsWithin):
+        more = {layer: kernels.fitted(bindings) for layer, bindings in more.items()}
     return {
-        layer: arrival_bindings(program, aliases, alignment, goal.step, target)
-        if layer is program.arrival
-        else kernels(layer)
+        layer: [*(() if layer is program.arrival else kernels(layer)), *more.get(layer, ())]
         for layer in _layers(program)
     }
 

@@ -11,9 +11,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from cgen._backend.kernels.c_builder import CALLER, CBuilder
+from cgen._backend.kernels.c_builder import CALLER, SCRATCH, CBuilder
 from cgen._backend.kernels.kernel import ENTRY_PARAMETERS, Built, Cost, Kernel, Reduction, Routine
 from cgen._backend.kernels.packing import aligned
 from cgen._backend.planner.binding import generator_tiers, with_callees
@@ -35,6 +35,16 @@ _USUAL_SHARE = 0.7
 _TILE_PIXELS = (6, 4)
 # How much flash counts against time, in the one offer and in the other.
 _FLASH_WEIGHTS = (0.1, 10.0)
+
+
+class _Staging(NamedTuple):
+    """Where in the scratch a slice's result and source rows lie, if they are copied."""
+
+    results_at: int
+    # The bytes between two runs in the whole result.
+    run_step: int
+    sources_at: int
+    source_step: int
 
 
 class Slicer:
@@ -88,11 +98,16 @@ class Slicer:
 
     def _around(self, piece: Slice, kernel: Kernel) -> int:
         pointers = 1 + sum(len(reach.offsets) for reach in kernel.inputs)
-        result = piece.form.result
-        copies = result.width * _COPY_INSTRUCTIONS + result.row_bytes * BYTE_COPY
-        return (
-            _PICKING_INSTRUCTIONS + pointers * _POINTER_INSTRUCTIONS + copies * piece.is_scattered
-        )
+        copies = [(len(kernel.inputs[0].offsets), piece.form.source.row_bytes)] * piece.is_gathered
+        copies += [self._scattered_runs(piece)] * piece.is_scattered
+        copying = sum(count * (_COPY_INSTRUCTIONS + size * BYTE_COPY) for count, size in copies)
+        return _PICKING_INSTRUCTIONS + pointers * _POINTER_INSTRUCTIONS + copying
+
+    def _scattered_runs(self, piece: Slice) -> tuple[int, int]:
+        """How many runs of bytes it has in the result, and their length."""
+        own = piece.form.result
+        runs = own.width if own.channels < self._form.result.channels else 1
+        return runs, own.row_bytes // runs
 
     def _choose(
         self, slices: Sequence[Slice], offers: dict[Any, dict[Kernel, float]], flash_weight: float
@@ -135,12 +150,16 @@ class Slicer:
             "constants": [starts[kernel.constants] for kernel in kernels],
             "routine": [routines.index(kernel.entry) for kernel in kernels],
         }
-        scratch_bytes, staging = max(kernel.scratch_bytes for kernel in kernels), None
+        results_at = sources_at = round_up(max(kernel.scratch_bytes for kernel in kernels), 4)
         if slices[0].is_scattered:
-            columns["pixels"] = [each.form.result.width for each in slices]
-            columns["pixel_bytes"] = [each.form.result.pixel_bytes for each in slices]
-            staging = round_up(scratch_bytes, 4), self._form.result.pixel_bytes
-            scratch_bytes = staging[0] + max(each.form.result.row_bytes for each in slices)
+            columns["runs"], columns["run_bytes"] = map(
+                list, zip(*map(self._scattered_runs, slices))
+            )
+            sources_at += round_up(max(each.form.result.row_bytes for each in slices), 4)
+        columns["gathered_bytes"] = [s.form.source.row_bytes * s.is_gathered for s in slices]
+        source_step = round_up(max(columns["gathered_bytes"]), 4)
+        scratch_bytes = sources_at + source_step * len(first.inputs[0].offsets)
+        staging = _Staging(results_at, self._form.result.pixel_bytes, sources_at, source_step)
         around = sum(self._around(*pair) for pair in pairs) * first.calls * _USUAL_SHARE
         layout = first.constants_layout
         return Kernel(
@@ -168,9 +187,9 @@ def _next_slice(
     columns: dict[str, list[int]],
     routines: Sequence[Routine],
     first: Kernel,
-    staging: tuple[int, int] | None,
+    staging: _Staging,
 ) -> Routine:
-    """`staging` has where in the scratch pixels are computed, and their distance in the result."""
+    """`columns` has a number for each slice, under each name. Those that vary make a table."""
     code, count = CBuilder(CALLER), len(columns["result"])
     varying = {name: values for name, values in columns.items() if len(set(values)) > 1}
     size = 2 if max(map(max, columns.values())) < 1 << 16 else 4
@@ -194,8 +213,15 @@ def _next_slice(
     code(f"const void *from[{len(sides)}];", 0)
     for row_number, side in enumerate(sides):
         code(f"from[{row_number}] = {moved(f'in[{row_number}]', side)};", 4)
+    if staging.source_step:
+        with (
+            code.block(f"if ({value('gathered_bytes')} > 0)"),
+            code.loop("y", len(first.inputs[0].offsets)) as y,
+        ):
+            copy = SCRATCH + y * staging.source_step + staging.sources_at
+            code(f"from[{y}] = memcpy({copy}, from[{y}], {value('gathered_bytes')});", 8)
     result = moved("out[0]", "result", "char")
-    code(f"void *const to = {f'(char *)scratch + {staging[0]}' if staging else result};", 4)
+    code(f"void *const to = {SCRATCH + staging.results_at if 'runs' in columns else result};", 4)
     code(f"*slice = *slice < {count - 1} ? *slice + 1 : 0;", 4)
     arguments = "from", "&to", moved("constants", "constants"), "scratch"
     if len(routines) == 1:
@@ -207,11 +233,13 @@ def _next_slice(
                 code.call(Built(routine, Cost()), *arguments)
                 code("break;")
         code("}", 0)
-    if staging:
+    if "runs" in columns:
         code(f"char *const result = {result};", 2)
-        with code.block(f"for (size_t x = 0; x < {value('pixels')}; ++x)"):
-            length = value("pixel_bytes")
-            code(f"memcpy(result + x * {staging[1]}, (char *)to + x * {length}, {length});", 8)
+        with code.block(f"for (size_t x = 0; x < {value('runs')}; ++x)"):
+            length = value("run_bytes")
+            code(
+                f"memcpy(result + x * {staging.run_step}, (char *)to + x * {length}, {length});", 8
+            )
     summary = f"Computes the next of the {counted(count, 'slice')} of a row."
     parameters = (*ENTRY_PARAMETERS, SLICE_PARAMETER)
     built = code.built("next_slice", summary, parameters, variables=len(sides) + 1)

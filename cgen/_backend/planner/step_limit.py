@@ -74,7 +74,10 @@ class KernelsWithin:
                 return fitting
         elif all(map(self._fits, plain)):
             return list(plain)
-        generic = self._generic(layer)
+        return self.fitted(self._generic(layer))
+
+    def fitted(self, generic: Iterable[Binding]) -> list[Binding]:
+        """Those that keep to the limit, as they are or in slices."""
         cut = (each if self._fits(each) else self._cut(each, self._room) for each in generic)
         return list(filter(self._fits, cut))
 

@@ -98,6 +98,14 @@ def most_instructions(statement: s.Stmt, facts: Facts, processor: Processor) -> 
     return own + 1 + sum(inner)
 
 
+def operation_instructions(name: str, processor: Processor) -> float:
+    """For an operation that a kernel's cost names, such as "float32 add"."""
+    dtype, _, verb = name.partition(" ")
+    prices = processor.floats(dtype)
+    known = {**prices._asdict(), "maximum": 2 * prices.compare + 6}
+    return known.get(verb, math.inf) if dtype in ("float32", "float64") else math.inf
+
+
 def _most_trips(loop: s.For, facts: Facts) -> int:
     span = facts.bounds(loop_end(loop)).high - facts.bounds(loop.min).low
     return max(min(span, facts.bounds(loop.extent).high), 0)

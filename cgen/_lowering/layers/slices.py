@@ -6,7 +6,7 @@ A slice is a smaller form, so the generators make its code without knowing of sl
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -36,8 +36,10 @@ class Slice(NamedTuple):
     offsets: tuple[int, ...]
     # Slices with equal keys have equal forms.
     key: tuple[Any, ...]
-    # Its pixels lie apart in the result, so they must be computed elsewhere and then copied.
+    # It is computed in the scratch and then copied, as where its pixels lie apart in the result.
     is_scattered: bool = False
+    # Its part of each source row is first copied to the scratch.
+    is_gathered: bool = False
 
 
 def with_finest_pixels(form: Any) -> Any:
@@ -59,11 +61,8 @@ def by_pixels(form: Form, batch: int, share: float) -> list[Slice]:
     """Slices of at most this share of a row, or none if there are no such."""
     if not isinstance(form, _Windowed | Binary | Lookup | Softmax | MatMul):
         return []
-    for pixels in _sizes(int(form.result.width * share), _PIXEL_MULTIPLES, form.result.width):
-        slices = _runs_of_columns(form, pixels)
-        if _are_aligned(form, batch, slices, _sides(form)):
-            return slices
-    return []
+    sizes = _sizes(int(form.result.width * share), _PIXEL_MULTIPLES, form.result.width)
+    return _least_copied(_aligned(form, batch, _runs_of_columns(form, size)) for size in sizes)
 
 
 def by_filters(form: Form, batch: int, share: float, pixels: int) -> list[Slice]:
@@ -72,15 +71,21 @@ def by_filters(form: Form, batch: int, share: float, pixels: int) -> list[Slice]
         return []
     runs, filters = _runs_of_columns(form, pixels), form.result.channels
     most = min(int(share * filters * form.result.width / pixels), filters - 1)
-    for count in _sizes(most, _FILTER_MULTIPLES, len(runs) * filters):
-        slices = [
-            _filters(run, f, f + count, pixels > 1)
-            for run in runs
-            for f in range(0, filters, count)
-        ]
-        if _are_aligned(form, batch, slices, _sides(form) if pixels == 1 else ["source"]):
-            return slices
-    return []
+
+    def cut(count: int) -> list[Slice]:
+        starts = range(0, filters, count)
+        slices = [_filters(run, f, f + count, pixels > 1) for run in runs for f in starts]
+        return _aligned(form, batch, slices)
+
+    return _least_copied(map(cut, _sizes(most, _FILTER_MULTIPLES, len(runs) * filters)))
+
+
+def _least_copied(cuts: Iterable[list[Slice]]) -> list[Slice]:
+    def share_copied(slices: list[Slice]) -> float:
+        # One slice at the border of a long row does not matter.
+        return round(sum(each.is_gathered + each.is_scattered for each in slices) / len(slices))
+
+    return min(filter(None, cuts), key=share_copied, default=[])
 
 
 def _sizes(most: int, multiples: Sequence[int], total: int) -> Iterator[int]:
@@ -90,15 +95,19 @@ def _sizes(most: int, multiples: Sequence[int], total: int) -> Iterator[int]:
     return (size for size in dict.fromkeys(sizes) if size > 0 and total <= size * _MOST_SLICES)
 
 
-def _are_aligned(form: Form, batch: int, slices: Sequence[Slice], sides: Sequence[str]) -> bool:
-    """A kernel counts on rows as aligned as their length is."""
-    for each in slices:
-        for side, offset in zip(sides, each.offsets):
-            whole, part = getattr(form, side), getattr(each.form, side)
-            between_rows = whole.row_bytes if whole.height * batch > 1 else 0
-            if math.gcd(offset, between_rows, 4) % math.gcd(part.row_bytes, 4):
-                return False
-    return bool(slices)
+def _aligned(form: Form, batch: int, slices: Sequence[Slice]) -> list[Slice]:
+    """A kernel counts on rows as aligned as their length is. Those that are not get copied."""
+
+    def is_odd(each: Slice, side: str) -> bool:
+        whole, part = getattr(form, side), getattr(each.form, side)
+        between_rows = whole.row_bytes if whole.height * batch > 1 else 0
+        offset = each.offsets[_sides(form).index(side)]
+        return math.gcd(offset, between_rows, 4) % math.gcd(part.row_bytes, 4) != 0
+
+    if "other" in _sides(form) and any(is_odd(each, "other") for each in slices):
+        return []
+    scatters = any(each.is_scattered or is_odd(each, "result") for each in slices)
+    return [s._replace(is_gathered=is_odd(s, "source"), is_scattered=scatters) for s in slices]
 
 
 def _runs_of_columns(form: Form, pixels: int) -> list[Slice]:

@@ -52,10 +52,10 @@ def evaluate_dataflow(function: Function, arguments: Sequence[Array]) -> list[Ar
 
 def moves_data_only(function: Function) -> bool:
     """Whether each element of the result is an element of a parameter, in a fixed place."""
-    return all(map(_moves_data, post_order(function.body)))
+    return all(map(moves_data, post_order(function.body)))
 
 
-def _moves_data(node: Expr) -> bool:
+def moves_data(node: Expr) -> bool:
     if not isinstance(node, Call) or node.operator is None:
         return not isinstance(node, Constant)
     if node.operator.op_name == "layout_transform":

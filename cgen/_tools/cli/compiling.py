@@ -44,6 +44,7 @@ def compile_model(
 
 
 def print_sizes(compiled: Compiled) -> None:
+    from cgen._backend.planner.arrival import has_planes
     from cgen._tools.advice import ram_advice
 
     artifact = compiled._artifact
@@ -70,6 +71,8 @@ def print_sizes(compiled: Compiled) -> None:
     if artifact.plan and (rows := artifact.input_rows):
         sizes = f"{rows:,} of {counted(compiled.inputs[0].nbytes // rows, 'byte')}"
         collected = "collected, since the model needs its input whole"
+        if has_planes(compiled.inputs[0].shape):
+            collected += "; if its channels come first, try --channels-last"
         print(
             f"Rows   {sizes}, {collected if artifact.plan.collects_rows else 'never whole in RAM'}"
         )

@@ -34,6 +34,8 @@ _SUM_BYTES = 8
 # A call's frame, unpacking an input, and a product with and without a 64-bit multiplication.
 _CALL_INSTRUCTIONS, _INPUT_INSTRUCTIONS, _PRODUCT_INSTRUCTIONS = 24, 20, {True: 17, False: 38}
 _SOFT_FLOAT_INSTRUCTIONS = 60
+# Shifting a subnormal input up, bit by bit.
+_SUBNORMAL_INSTRUCTIONS = 160
 
 
 def sums_in_integers(conv: Form, core: Core) -> bool:
@@ -197,7 +199,10 @@ class _SoftConvolution:
     ) -> None:
         filters = self._filters // self._conv.groups
         per_input = _INPUT_INSTRUCTIONS + filters * _PRODUCT_INSTRUCTIONS[self._is_wide]
-        cost = Cost(c_instructions=_CALL_INSTRUCTIONS + most * per_input)
+        cost = Cost(
+            c_instructions=_CALL_INSTRUCTIONS + most * per_input,
+            rare_instructions=most * _SUBNORMAL_INSTRUCTIONS,
+        )
         advance = 2 * filters if self._conv.depthwise else 0
         arguments = [f"&sums[{sums}]", f"&row[{inputs}]", f"&weights[{weights}]", str(count)]
         arguments += [str(filters), str(advance)]
