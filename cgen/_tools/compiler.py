@@ -31,7 +31,7 @@ from cgen._lowering.layers.program import Layer, Program, statements
 from cgen._tools.advice import ram_advice, warn_of_emulated_floats
 from cgen._tools.fitting import fitted_plan, warn_of_shortages
 from cgen._tools.interface import Interface
-from cgen._tools.options import APIS, Size, check_section, make_goal, parse_step, require_choice
+from cgen._tools.options import APIS, Size, check_section, make_goal, require_choice, with_step
 
 PathLike = str | os.PathLike[str]
 
@@ -159,7 +159,7 @@ def compile(
     The options are those of `cgen compile`. A size is a number of bytes, or text such as "24k".
     """
     core = find_target(str(target), clock)
-    goal = make_goal(optimize, ram, flash, pools or {}, io, parse_step(step, core))
+    goal = with_step(make_goal(optimize, ram, flash, pools or {}, io), step, core)
     check_section(weights_section)
     require_choice(api, APIS, "--api")
     source = model if isinstance(model, IRModule | Expr) else Path(model)

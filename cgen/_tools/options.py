@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from cgen._backend.planner.goal import OPTIMIZE, Goal
 from cgen._base.cores.core import Core
@@ -18,9 +19,6 @@ _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
 _SECTION = re.compile(r"[\w.$]+", re.ASCII)
 _STEP = re.compile(r"(\d{1,18}(?:\.\d{1,9})?)\s*(us|ms|s)?", re.IGNORECASE | re.ASCII)
 _MICROSECONDS = {"us": 1, "ms": 1e3, "s": 1e6}
-# A step's budget is an int32_t.
-_LONGEST_STEP = (1 << 31) - 1
-_STEP_CYCLES_PER_INSTRUCTION = 2
 _IO = ("arena", "external", "rows")
 
 
@@ -35,12 +33,7 @@ def parse_size(size: Size, what: str) -> int:
 
 
 def make_goal(
-    optimize: str,
-    ram: Size | None,
-    flash: Size | None,
-    pools: Mapping[str, Size],
-    io: str,
-    step: int | None = None,
+    optimize: str, ram: Size | None, flash: Size | None, pools: Mapping[str, Size], io: str
 ) -> Goal:
     require_choice(optimize, OPTIMIZE, "--optimize")
     require_choice(io, _IO, "--io")
@@ -52,14 +45,13 @@ def make_goal(
         tuple((name, parse_size(size, f"the pool {name}")) for name, size in pools.items()),
         external_io=io == "external",
         by_rows=io == "rows",
-        step=step,
     )
 
 
-def parse_step(step: int | str | None, core: Core) -> int | None:
-    """In instructions. A time becomes as many as are expected to fit it on the core."""
+def with_step(goal: Goal, step: int | str | None, core: Core) -> Goal:
+    """`step` is a number of instructions, or a time."""
     if step is None:
-        return None
+        return goal
     match = _STEP.fullmatch(str(step).strip())
     if not match or not float(match[1]) or ("." in match[1] and not match[2]):
         raise UsageError(
@@ -67,14 +59,14 @@ def parse_step(step: int | str | None, core: Core) -> int | None:
             remedy="Give a positive number of instructions, or a time such as 2ms or 500us.",
         )
     if not match[2]:
-        return min(int(match[1]), _LONGEST_STEP)
+        return replace(goal, step=int(match[1]))
     if core.megahertz is None:
         raise UsageError(
             f"--step {step} needs a clock",
             remedy="Name a part with --target, add --clock, or give a number of instructions.",
         )
     cycles = float(match[1]) * _MICROSECONDS[match[2].lower()] * core.megahertz
-    return max(min(int(cycles / _STEP_CYCLES_PER_INSTRUCTION), _LONGEST_STEP), 1)
+    return replace(goal, step_cycles=cycles)
 
 
 def _check_pool_names(names: list[str]) -> None:

@@ -17,6 +17,7 @@ from cgen._backend.emit.text import block, grouped, indented, table, times
 from cgen._backend.planner.arrival import Arrival
 from cgen._backend.planner.bounds import STEP_INSTRUCTIONS, TURN_INSTRUCTIONS, turn_instructions
 from cgen._backend.planner.plan import Plan, Step, number_bytes
+from cgen._base.numbers import ceil_div
 from cgen._ir.loops.worst_case import BYTE_COPY
 from cgen._lowering.layers.program import (
     Assign,
@@ -107,8 +108,8 @@ class Phases(Body):
         busy = f"return {self._symbols.prefix.upper()}BUSY;"
         return block(f"if (({_CHARGE} {math.ceil(instructions)}) < 0)", [busy])
 
-    def _count(self, turns: int, after: int, is_sliced: bool = False) -> str:
-        if turns == 1 and not is_sliced:
+    def _count(self, turns: int, after: int) -> str:
+        if turns == 1:
             return f"progress->phase = {after};"
         self.counts_turns = True
         return f"{self._symbols.prefix}count_turn(progress, {turns}, {after});"
@@ -123,7 +124,7 @@ class Phases(Body):
                 self._count(1, after),
             ]
         size = int(room) // BYTE_COPY // 4 * 4
-        turns, last = -(-total // size), total % size
+        turns, last = ceil_div(total, size), total % size
         count = f"{_TURN} < {turns - 1} ? {size} : {last}" if last else str(size)
         work = self._copy(copy, times(_TURN, size), count)
         return [*self._charge(around + size * BYTE_COPY), work, self._count(turns, after)]
@@ -148,7 +149,10 @@ class Phases(Body):
         if not self._plan.takes_turns(step):
             return [*self._charge(price * turns), first.invocation(), self._count(1, after)]
         work = first.invocation(_TURN, _SLICE)
-        return [*self._charge(price), work, self._count(turns, after, kernel.is_sliced)]
+        count = [self._count(turns, after)]
+        if turns == 1:
+            count = block("if (progress->slice == 0)", count)
+        return [*self._charge(price), work, *count]
 
     def _ask(self, row: str, turns: int, after: int) -> list[str]:
         needs_row = f"return {self._symbols.prefix.upper()}NEEDS_ROW;"
@@ -180,5 +184,4 @@ class Phases(Body):
                 work = [*self._charge(turn_instructions(member)), layer.invocation(call, _SLICE)]
                 work.append("break;")
             lines += [f"case {position}:", *indented(work)]
-        is_sliced = any(member.kernel.is_sliced for member in step.members)
-        return [*lines, "}", self._count(turns, after, is_sliced)]
+        return [*lines, "}", self._count(turns, after)]

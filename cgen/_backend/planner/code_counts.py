@@ -17,7 +17,6 @@ from cgen._lowering.layers.program import Layer, statements
 # The compiler unrolls a loop over this many row pointers, or fewer.
 _UNROLLED_ROWS = 4
 _KNOWN_ROUTINES = 1024
-_STEPPING_FUNCTIONS = 4
 # With its spills, or as the shifts and additions that the compiler makes of a constant factor.
 _OPERATORS_PER_LONG_PRODUCT = 8
 
@@ -123,10 +122,7 @@ def frame_counts(plan: Plan) -> Counter[str]:
     others = sum(not isinstance(each, Layer) for each in statements(program.body))
     patterns = zip(plan.initial_patterns, program.state)
     filling_loops = sum(1 < len(pattern) < tensor.nbytes for pattern, tensor in patterns)
-    # A phase, and a turn in a chain, take about as much as the function of a small layer.
-    phases = len(plan.steps) + sum(chains) + others + _STEPPING_FUNCTIONS
     return Counter(
-        layer=phases * plan.runs_in_steps,
         model=1,
         port=len(program.inputs) + len(program.outputs),
         step=len(plan.steps),

@@ -17,6 +17,8 @@ from cgen._lowering.layers.program import Assign, Layer, statements
 
 # What the function that runs the model executes: in all, for a copy, and for a turn in a chain.
 _RUN_INSTRUCTIONS, _COPY_INSTRUCTIONS, _TURN_INSTRUCTIONS = 20, 10, 12
+# For a turn in `NAME_step`.
+_PHASE_TURN_INSTRUCTIONS = 30
 
 
 class Effort(NamedTuple):
@@ -54,7 +56,8 @@ def estimate_of(plan: Plan, target: Core, rounds: Rounds | None = None) -> Estim
 
 def _layer_effort(binding: Binding, step: Step, plan: Plan, runs: float) -> Effort:
     core = binding.core
-    turns = _TURN_INSTRUCTIONS * binding.kernel.calls * (len(step.members) > 1)
+    turn = _PHASE_TURN_INSTRUCTIONS if plan.runs_in_steps else _TURN_INSTRUCTIONS
+    turns = turn * binding.batch * binding.kernel.calls * plan.takes_turns(step)
     cycles = binding.zero_wait_cycles + turns * core.timing.c_cycles
     stalls = _stalls(binding, step, plan, runs) if core.part else 0
     return Effort((binding.instructions + turns) * runs, cycles * runs + stalls)

@@ -24,6 +24,9 @@ from cgen._backend.planner.plan import Plan
 from cgen._base.cores.core import Core, all_targets
 from cgen._lowering.layers.program import Assign, statements
 
+# On the core that needs most.
+_MACHINE_BYTES, _CASE_BYTES = 200, 56
+
 
 @dataclass(frozen=True)
 class FlashTable:
@@ -54,7 +57,14 @@ def code_bytes(plan: Plan, target: Core) -> int:
     counts, calls = plan_counts(plan), plan_calls(plan)
     cores = [target] if target.flash_table else all_targets()
     tables = (_table(core.flash_table) for core in cores if core.flash_table)
-    return max(table.code_bytes(counts) + table.library_bytes(calls) for table in tables)
+    most = max(table.code_bytes(counts) + table.library_bytes(calls) for table in tables)
+    return most + _stepping_bytes(plan)
+
+
+def _stepping_bytes(plan: Plan) -> int:
+    """What the state machine takes beyond a plain `NAME_run`. Each layer of a chain has a case."""
+    cases = sum(1 for _ in statements(plan.program.body))
+    return (_MACHINE_BYTES + cases * _CASE_BYTES) * plan.runs_in_steps
 
 
 def plan_counts(plan: Plan) -> Counter[str]:

@@ -21,9 +21,10 @@ class Goal:
     other_flash: int = 0
     # Input 0 arrives row by row.
     by_rows: bool = False
-    # The most instructions of one call of `NAME_step`.
+    # The most instructions of one call of `NAME_step`, or else its most cycles.
     step: int | None = None
+    step_cycles: float | None = None
 
     @property
     def runs_in_steps(self) -> bool:
-        return self.by_rows or self.step is not None
+        return self.by_rows or (self.step, self.step_cycles) != (None, None)

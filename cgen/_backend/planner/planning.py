@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cgen._backend.planner.arrival import streaming_bindings, with_arrival
 from cgen._backend.planner.binding import Binding, Kernels
@@ -17,7 +18,7 @@ from cgen._backend.planner.packing import Lifetime, most_live_bytes
 from cgen._backend.planner.plan import Plan
 from cgen._backend.planner.search import LONGEST_CHAIN, Choice, Search
 from cgen._backend.planner.segment import Liveness, Segment
-from cgen._backend.planner.step_limit import KernelsWithin
+from cgen._backend.planner.step_limit import KernelsWithin, kernels_within
 from cgen._backend.planner.timeline import Aliases, Timeline
 from cgen._backend.planner.views import remove_views
 from cgen._base import limits
@@ -49,11 +50,12 @@ class RamError(Error):
 
 
 def make_plan(program: Program, goal: Goal, kernels: Kernels, target: Core = GENERIC) -> Plan:
-    within = None if goal.step is None else KernelsWithin(kernels, goal.step, target)
-    kernels = within or kernels
     program = sequence_copies(own_outputs(program, goal.external_io))
     alignment = _widest_element(program)
     program, aliases = remove_views(program, alignment, goal.external_io)
+    within = kernels_within(goal, _layers(program), kernels, target)
+    if within:
+        kernels, goal = within, replace(goal, step=within.step)
     program = order_layers(remove_copies(program, aliases, kernels, goal.external_io), aliases)
     # Making kernels takes most of the time, so what is plainly too large is refused before that.
     _require_within(_least_ram(program, aliases), limits.RAM_BYTES, "RAM")

@@ -20,6 +20,7 @@ from cgen._backend.planner.bounds import (
     processor_of,
     turn_instructions,
 )
+from cgen._backend.planner.goal import Goal
 from cgen._backend.planner.slicing import Slicer
 from cgen._base.cores.core import Core
 from cgen._base.errors import Error
@@ -28,15 +29,40 @@ from cgen._lowering.layers.program import Layer
 
 # Leaves room to copy a few words in each turn.
 LEAST_STEP = STEP_INSTRUCTIONS + TURN_INSTRUCTIONS + 200
+# A step's budget is an int32_t.
+_LONGEST_STEP = (1 << 31) - 1
+# A layer with less than this share of a step's time does not set the pace.
+_NOTABLE_SHARE = 0.1
+# Slices and the state machine run less smoothly than whole layers.
+_PACE_MARGIN = 1.1
+
+
+def kernels_within(
+    goal: Goal, layers: Iterable[Layer], kernels: Kernels, core: Core
+) -> KernelsWithin | None:
+    """A time becomes the instructions that fit it at the modelled pace of the slowest layer."""
+    if goal.step_cycles is None:
+        return None if goal.step is None else KernelsWithin(kernels, goal.step, core)
+    fastest = [min(kernels(layer), key=lambda each: each.cycles) for layer in layers]
+    notable = _NOTABLE_SHARE * min(goal.step_cycles, sum(each.cycles for each in fastest))
+    paces = (
+        (each.cycles if core.part else each.zero_wait_cycles) / each.instructions
+        for each in fastest
+        if each.cycles >= notable
+    )
+    pace = _PACE_MARGIN * max(paces, default=core.timing.c_cycles)
+    return KernelsWithin(kernels, int(goal.step_cycles / pace), core, pace)
 
 
 class KernelsWithin:
     """Stands in for `Kernels`. A layer that cannot keep to the limit gets none."""
 
-    def __init__(self, kernels: Kernels, step: int, core: Core) -> None:
+    def __init__(self, kernels: Kernels, step: int, core: Core, pace: float | None = None) -> None:
+        """`pace` is the cycles for each instruction, if the limit was given as a time."""
+        self.step = min(step, _LONGEST_STEP)
         self._kernels = kernels
-        self._step = step
-        self._room = step - STEP_INSTRUCTIONS
+        self._pace = pace
+        self._room = self.step - STEP_INSTRUCTIONS
         self._core = core
         self._known: KnownKernels = {}
         self._sliced_loops = cache(sliced_loops)
@@ -54,13 +80,15 @@ class KernelsWithin:
                 remedy="Write its operator as a tensor expression, or leave --step out.",
             )
         needed = max([LEAST_STEP, *map(math.ceil, least.values())])
-        if needed > self._step:
+        if needed > self.step:
             where = ""
             if worst is not None and least[worst] >= LEAST_STEP:
                 where = f", for the layer {worst.name!r} {list(worst.outputs[0].shape)}"
+            least_time = self._pace and self._core.milliseconds((needed + 1) * self._pace)
+            advice = f"{math.ceil(1000 * least_time)}us" if least_time else needed
             raise Error(
-                f"a step needs at least {needed} instructions, not {self._step}{where}",
-                remedy=f"Use --step {needed} or more. Long steps cost the least time.",
+                f"a step needs at least {needed} instructions, not {self.step}{where}",
+                remedy=f"Use --step {advice} or more. Long steps cost the least time.",
             )
 
     def _fits(self, binding: Binding) -> bool:

@@ -1,5 +1,6 @@
 """`--step`. Every run under QEMU fails by itself if a step is over its limit."""
 
+import re
 from dataclasses import replace
 from itertools import product
 
@@ -33,7 +34,7 @@ SLICED = {
     "wide rows": (lambda: layers.conv2d(RNG(1), (1, 4, 41, 3), 8, (3, 3), strides=(1, 2)), 4000),
     "deep pixels": (lambda: layers.conv2d(RNG(2), (1, 2, 5, 33), 40, (3, 3)), 14_000),
     "depthwise": (lambda: layers.depthwise(RNG(3), (2, 3, 40, 8), dilation=(1, 2)), 3500),
-    "pool": (lambda: layers.average_pool((1, 4, 90, 6), (3, 3), padding=(1, 1, 1, 1)), 3000),
+    "pool": (lambda: layers.max_pool((1, 4, 90, 6), (3, 3), padding=(1, 1, 1, 1)), 3000),
     "add": (lambda: layers.add(RNG(4), (1, 1, 1, 3001)), 2000),
     "float": (lambda: float_layers.conv2d(RNG(5), (1, 2, 30, 4), 6, (1, 3)), 3000),
 }
@@ -161,3 +162,15 @@ def test_a_time_needs_a_clock_and_grows_with_it():
         for clock, time in ((10, "0.5ms"), (40, "500us"))
     )
     assert 1000 < slow < 5000 and fast == pytest.approx(4 * slow, abs=4)
+
+
+def test_a_time_allows_for_slow_flash_and_is_refused_as_a_time():
+    model = layers.module_of(layers.dense(RNG(0), (1, 256), 64))
+    bare, part = (
+        cgen.compile(model, target, clock=80, step="100us")._artifact.step_limit
+        for target in ("cortex-m4", "stm32l4r5")
+    )
+    assert part < bare
+    with pytest.raises(cgen.Error) as refusal:
+        cgen.compile(model, "stm32l4r5", step="1us")
+    cgen.compile(model, "stm32l4r5", step=re.search(r"--step (\d+us)", str(refusal.value))[1])
