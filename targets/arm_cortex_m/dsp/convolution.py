@@ -25,6 +25,7 @@ from .products import WeightStorage
 from .records import filter_records, second_filters, weight_storage
 from .rows import Tiles, longest_loop, row_routine
 from .strips import strips_of
+from .wide_winograd import WideWinogradTiles, suits_wide_winograd, wide_winograd_constants
 from .winograd import WinogradTiles, suits_winograd, winograd_constants
 
 _LEAN_CODE_BYTES = 400
@@ -55,8 +56,7 @@ def convolutions(form: Form, core: Core) -> Iterator[Kernel]:
     tiles = [_TileChoice(1, _LEAN_CODE_BYTES)] if layer.long_sums else _tiles(form, core)
     for tile in tiles:
         yield from layer.kernels(tile)
-    if kernel := layer.winograd_kernel():
-        yield kernel
+    yield from layer.winograd_kernels()
 
 
 def _tiles(conv: IntegerConv, core: Core) -> list[_TileChoice]:
@@ -157,16 +157,17 @@ class _DspConvolution:
             kernel = self._kernel(strips, f"{method}_strips", constants, strips.scratch_bytes)
             yield replace(kernel, constant_passes=conv.result.height * strips.constant_passes)
 
-    def winograd_kernel(self) -> Kernel | None:
+    def winograd_kernels(self) -> Iterator[Kernel]:
         conv, scaling = self._conv, self._fastest
         if scaling is None or self.long_sums or not suits_winograd(conv, scaling):
-            return None
+            return
         result = replace(conv.result, height=1)
-        tiles = WinogradTiles(
-            _patch(conv), result, scaling.epilogue, conv.input_zero_point, self._core
-        )
-        constants = winograd_constants(conv, scaling)
-        return self._kernel(tiles, "winograd", constants, tiles.scratch_bytes)
+        fields = (_patch(conv), result, scaling.epilogue, conv.input_zero_point, self._core)
+        tiles, constants = WinogradTiles(*fields), winograd_constants(conv, scaling)
+        yield self._kernel(tiles, "winograd", constants, tiles.scratch_bytes)
+        if suits_wide_winograd(conv, scaling):
+            tiles, constants = WideWinogradTiles(*fields), wide_winograd_constants(conv, scaling)
+            yield self._kernel(tiles, "wide_winograd", constants, tiles.scratch_bytes)
 
     def _routine(self, tiles: Tiles, method: str) -> Built:
         conv, size = self._conv, "x".join(map(str, self._conv.window.size))

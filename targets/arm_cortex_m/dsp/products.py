@@ -120,7 +120,9 @@ class DspProducts:
         steps = self.steps()
         unit = 2 if self.direct else 1
         unpacking = self.weights.unpacking
-        use_bytes = 4 * self.pairs * (2 * self.pixels + unpacking) + (6 if self.direct else 3)
+        use_bytes = 4 * self.pairs * (2 * self.pixels + unpacking) + 4 * self.direct
+        # Its share of the loads.
+        use_bytes += 2 + 4 * self.pairs * self.weights.words // len(self.registers()[1])
         room = max(2, self.code_bytes // (use_bytes * len(steps[-1].uses) * unit))
         units = len(steps) // unit
         if units <= room:

@@ -18,7 +18,7 @@ from . import frame
 from .patch import Patch
 
 # How far a tile is unrolled that serves few of the pixels in its row.
-_RARE_CODE_BYTES = 200
+_RARE_CODE_BYTES = 360
 _LONG_LOOP_BYTES = 3072
 
 

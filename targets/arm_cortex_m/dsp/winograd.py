@@ -11,8 +11,7 @@ The scratch holds four patches, one for each product; one subroutine sums any of
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +28,7 @@ from cgen._lowering.layers.forms import Image, IntegerConv, Window
 from ..thumb import MAX_OFFSET, REGISTERS, Thumb, listed
 from . import frame
 from .epilogue import DspEpilogue, DspScaling
-from .filters import PAIR_REGISTERS, store_pair
+from .filters import LOOPING_BYTES, PAIR_REGISTERS, store_pair
 from .im2col import WIDEN
 from .patch import Patch
 from .pipelined import products_for
@@ -38,8 +37,7 @@ from .rows import longest_loop, tile_code_bytes
 
 # For each product, the operation on two of the four columns.
 _TRANSFORM = (("sadd16", 1, 2), ("ssub16", 2, 1), ("ssub16", 0, 2), ("ssub16", 3, 1))
-# Of the loop over the filters, beside its products.
-_FINISHING_BYTES = 274
+_SUBROUTINE_BYTES = 16
 _SPARE = REGISTERS[2:8]
 _ROW_CURSOR, _INNER_RETURN, _SPILLED = frame.BYTES, frame.BYTES + 4, frame.BYTES + 8
 # With less work for each tile, or for each weight, the transforms or the flash do not pay.
@@ -49,9 +47,6 @@ _MAX_WEIGHTS = 16 * 1024
 
 def suits_winograd(conv: IntegerConv, scaling: DspScaling) -> bool:
     source, result, window = conv.source, conv.result, conv.window
-    magnitudes = abs(conv.weights.astype(np.int64)).sum(axis=(1, 2, 3))
-    # a + b must not wrap, except in a filter whose multiplier is 0.
-    halves = (abs(_bias(conv, scaling)) + 255 * magnitudes < 1 << 30) | (scaling.words[:, 0] == 0)
     return (
         (window.size[1], window.strides[1], window.dilation[1], conv.groups) == (3, 1, 1, 1)
         and item_bytes(source.dtype) == 1
@@ -64,26 +59,36 @@ def suits_winograd(conv: IntegerConv, scaling: DspScaling) -> bool:
         and conv.weights.size <= _MAX_WEIGHTS
         and abs(conv.weights.astype(np.int64)).max() <= 256
         and scaling.epilogue.registers <= len(PAIR_REGISTERS)
-        and bool(halves.all())
+        and sums_fit(conv, scaling, 2)
     )
+
+
+def sums_fit(conv: IntegerConv, scaling: DspScaling, times: int) -> bool:
+    """Whether so many times each sum does not wrap, except in a filter whose multiplier is 0."""
+    magnitudes = abs(conv.weights.astype(np.int64)).sum(axis=(1, 2, 3))
+    largest = abs(adjusted_bias(conv, scaling)) + 255 * magnitudes
+    return bool(((times * largest < 1 << 31) | (scaling.words[:, 0] == 0)).all())
+
+
+def in_steps(weights: Array) -> Array:
+    """`[filter, step, half]`. A word of four channels gives its even bytes, then its odd bytes."""
+    return weights.reshape(len(weights), -1, 2, 2).swapaxes(2, 3).reshape(len(weights), -1, 2)
 
 
 def winograd_constants(conv: IntegerConv, scaling: DspScaling) -> PackedConstants:
     """For each pair of filters: doubled biases, then weights and epilogue words as they are met."""
     g0, g1, g2 = np.moveaxis(conv.weights.astype(np.int16), 2, 0)
-
-    def ordered(weights: Array) -> Array:
-        # A word of four channels gives two steps: its even bytes, then its odd bytes.
-        steps = weights.reshape(len(weights), -1, 2, 2).swapaxes(2, 3).reshape(len(weights), -1, 2)
-        return tiled(steps, 2).swapaxes(1, 2)
-
-    a, b, left, right = map(ordered, (g0 + g1 + g2, g0 - g1 + g2, g0, g2))
-    bias, finish = (tiled(words(each), 2) for each in (2 * _bias(conv, scaling), scaling.words))
+    a, b, left, right = (
+        tiled(in_steps(each), 2).swapaxes(1, 2) for each in (g0 + g1 + g2, g0 - g1 + g2, g0, g2)
+    )
+    bias, finish = (
+        tiled(words(each), 2) for each in (2 * adjusted_bias(conv, scaling), scaling.words)
+    )
     layout = "for each 2 filters: biases; 3 transformed weight sets; scaling; the 4th set; scaling"
     return PackedConstants(records(bias, a, b, left, finish, right, finish), layout)
 
 
-def _bias(conv: IntegerConv, scaling: DspScaling) -> Array:
+def adjusted_bias(conv: IntegerConv, scaling: DspScaling) -> Array:
     return np.asarray(folded_bias(conv) + scaling.adjustment)
 
 
@@ -95,6 +100,7 @@ class WinogradTiles:
     zero_point: int
     core: Core
     group_bytes = 0
+    pixels_together = 2
     frame_bytes = _SPILLED + 4 * len(_SPARE)
 
     @cached_property
@@ -106,13 +112,20 @@ class WinogradTiles:
     def scratch_bytes(self) -> int:
         return len(_TRANSFORM) * self._products(self.runs[0].tile_pixels).input_bytes
 
+    def _fitted_products(self, pixels: int) -> DspProducts:
+        """Unrolled no further than lets the whole loop over the filters fit the code cache."""
+        products, asm = self._products(pixels), Thumb(self.core, "dsp")
+        self._pair_of_filters(asm, products, pixels, subroutine=1)
+        room = products.code_bytes - asm.loop_bytes - _SUBROUTINE_BYTES - LOOPING_BYTES
+        return replace(products, code_bytes=tile_code_bytes(self, pixels, room))
+
     def _products(self, pixels: int) -> DspProducts:
-        """One of the four sums is a pointwise convolution of the pairs of pixels."""
-        pairs, depth = ceil_div(pixels, 2), self.patch.window.size[0] * self.patch.channels
+        """Each product is a pointwise convolution of the pixels that are transformed together."""
+        pairs = ceil_div(pixels, self.pixels_together)
+        depth = self.patch.window.size[0] * self.patch.channels
         transformed = Patch(Image(1, pairs, depth, "int16"), Window(), groups=1)
-        code_bytes = tile_code_bytes(self, pixels, longest_loop(self.core) - _FINISHING_BYTES)
         return products_for(self.core)(
-            transformed, pairs, 1, WeightStorage.HALFWORDS, False, code_bytes
+            transformed, pairs, 1, WeightStorage.HALFWORDS, False, longest_loop(self.core)
         )
 
     def prepare(self, asm: Thumb) -> None:
@@ -154,7 +167,7 @@ class WinogradTiles:
             asm.add("r0", "r0", move)
 
     def multiply(self, asm: Thumb, pixels: int) -> None:
-        products = self._products(pixels)
+        products = self._fitted_products(pixels)
         subroutine, start = asm.new_label(), asm.new_label()
         passes = self.result.channels // 2
         asm(f"b {start}f")
@@ -166,14 +179,14 @@ class WinogradTiles:
         asm.add("r2", "r3", self.result.pixel_bytes)
         asm(f"str r2, [sp, #{frame.OUT_END}]")
         with asm.repeat(passes):
-            self._pair_of_filters(asm, products, pixels, ("mov r2, lr", f"bl {subroutine}b"))
+            self._pair_of_filters(asm, products, pixels, subroutine)
             asm.add("r3", "r3", 2 * item_bytes(self.result.dtype))
             asm(f"str r3, [sp, #{frame.OUT}]", "cmp r3, r2")
 
     def _pair_of_filters(
-        self, asm: Thumb, products: DspProducts, pixels: int, call: Sequence[str]
+        self, asm: Thumb, products: DspProducts, pixels: int, subroutine: int
     ) -> None:
-        sums = products.sums
+        sums, call = products.sums, ("mov r2, lr", f"bl {subroutine}b")
         spare, point = _SPARE[-len(sums) :], f"add r2, sp, #{_SPILLED}"
         asm(f"ldr {INPUTS}, [sp, #{frame.PATCH}]")
         asm.load_words(sums[-2:], STREAM)
