@@ -186,7 +186,29 @@ class Search:
                     break
                 members.append(min(usable, key=lambda b: expense(b) + byte_price * _rows_held(b)))
             else:
-                yield tuple(members)
+                yield tuple(_using_shared_scratch(members, streaming, expense))
+
+
+def _using_shared_scratch(
+    members: Sequence[Binding], streaming: list[list[Binding]], expense: Callable[[Binding], float]
+) -> Iterator[Binding]:
+    """Members take turns in one scratch, so each may as well use all that the largest needs."""
+    kernels = [member.kernel for member in members if not isinstance(member.kernel, Reduction)]
+    room = max((kernel.scratch_bytes for kernel in kernels), default=0)
+
+    def can_replace(member: Binding, other: Binding) -> bool:
+        old, new = member.kernel, other.kernel
+        return (
+            not isinstance(old, Reduction)
+            and not isinstance(new, Reduction)
+            and (new.inputs, new.output, other.operands)
+            == (old.inputs, old.output, member.operands)
+            and (new.safe_offset, new.in_place) == (old.safe_offset, old.in_place)
+            and new.scratch_bytes <= room
+        )
+
+    for member, found in zip(members, streaming):
+        yield min([member, *(other for other in found if can_replace(member, other))], key=expense)
 
 
 def _rows_held(binding: Binding) -> int:

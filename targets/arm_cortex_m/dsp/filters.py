@@ -13,7 +13,7 @@ from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import Image
 
-from ..thumb import REGISTERS, STORE, Thumb, address, listed
+from ..thumb import REGISTERS, STORE, Thumb, address
 from . import frame
 from .epilogue import DspEpilogue
 from .im2col import DspIm2col
@@ -22,6 +22,8 @@ from .products import INPUTS, STREAM, DspProducts
 from .rows import longest_loop, tile_code_bytes
 
 _END, _OUT = "r2", "r3"
+# The stack slot of the epilogue's words, if all filters have the same. Flash would be slower.
+_SHARED_WORDS = frame.BYTES
 # Gathering is unrolled in proportion to the products.
 _CODE_BYTES_PER_GATHERED_WORD = 40
 # The biases' load and the loops' branches, and a word of flash that the loop only partly fills.
@@ -90,8 +92,8 @@ class FilterLoop:
                 self._compare(asm, spares[0] if crowded else None)
                 asm(f"beq {done}f")
             if self.shared_words and index == 0:
-                asm(f"ldr {free[0]}, [sp, #{frame.STREAM}]")
-                asm(f"ldmdb {free[0]}, {listed(free[: epilogue.words])}")
+                for word, register in enumerate(free[: epilogue.words]):
+                    asm.load_word(register, "sp", _SHARED_WORDS + 4 * word)
             elif not self.shared_words and index % batch == 0:
                 asm.load_words(free[: min(batch, tile - index) * epilogue.words], STREAM)
             held = free[index % batch * epilogue.words :][: epilogue.words]
@@ -144,7 +146,10 @@ class PatchTiles:
     group_bytes: int
     # Of a scattered loop, the rows that a call has pointers to, as columns of the patch.
     pointed_columns: tuple[int, ...]
-    frame_bytes = frame.BYTES
+
+    @property
+    def frame_bytes(self) -> int:
+        return _SHARED_WORDS + 4 * self.loop.epilogue.words * self.loop.shared_words
 
     @property
     def patch(self) -> Patch:
@@ -169,7 +174,10 @@ class PatchTiles:
     def prepare(self, asm: Thumb) -> None:
         loop = self.loop
         if loop.shared_words:
-            asm.add("r2", "r2", 4 * loop.epilogue.words)
+            registers = PAIR_REGISTERS[: loop.epilogue.words]
+            asm.load_words(registers, "r2")
+            for word, register in enumerate(registers):
+                asm.store_word(register, "sp", _SHARED_WORDS + 4 * word)
         if loop.products.direct:
             asm("ldr r3, [r0]")
         for pixel in range(1, loop.products.pixels if loop.scattered else 1):

@@ -50,6 +50,8 @@ class DspProducts:
     code_bytes: int
     # The sums of a single pixel take two registers each, and are saturated to one at the end.
     long_sums: bool = False
+    # The steps that must stand before the loop.
+    least_head: int = 1
 
     @property
     def packed(self) -> bool:
@@ -73,10 +75,22 @@ class DspProducts:
 
     def emit(self, asm: Thumb, start: Start) -> None:
         """Sums from `INPUTS` and `STREAM`, which it leaves behind what it has read."""
-        head, body, passes = self._blocks()
+        self.emit_head(asm, start)
+        self.emit_loop(asm)
+
+    @property
+    def head_bytes(self) -> int:
+        """Of the constants that `emit_head` reads, from the biases on."""
+        uses = sum(len(lanes.uses) for lanes in self._blocks()[0])
+        return 4 * self.pairs * (2 + uses * self.weights.words)
+
+    def emit_head(self, asm: Thumb, start: Start) -> None:
         if start == "bias":
             asm.load_words(self.sums[-len(self.sums) // self.pixels :], STREAM)
-        _ProductBlock(asm, self, head).emit(start)
+        _ProductBlock(asm, self, self._blocks()[0]).emit(start)
+
+    def emit_loop(self, asm: Thumb) -> None:
+        _, body, passes = self._blocks()
         if passes:
             with asm.repeat(passes):
                 _ProductBlock(asm, self, body).emit("sums")
@@ -128,8 +142,10 @@ class DspProducts:
         if units <= room:
             return steps, [], 0
 
+        least = min(self.least_head, room - 1)
+
         def split(body: int) -> tuple[int, int]:
-            passes = (units - 1) // body
+            passes = (units - least) // body
             return units - passes * body, passes
 
         def overhead(body: int) -> int:

@@ -151,7 +151,8 @@ class Sliding:
         sums = REGISTERS[self._first_sum :][: run.tile_pixels]
         addends = self._load_biases(asm, run, sums)
         rows = self.row.window.size[0]
-        values = deque(REGISTERS[_FIRST_VALUE : self._first_weight])
+        unused = REGISTERS[self._first_sum + len(sums) : len(REGISTERS) - self._loops_over_rows]
+        values = deque([*REGISTERS[_FIRST_VALUE : self._first_weight], *unused])
         if self._loops_over_rows:
             cursor = REGISTERS[-1]
             asm(f"add {cursor}, sp, #{_ROW_POINTERS}")

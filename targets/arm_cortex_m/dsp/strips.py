@@ -5,6 +5,8 @@
             for each pair of filters:   its record stays in the data cache, or is copied to RAM
                 for each tile of the strip:   multiply, requantize, store
 
+Of a record that is only a little too long for the cache, just the start is copied.
+
 The first strip is the short one, so that the last of the wide tiles ends one. A narrow tile at the
 end of the row joins a strip that holds all the others, and is otherwise computed by itself.
 """
@@ -27,6 +29,7 @@ from ..thumb import MAX_OFFSET, REGISTERS, Thumb
 from . import frame
 from .filters import LOOPING_BYTES, PAIR_REGISTERS, PatchTiles, store_pair
 from .patch import Patch
+from .pipelined import PipelinedProducts
 from .products import INPUTS, STREAM, DspProducts
 from .rows import longest_loop
 
@@ -59,13 +62,15 @@ def strips_of(tiles: PatchTiles, core: Core) -> Iterator[StripTiles]:
         or tiles.group_bytes <= flash.data_cache_bytes
     ):
         return
-    copies = 2 * tiles.group_bytes // loop.filters + _CACHE_LINE_BYTES > flash.data_cache_bytes
     wide = tiles.result.width // loop.products.pixels
-    tried = _COPIED_LENGTHS if copies else _CACHED_LENGTHS
+    copied = StripTiles(tiles, 1, core).copied_share
+    tried = _COPIED_LENGTHS if copied == 1 else _CACHED_LENGTHS
     for length in dict.fromkeys(ceil_div(wide, ceil_div(wide, most)) for most in tried):
-        strips = StripTiles(tiles, length, copies, core)
+        strips = StripTiles(tiles, length, core)
         uses = length + bool(strips.joined_pixels)
-        saved = ((uses - 1) * flash.cycles_per_byte - copies * _COPY_CYCLES_PER_BYTE) / uses
+        saved = (
+            (uses - 1) * flash.cycles_per_byte - strips.copied_share * _COPY_CYCLES_PER_BYTE
+        ) / uses
         if saved >= _LEAST_SAVED_CYCLES_PER_BYTE and strips.scratch_bytes <= _MAX_SCRATCH_BYTES:
             yield strips
 
@@ -75,7 +80,6 @@ class StripTiles:
     plain: PatchTiles
     # The wide tiles in a full strip.
     length: int
-    copies: bool
     core: Core
     group_bytes = 0
     frame_bytes = _FRAME_BYTES
@@ -104,7 +108,11 @@ class StripTiles:
 
     @property
     def scratch_bytes(self) -> int:
-        return self._strip_bytes + self._joined_bytes + self.copies * self._record_bytes
+        return self._strip_bytes + self._joined_bytes + self._copied_bytes
+
+    @property
+    def copied_share(self) -> float:
+        return self._copied_bytes / self._record_bytes
 
     @property
     def _pixels(self) -> int:
@@ -130,13 +138,41 @@ class StripTiles:
     def _record_bytes(self) -> int:
         return 2 * self.plain.group_bytes // self.result.channels
 
+    @property
+    def _excess_bytes(self) -> int:
+        """What the data cache cannot hold of a record."""
+        return max(0, self._record_bytes + _CACHE_LINE_BYTES - self.core.flash.data_cache_bytes)
+
+    @cached_property
+    def _head_only(self) -> DspProducts | None:
+        """Products whose loop reads what the cache can hold, so that only the head's is copied."""
+        products = self.plain.loop.products
+        if not self._excess_bytes or self.joined_pixels or isinstance(products, PipelinedProducts):
+            return None
+        step_bytes = 4 * products.weights.words * len(products.steps()[-1].uses)
+        least_head = max(1, ceil_div(self._excess_bytes - 8, step_bytes))
+        (fitted,) = self._fitted(least_head * step_bytes + 8).values()
+        fitted = replace(fitted, least_head=least_head)
+        return fitted if self._excess_bytes <= fitted.head_bytes <= self._record_bytes / 4 else None
+
+    @cached_property
+    def _copied_bytes(self) -> int:
+        if self._head_only:
+            return self._head_only.head_bytes
+        return self._record_bytes if self._excess_bytes else 0
+
     @cached_property
     def _products(self) -> dict[int, DspProducts]:
+        return (
+            {self._pixels: self._head_only} if self._head_only else self._fitted(self._copied_bytes)
+        )
+
+    def _fitted(self, copied: int) -> dict[int, DspProducts]:
         """For each width of tile in a strip. They share what the code cache has left."""
         widths = [pixels for pixels in (self._pixels, self.joined_pixels) if pixels]
         found = {pixels: replace(self.plain.loop.products, pixels=pixels) for pixels in widths}
         asm = Thumb(self.core, "dsp")
-        self._pair(asm, found, lambda _: None)
+        self._pair(asm, found, copied, lambda _: None)
         room = longest_loop(self.core) - asm.loop_bytes - LOOPING_BYTES * len(widths)
         share = room // sum(pixels + 1 for pixels in widths)
         return {
@@ -147,7 +183,7 @@ class StripTiles:
         asm.comment(f"Strips of {self.length} tiles share each fetch of a pair of filters")
         asm.add("r4", "r3", self._strip_bytes)
         asm.store_word("r4", "sp", frame.OUT_END)
-        if self.copies:
+        if self._copied_bytes:
             asm.add("r4", "r4", self._joined_bytes)
             asm.store_word("r4", "sp", _COPY)
         missing = -self._wide_tiles % self.length
@@ -176,17 +212,26 @@ class StripTiles:
     def _strip(self, asm: Thumb) -> None:
         def multiply(products: DspProducts) -> None:
             products.mark_loop_end(asm)
-            products.emit(asm, "bias")
+            if not self._head_only:
+                products.emit(asm, "bias")
+                return
+            products.emit_head(asm, "bias")
+            asm.load_word(STREAM, "sp", _RECORD)
+            products.emit_loop(asm)
 
         asm.comment(f"A strip, 2 filters at a time. {INPUTS}: inputs, {STREAM}: constants")
         asm(f"ldr r1, [sp, #{frame.STREAM}]", f"str r1, [sp, #{_RECORD}]")
         with asm.stack_loop(self.result.channels // 2, frame.GROUP_COUNT, "r0"):
-            self._pair(asm, self._products, multiply)
+            self._pair(asm, self._products, self._copied_bytes, multiply)
 
     def _pair(
-        self, asm: Thumb, widths: dict[int, DspProducts], multiply: Callable[[DspProducts], None]
+        self,
+        asm: Thumb,
+        widths: dict[int, DspProducts],
+        copied: int,
+        multiply: Callable[[DspProducts], None],
     ) -> None:
-        result, record = self.result, _COPY if self.copies else _RECORD
+        result, record = self.result, _COPY if copied else _RECORD
 
         def tile(products: DspProducts) -> None:
             multiply(products)
@@ -195,12 +240,12 @@ class StripTiles:
             asm(f"ldr r2, [sp, #{frame.OUT_END}]", f"ldr r3, [sp, #{_TILE_OUT}]")
             store_pair(asm, products, self.plain.loop.epilogue, result, range(products.pixels))
 
-        if self.copies:
-            self._copy_record(asm)
+        if copied:
+            self._copy_record(asm, copied)
         asm(f"ldr {INPUTS}, [sp, #{_FIRST_PATCH}]", f"ldr r3, [sp, #{_PAIR_OUT}]")
         asm(f"ldr {STREAM}, [sp, #{record}]", f"str r3, [sp, #{_TILE_OUT}]")
         asm(f"adds r3, r3, #{2 * item_bytes(result.dtype)}", f"str r3, [sp, #{_PAIR_OUT}]")
-        with asm.pointing({STREAM: Area.SCRATCH if self.copies else Area.CONSTANTS}):
+        with asm.pointing({STREAM: Area.SCRATCH if copied else Area.CONSTANTS}):
             tiles = self._wide_tiles / self._strips
             with asm.repeat(tiles) if tiles > 1 else nullcontext():
                 tile(widths[self._pixels])
@@ -209,18 +254,17 @@ class StripTiles:
                 asm(*[f"cmp {INPUTS}, r2"] * (tiles > 1))
             if self.joined_pixels:
                 tile(widths[self.joined_pixels])
-        if not self.copies:
-            asm.advance_slot(_RECORD, self._record_bytes, "r0")
+        asm.advance_slot(_RECORD, self._record_bytes - copied, "r0")
 
-    def _copy_record(self, asm: Thumb) -> None:
+    def _copy_record(self, asm: Thumb, size: int) -> None:
         def copy(words: int) -> None:
             for done in range(0, words, len(_COPIED)):
                 asm.load_words(_COPIED[: words - done], "r1")
                 asm.store_words(_COPIED[: words - done], "r0")
 
-        asm.comment("Copy the pair's record to RAM")
+        asm.comment(f"Copy {size} bytes of the pair's constants to RAM")
         asm(f"ldr r1, [sp, #{_RECORD}]", f"ldr r0, [sp, #{_COPY}]")
-        passes, rest = divmod(self._record_bytes // 4, _COPIES_IN_A_PASS * len(_COPIED))
+        passes, rest = divmod(size // 4, _COPIES_IN_A_PASS * len(_COPIED))
         if passes:
             with asm.loop(passes, "lr"):
                 copy(_COPIES_IN_A_PASS * len(_COPIED))
