@@ -151,6 +151,13 @@ class Built(NamedTuple):
     cost: Cost  # of one call
 
 
+class Reuse(NamedTuple):
+    """With a data cache of so many bytes, a kernel reads its constants from flash so often."""
+
+    cache_bytes: int
+    constant_passes: int
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """One way to compute one layer. Its calls are independent, and may be made in any order."""
@@ -176,6 +183,8 @@ class Kernel:
     safe_offset: int | None = None
     # The call is right if the output starts where the input does, whatever `safe_offset` says.
     in_place: bool = False
+    # Where it uses each part of its constants several times before it goes on to the next.
+    reuse: Reuse | None = None
     # If a call is made in slices, the most instructions of one. `entry` then also takes a pointer
     # to a number that is 0 before the first slice and after the last. The scratch lasts as long.
     slice_instructions: float | None = None

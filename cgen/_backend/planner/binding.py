@@ -141,7 +141,8 @@ class Binding:
                 for operand, loaded in zip(self.operands, kernel.loaded_bytes)
                 if operand.constant is not None and operand.nbytes > room
             )
-        passes = self.batch * kernel.constant_passes
+        reads = kernel.reuse if kernel.reuse and kernel.reuse.cache_bytes <= room else kernel
+        passes = self.batch * reads.constant_passes
         return len(kernel.constants) * (passes - 1) if len(kernel.constants) > room else 0
 
     @property

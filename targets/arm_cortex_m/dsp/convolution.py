@@ -155,7 +155,7 @@ class _DspConvolution:
             yield self._kernel(tiles, method, constants, products.input_bytes)
         for strips in strips_of(tiles, self._core) if tile.code_bytes > _LEAN_CODE_BYTES else ():
             kernel = self._kernel(strips, f"{method}_strips", constants, strips.scratch_bytes)
-            yield replace(kernel, constant_passes=conv.result.height * strips.constant_passes)
+            yield replace(kernel, reuse=strips.reuse(conv.result.height))
 
     def winograd_kernels(self) -> Iterator[Kernel]:
         conv, scaling = self._conv, self._fastest

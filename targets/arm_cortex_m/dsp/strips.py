@@ -14,10 +14,10 @@ end of the row joins a strip that holds all the others, and is otherwise compute
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cgen._backend.kernels.kernel import Reuse
 from cgen._backend.kernels.patches import TileRun
 from cgen._base.cores.core import Core
 from cgen._base.cores.instructions import Area
@@ -58,13 +58,13 @@ def strips_of(tiles: PatchTiles, core: Core) -> Iterator[StripTiles]:
         or loop.filters % 2
         or tiles.patch.groups > 1
         or loop.epilogue.registers > len(PAIR_REGISTERS)
-        or 3 * tiles.result.pixel_bytes > MAX_OFFSET
+        or 5 * tiles.result.pixel_bytes > MAX_OFFSET
         or tiles.group_bytes <= flash.data_cache_bytes
     ):
         return
     wide = tiles.result.width // loop.products.pixels
-    copied = StripTiles(tiles, 1, core).copied_share
-    tried = _COPIED_LENGTHS if copied == 1 else _CACHED_LENGTHS
+    copies_all = StripTiles(tiles, 1, core).copied_share == 1
+    tried = _COPIED_LENGTHS if copies_all else _CACHED_LENGTHS
     for length in dict.fromkeys(ceil_div(wide, ceil_div(wide, most)) for most in tried):
         strips = StripTiles(tiles, length, core)
         uses = length + bool(strips.joined_pixels)
@@ -101,10 +101,10 @@ class StripTiles:
         """Of the narrow tile, if it is a part of the strip."""
         return self.result.width % self._pixels if self._strips == 1 else 0
 
-    @property
-    def constant_passes(self) -> int:
-        """For one row."""
-        return self._strips + (self.result.width % self._pixels != self.joined_pixels)
+    def reuse(self, rows: int) -> Reuse:
+        passes = self._strips + (self.result.width % self._pixels != self.joined_pixels)
+        cached = self._record_bytes - self._copied_bytes
+        return Reuse(cached and cached + _CACHE_LINE_BYTES, rows * passes)
 
     @property
     def scratch_bytes(self) -> int:
@@ -231,30 +231,56 @@ class StripTiles:
         copied: int,
         multiply: Callable[[DspProducts], None],
     ) -> None:
+        """One pair of filters for every tile, after copying so many bytes of its record."""
         result, record = self.result, _COPY if copied else _RECORD
+        tiles = self._wide_tiles / self._strips
+        # A strip of one wide tile needs no loop, and the narrow one is stored from the same place.
+        out = _TILE_OUT if tiles > 1 else _PAIR_OUT
 
-        def tile(products: DspProducts) -> None:
+        def tile(products: DspProducts, first_pixel: int, end: str = "") -> None:
             multiply(products)
             asm.comment("Scale and store")
             products.settle(asm)
-            asm(f"ldr r2, [sp, #{frame.OUT_END}]", f"ldr r3, [sp, #{_TILE_OUT}]")
-            store_pair(asm, products, self.plain.loop.epilogue, result, range(products.pixels))
+            asm.load_word("r3", "sp", out)
+            if end:
+                asm.load_word(end, "sp", frame.OUT_END)
+            pixels = range(first_pixel, first_pixel + products.pixels)
+            store_pair(asm, products, self.plain.loop.epilogue, result, pixels)
+
+        def rewind() -> None:
+            if copied in (0, self._record_bytes):
+                asm.add(STREAM, STREAM, -self._record_bytes)
+            else:
+                asm.load_word(STREAM, "sp", record)
+
+        def next_pair_out() -> None:
+            asm(f"adds r3, r3, #{2 * item_bytes(result.dtype)}", f"str r3, [sp, #{_PAIR_OUT}]")
 
         if copied:
             self._copy_record(asm, copied)
-        asm(f"ldr {INPUTS}, [sp, #{_FIRST_PATCH}]", f"ldr r3, [sp, #{_PAIR_OUT}]")
-        asm(f"ldr {STREAM}, [sp, #{record}]", f"str r3, [sp, #{_TILE_OUT}]")
-        asm(f"adds r3, r3, #{2 * item_bytes(result.dtype)}", f"str r3, [sp, #{_PAIR_OUT}]")
+        asm(f"ldr {INPUTS}, [sp, #{_FIRST_PATCH}]", f"ldr {STREAM}, [sp, #{record}]")
         with asm.pointing({STREAM: Area.SCRATCH if copied else Area.CONSTANTS}):
-            tiles = self._wide_tiles / self._strips
-            with asm.repeat(tiles) if tiles > 1 else nullcontext():
-                tile(widths[self._pixels])
-                asm.add("r3", "r3", self._pixels * result.pixel_bytes)
-                asm(f"str r3, [sp, #{_TILE_OUT}]", f"ldr {STREAM}, [sp, #{record}]")
-                asm(*[f"cmp {INPUTS}, r2"] * (tiles > 1))
-            if self.joined_pixels:
-                tile(widths[self.joined_pixels])
-        asm.advance_slot(_RECORD, self._record_bytes - copied, "r0")
+            if tiles > 1:
+                asm(f"ldr r3, [sp, #{_PAIR_OUT}]", f"str r3, [sp, #{_TILE_OUT}]")
+                next_pair_out()
+                with asm.repeat(tiles):
+                    tile(widths[self._pixels], 0, end="r2")
+                    asm.add("r3", "r3", self._pixels * result.pixel_bytes)
+                    asm.store_word("r3", "sp", _TILE_OUT)
+                    rewind()
+                    asm(f"cmp {INPUTS}, r2")
+                if self.joined_pixels:
+                    tile(widths[self.joined_pixels], 0)
+            else:
+                tile(widths[self._pixels], 0)
+                if self.joined_pixels:
+                    rewind()
+                    tile(widths[self.joined_pixels], self._pixels)
+                next_pair_out()
+        if self.joined_pixels and not copied:
+            asm.store_word(STREAM, "sp", _RECORD)
+        else:
+            asm.advance_slot(_RECORD, self._record_bytes - copied, "r0")
 
     def _copy_record(self, asm: Thumb, size: int) -> None:
         def copy(words: int) -> None:

@@ -1,10 +1,13 @@
 """Every DSP convolution, depthwise and dense kernel gives the interpreter's bits under QEMU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from cgen._tools.runner import RunOptions
 from cgen.targets.arm_cortex_m.dsp import GENERATORS
+from cgen.targets.arm_cortex_m.dsp.convolution import convolutions
 from tests.support.kernels import check_kernels, offered
 from tests.support.layers import conv2d, dense, depthwise, pick
 
@@ -18,6 +21,13 @@ on_both_cores = pytest.mark.parametrize("core", ["cortex-m4", "cortex-m7"])
 
 def check(calls, core="cortex-m4", **options):
     return check_kernels(core, GENERATORS, calls, RunOptions(**options))
+
+
+def only(method):
+    def generate(form, core):
+        return (kernel for kernel in convolutions(form, core) if method in kernel.name)
+
+    return [generate]
 
 
 def random_geometry(rng):
@@ -103,6 +113,49 @@ def test_winograd(seed, core):
     for call in calls:
         assert any("winograd" in binding.kernel.name for binding in offered(core, GENERATORS, call))
     check(calls, core, compiler="clang" if seed % 2 else None)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@on_both_cores
+def test_wide_winograd(seed, core):
+    rng = np.random.default_rng(seed)
+    extreme = rng.choice(np.array([-128, 127], "int8"), (8, 3, 3, 8))
+    calls = [
+        conv2d(rng, (1, 16, int(rng.integers(25, 37)), 8), 8, (3, 3), weights=extreme, relu=False),
+        conv2d(rng, (1, 20, 15, 24), 10, (1, 3), padding=(0, 2, 0, 0), dtype="uint8"),
+    ]
+    wide = only("wide_winograd")
+    assert check_kernels(core, wide, calls, RunOptions(compiler="clang" if seed % 2 else None))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_strips(seed):
+    rng = np.random.default_rng(seed)
+    width = int(rng.integers(13, 30))
+    calls = [
+        conv2d(rng, (1, 2, 5, 40), 8),  # A wide tile and a narrow one, from the cache.
+        conv2d(rng, (1, 1, width, 128), 4, relu=False),  # The start of each record is copied.
+        conv2d(rng, (1, 2, width, 20), 4, (3, 3), rounding="upward"),  # All of it is.
+        conv2d(rng, (1, 3, 2 * width, 3), 10, (3, 3), strides=(2, 2), dtype="uint8"),
+        conv2d(rng, (1, 1, 11, 12), 16, dtype="int16", rounding="wide"),
+    ]
+    check_kernels("cortex-m4", only("strips"), calls, seed=seed)
+
+
+def test_strips_are_offered_only_for_slow_flash_and_priced_by_its_cache():
+    call = conv2d(np.random.default_rng(0), (1, 1, 24, 64), 16)
+    assert not offered("cortex-m7", only("strips"), call)
+    found = offered("cortex-m4", GENERATORS, call)
+
+    def gain(cache_bytes):
+        core = found[0].core
+        core = replace(core, flash=core.flash._replace(data_cache_bytes=cache_bytes))
+        cycles = {True: [], False: []}
+        for binding in found:
+            cycles["strips" in binding.kernel.name].append(replace(binding, core=core).cycles)
+        return min(cycles[False]) / min(cycles[True])
+
+    assert gain(128) < 1.02 < 1.1 < gain(256)
 
 
 @on_both_cores

@@ -15,9 +15,9 @@ CLAMP = {"a_min": -50, "a_max": 77}
 RELAY_ADD = {"left_shift": 0, "multiplier": 1 << 30, "shift": 1, "input_shifts": (0, 1)}
 
 
-def check(calls, seed):
+def check(calls, seed, core="cortex-m4"):
     options = RunOptions(compiler="clang") if seed % 2 else RunOptions()
-    return check_kernels("cortex-m4", GENERATORS, calls, options, seed=seed)
+    return check_kernels(core, GENERATORS, calls, options, seed=seed)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -86,7 +86,8 @@ def test_an_average_over_padding_rows_is_left_to_other_kernels():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_dense_layers_over_an_image(seed):
+@pytest.mark.parametrize("core", ["cortex-m4", "cortex-m7"])
+def test_dense_layers_over_an_image(seed, core):
     rng = np.random.default_rng(seed)
 
     def over(shape, filters, **fields):
@@ -100,7 +101,7 @@ def test_dense_layers_over_an_image(seed):
     calls = [over((1, 5, 3, 4), 7), over((1, 3, 9, 20), 1, relu=False), heavy(129), heavy(130)]
     halfwords = rng.integers(-255, 256, (5, 24)).astype("int16")
     calls.append(over((1, 3, 2, 4), 5, weights=halfwords, shift=-11, relu=False))
-    assert "dsp dense_rows" in check(calls, seed)
+    assert "dsp dense_rows" in check(calls, seed, core)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
