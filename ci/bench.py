@@ -1,4 +1,4 @@
-"""Prints cgen's figures beside those of TensorFlow Lite Micro with its best kernels."""
+"""Prints cgen's figures beside board records, and beside TensorFlow Lite Micro's best kernels."""
 
 from __future__ import annotations
 
@@ -9,14 +9,24 @@ import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cgen
+from cgen._base.cores.core import all_targets, find_target
 from cgen._tools.checking.benchmark import Figures, measure
 from cgen._tools.cli.console import print_table
+from cgen._tools.times import NEVER_CHECKED, time_caveats
 
 BASELINES = Path(__file__).resolve().parents[2] / "shared" / "baselines"
-FIGURES = ("instructions", "cycles", "ram", "flash")
+# Each is a field of `Figures`.
+FIGURES = ("milliseconds", "cycles", "instructions", "ram", "flash")
+# The best times on a CPU in mlcommons/tiny_results_v1.0 to v1.4, in milliseconds on real boards.
+RECORDS = {
+    "stm32l4r5": {"kws": 43.2, "resnet": 165.1, "vww": 88.9, "ad": 4.05},
+    "stm32h7a3": {"kws": 11.3, "resnet": 40.8, "vww": 23.8, "ad": 1.17},
+    "stm32u575": {"kws": 29.0, "resnet": 104.3, "vww": 59.3, "ad": 3.21},
+    "ra8d1": {"kws": 3.46, "resnet": 8.48, "vww": 13.39, "ad": 0.53},
+}
 HOPS = {"sww": 1, "arm_kws_cnn_s": 20, "kws": 2}
 
 
@@ -24,12 +34,24 @@ class Suite(NamedTuple):
     name: str
     target: str
     # Model -> figure -> the peer's value.
-    peers: Mapping[str, Mapping[str, int]]
+    peers: Mapping[str, Mapping[str, float]]
+    # The heading of the peer's columns.
+    peer: str = "peer"
+    # Further keywords of `cgen.compile`.
+    options: Mapping[str, Any] = {}
 
 
 def suites(baselines: Path) -> Iterator[Suite]:
     peers = json.loads((baselines / "peers.json").read_text(encoding="utf-8-sig"))
-    for target, counts in peers["instructions"].items():
+    for part, records in RECORDS.items():
+        times = {model: {"milliseconds": record} for model, record in records.items()}
+        yield Suite("boards", part, times, "board record")
+    cores = (core.name for core in all_targets() if core.machine)
+    for target in cores:
+        if target not in peers["instructions"]:
+            yield Suite("mlperf", target, {model: {} for model in peers["macs"]})
+            continue
+        counts = peers["instructions"][target]
         figures = {"instructions": counts, **peers.get(target, {})}
         by_model = {
             model: {figure: values[model] for figure, values in figures.items() if model in values}
@@ -43,9 +65,9 @@ def suites(baselines: Path) -> Iterator[Suite]:
         yield Suite("more", "cortex-m4", json.loads(more.read_text(encoding="utf-8-sig")))
 
 
-def measure_model(job: tuple[Path, str, str]) -> Figures:
-    model, target, optimize = job
-    return measure(cgen.compile(model, target, optimize=optimize))
+def measure_model(job: tuple[Path, Suite, str]) -> Figures:
+    model, suite, optimize = job
+    return measure(cgen.compile(model, suite.target, optimize=optimize, **suite.options))
 
 
 def print_suite(suite: Suite, ours: list[Figures]) -> None:
@@ -62,8 +84,10 @@ def print_suite(suite: Suite, ours: list[Figures]) -> None:
     means = (statistics.geometric_mean(found) if found else None for found in ratios.values())
     rows.append(["mean", None, *(cell for mean in means for cell in (None, None, mean))])
     print(f"\n{suite.name} on {suite.target}")
-    headers = (header for figure in FIGURES for header in (figure, "peer", "ratio"))
+    headers = (header for figure in FIGURES for header in (figure, suite.peer, "ratio"))
     print_table(("model", "per MAC", *headers), rows)
+    print(f"cgen's cycles and times are {NEVER_CHECKED}.")
+    print(*time_caveats(find_target(suite.target)), sep="\n")
 
 
 def print_hops(models: Path, target: str, optimize: str) -> None:
@@ -88,7 +112,9 @@ def main() -> None:
                         help="the folder of peers.json (default: ../shared/baselines)")  # fmt: skip
     parser.add_argument("--models", type=Path, help="default: BASELINES/../corpus/tflite/models")
     parser.add_argument("--target", action="append", help="only this target; may be repeated")
-    parser.add_argument("--suite", action="append", choices=("mlperf", "float", "more", "hops"))
+    parser.add_argument(
+        "--suite", action="append", choices=("boards", "mlperf", "float", "more", "hops")
+    )
     parser.add_argument("--optimize", default="speed", choices=("speed", "ram", "flash"))
     parser.add_argument("--jobs", type=int, help="models at a time (default: one for each core)")
     args = parser.parse_args()
@@ -100,7 +126,7 @@ def main() -> None:
             if suite.target in (args.target or [suite.target]) and (
                 suite.name in (args.suite or [suite.name])
             ):
-                jobs = [(models / f"{m}.tflite", suite.target, args.optimize) for m in suite.peers]
+                jobs = [(models / f"{m}.tflite", suite, args.optimize) for m in suite.peers]
                 print_suite(suite, list(pool.map(measure_model, jobs)))
     if "hops" in (args.suite or ["hops"]):
         for target in args.target or ["cortex-m4"]:
