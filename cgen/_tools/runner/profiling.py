@@ -112,7 +112,7 @@ def modelled_cycles(artifact: Artifact, samples: Samples, options: RunOptions) -
     """For each sample. The state is carried from one to the next, as in a run."""
     options = replace(options, check_alignment=False, interrupts=False)
     with workspace() as folder:
-        image = build_image(artifact, options, folder)
+        image = build_image(artifact, options, folder / "plain")
         return _cycles_of_runs(artifact, image, samples, options)
 
 

@@ -51,3 +51,10 @@ def test_cycles_follow_loads_and_branches_across_blocks():
 def test_the_host_cannot_be_profiled():
     with pytest.raises(UsageError, match="only under QEMU"):
         profile(toy("generic"), samples(1)[0])
+
+
+def test_code_that_ends_a_page_is_priced_as_any_other():
+    # QEMU looks ahead there, and what it saw here is data.
+    lines = ["b 1f", ".balign 1024", ".space 1018", "1: movs r0, #0", "movs r1, #0", "bx lr"]
+    result = profile(assembled("cortex-m4", *lines, ".word 0x210134a0"), samples(1)[0])
+    assert (result.instructions, result.cycles) == (4, 8)
