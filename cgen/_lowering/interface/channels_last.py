@@ -1,8 +1,8 @@
 """`--channels-last`: takes and gives channels-first images as NHWC.
 
 Four axes alone do not tell a layout. An end is channels first if the nearest layers that have a
-layout find their channels where its axis 1 went. The transposes that are added here cancel those
-that the graph passes put around such layers.
+layout find their channels where its axis 1 went. An input that meets no such layer is judged by its
+shape. The transposes that are added here cancel those that the graph passes put around the layers.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from cgen._lowering.passes.building import RESHAPES, inverse, operator_of, shape
 from cgen._lowering.passes.evaluation import KnownValues
 
 _TO_NHWC = (0, 2, 3, 1)
+_MOST_COLOURS = 4
 
 
 def with_channels_last(ends: Ends) -> Ends:
@@ -43,11 +44,12 @@ def with_channels_last(ends: Ends) -> Ends:
 
     inputs, outputs, replacements = list(ends.inputs), list(ends.outputs), dict[Expr, Expr]()
     for position, (port, node) in enumerate(ends.inputs):
-        if _is_channels_first(node, forwards):
+        verdicts = _verdicts(node, forwards)
+        if verdicts == {True} or (not verdicts and _looks_planar(port)):
             inputs[position] = Input.of(_as_nhwc(port))
             replacements[node] = transposed(inputs[position].node, inverse(_TO_NHWC))
     for position, (port, result) in enumerate(ends.outputs):
-        if _is_channels_first(result, backwards):
+        if _verdicts(result, backwards) == {True}:
             outputs[position] = Output(_as_nhwc(port), transposed(result, _TO_NHWC))
     if not replacements and tuple(outputs) == ends.outputs:
         note = "--channels-last changes nothing: no input or output is a channels-first image"
@@ -59,9 +61,14 @@ def _as_nhwc(port: Port) -> Port:
     return replace(port, shape=tuple(port.shape[axis] for axis in _TO_NHWC))
 
 
-def _is_channels_first(
+def _looks_planar(port: Port) -> bool:
+    return len(port.shape) == 4 and port.shape[1] <= _MOST_COLOURS < min(port.shape[2:])
+
+
+def _verdicts(
     end: Expr, neighbours: Callable[[Expr, int], Iterable[tuple[Expr, int]]]
-) -> bool:
+) -> set[bool]:
+    """Whether the nearest layers that have a layout find their channels on the end's axis 1."""
     pending = [(end, 1)] if _is_image(end) else []
     seen, agreements = set(pending), set()
     while pending:
@@ -72,7 +79,7 @@ def _is_channels_first(
             further = set(neighbours(node, axis)) - seen
             seen |= further
             pending += further
-    return agreements == {True}
+    return agreements
 
 
 def _is_image(node: Expr) -> bool:

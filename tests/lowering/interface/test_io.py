@@ -99,6 +99,14 @@ def test_an_image_that_is_channels_last_already_stays():
         Interface(channels_last=True).applied_to(import_onnx(g.model([result])))
 
 
+def test_an_image_that_is_only_flattened_is_known_by_its_shape():
+    g = Builder()
+    plain = import_onnx(g.model([g.Flatten(g.input(1, 3, 5, 6))]))
+    module = Interface(channels_last=True).applied_to(plain)
+    image = g.random(1, 3, 5, 6)
+    assert_array_equal(run_model(module, [[image.transpose(0, 2, 3, 1)]])[0][0][0], image.ravel())
+
+
 def test_floats_that_the_model_computes_with_stay():
     option = Interface(integer_io=True)
     text = RELAY.replace("reshape(qnn.dequantize", "reshape(exp(qnn.dequantize")
