@@ -22,7 +22,10 @@ WORDS = ("silence", "unknown", "yes", "no")
 
 @pytest.mark.parametrize(
     ("name", "figure", "most"),
-    [("stft512", "instructions", 30_000), ("mfcc_frame", "cycles", 100_000)],
+    [
+        pytest.param("stft512", "instructions", 30_000, marks=pytest.mark.soak),
+        ("mfcc_frame", "cycles", 100_000),
+    ],
 )
 def test_a_frame_is_cheap_on_cortex_m4(name, figure, most):
     assert getattr(measure(cgen.compile(FIELD / f"{name}.onnx", "cortex-m4")), figure) <= most

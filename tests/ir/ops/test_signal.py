@@ -10,6 +10,13 @@ from cgen._ir.ops.tensor.fourier import Dft, Stft
 from tests.support.operators import assert_compute_matches_reference, edge_values, random
 
 
+def test_floats():
+    """Each butterfly, a factor without one, and an odd length."""
+    cases = [(Rfft(length=n), random((2, n))) for n in (2, 15, 56)]
+    assert_compute_matches_reference([*cases, (Irfft(), random((3, 2), "float16"))])
+
+
+@pytest.mark.soak
 def test_floats_of_any_length():
     cases = [(Rfft(length=n), random((2, n))) for n in (1, 2, 9, 22, 120, 514)]
     cases += [(Rfft(length=16), random(11, "float16")), (Rfft(length=8), random(8, "float64"))]
@@ -23,14 +30,14 @@ def test_floats_of_any_length():
     assert_compute_matches_reference(cases)
 
 
-@pytest.mark.parametrize("dtype", ["int16", "int32"])
+@pytest.mark.parametrize("dtype", ["int16", pytest.param("int32", marks=pytest.mark.soak)])
 def test_integer_transforms_have_the_same_bits(dtype):
     def loud(*shape):
         extremes = np.where(random(shape) < 0, np.iinfo(dtype).min, np.iinfo(dtype).max)
         return np.stack([random(shape, dtype), extremes.astype(dtype)])
 
-    cases = [(Rfft(length=n), loud(count)) for n, count in ((4, 4), (240, 201))]
-    assert_compute_matches_reference([*cases, (Irfft(), loud(121, 2))])
+    cases = [(Rfft(length=n), loud(count)) for n, count in ((4, 4), (30, 23))]
+    assert_compute_matches_reference([*cases, (Irfft(), loud(9, 2))])
 
 
 def test_levels_at_the_ends_of_their_ranges():

@@ -1,6 +1,7 @@
 """Dense layers with banded weights."""
 
 import numpy as np
+import pytest
 
 from tests.support.rewrites import parsed, rewritten
 from tests.support.running import check_model
@@ -18,6 +19,19 @@ def banded(width):
 
 def test_narrow_bands_skip_their_zeros():
     assert rewritten(LAYER, w=banded(8)) == "signal.filter_bank add nn.relu"
+
+
+@pytest.mark.parametrize(
+    ("data", "weights", "product"),
+    [
+        ("5,120", "30,120", "nn.dense(%w, %x, units=None)"),
+        ("2,5,120", "1,30,120", "nn.batch_matmul(%w, %x, transpose_b=True)"),
+        ("2,5,120", "1,30,120", "nn.batch_matmul(%x, %w, transpose_b=True)"),
+    ],
+)
+def test_the_matrix_may_stand_on_either_side(data, weights, product):
+    text = f"def @main(%x: f32[{data}], %w: f32[{weights}]) {{ {product} }}"
+    assert "signal.filter_bank" in rewritten(text, w=banded(8))
 
 
 def test_wide_bands_and_scattered_zeros_stay_dense():

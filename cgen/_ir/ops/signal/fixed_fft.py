@@ -88,8 +88,8 @@ class FixedPointFft:
             return [x[0] + x[1], x[0] - x[1]]
         if radix == 4:
             turned = _times_i(x[1] - x[3] if self.inverse else x[3] - x[1])
-            return [sum(x[1:], x[0]), x[0] - x[2] + turned, x[0] + x[2] - x[1] - x[3],
-                    x[0] - x[2] - turned]  # fmt: skip
+            even, odd, difference = x[0] + x[2], x[1] + x[3], x[0] - x[2]
+            return [even + odd, difference + turned, even - odd, difference - turned]
         cosines, sines = self.roots[:, :: self.half // radix].tolist()
         if radix == 3:
             evens = [x[0] - (self._wrap(x[1] + x[2]) >> 1)]
