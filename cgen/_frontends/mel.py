@@ -50,7 +50,7 @@ def _to_hertz(mels: Array, htk: bool) -> Array:
     if htk:
         return np.asarray(700 * (10 ** (mels / 2595) - 1))
     above = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_PER_MEL)
-    return np.where(mels < _KNEE_MEL, mels * _KNEE_HZ / _KNEE_MEL, above)
+    return np.asarray(np.where(mels < _KNEE_MEL, mels * _KNEE_HZ / _KNEE_MEL, above))
 
 
 def mel_filters(
