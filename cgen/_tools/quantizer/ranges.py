@@ -27,10 +27,10 @@ from cgen._tools.quantizer.simulation import Samples, run_through, simulate
 
 # Values wait until there are this many, since counting few at a time is slow.
 _BATCH = 1 << 14
-# The parts of the extremes that are tried as bounds.
-_FRACTIONS = np.geomspace(1, 1 / 64, 145)
-# Clipping counts this many times: it hits the strongest signals, and its errors share their sign.
-_CLIPPING_WEIGHT = 4.0
+# The multiples of the extremes that are tried as bounds.
+_BOUNDS = 2 ** (np.r_[0:-145:-1, 1:25] / 24)
+# The tail beyond an extreme is estimated from this many peaks, at these multiples of their spread.
+_PEAKS, _TAIL = 12, np.arange(0.25, 6, 0.5)
 # 16 bits can spare one for values beyond those of the samples.
 _HEADROOM = 2.0
 # How far below its row's largest a softmax's input still matters.
@@ -45,32 +45,43 @@ class Histogram:
         self.low, self.high = 0.0, 0.0
         self._bins, self._counts = np.zeros(0, np.intp), np.zeros(0, np.int64)
         self._waiting: list[Array] = []
-        self._size = 0
+        # The lowest minima and the highest maxima of single tensors, the most extreme first.
+        self._minima, self._maxima = np.zeros((2, 0))
 
     def add(self, values: Array) -> None:
         self._waiting.append(values.ravel())
-        self._size += values.size
-        if self._size >= _BATCH:
+        if len(self._waiting) * (values.size + 64) >= _BATCH:
             self.count()
 
     def count(self) -> None:
-        values = np.concatenate([np.zeros(0, np.float32), *self._waiting])
-        self._waiting, self._size = [], 0
+        if not self._waiting:
+            return
+        values, self._waiting = np.stack(self._waiting), []
         self.low, self.high = (
             float(values.min(initial=self.low)),
             float(values.max(initial=self.high)),
         )
-        counts = np.bincount(values.view(np.uint32) >> 16, minlength=1 << 16)
+        self._minima = np.sort(np.append(self._minima, values.min(axis=1)))[:_PEAKS]
+        self._maxima = np.sort(np.append(self._maxima, values.max(axis=1)))[::-1][:_PEAKS]
+        counts = np.bincount(values.ravel().view(np.uint32) >> 16, minlength=1 << 16)
         counts[self._bins] += self._counts
         self._bins = np.flatnonzero(counts)
         self._counts = counts[self._bins]
 
     def distribution(self) -> tuple[Array, Array]:
-        """The middles of the bins, and their shares. Zeros are left out, since they are exact."""
+        """Values and their shares. Zeros are left out, since they are exact.
+
+        Other samples will go beyond these extremes. So each gets an exponential tail of the weight
+        of one value, as long as the gaps between the peaks suggest.
+        """
         middles = (self._bins.astype(np.uint32) << 16 | 1 << 15).view(np.float32)
-        shares = self._counts / max(self._counts.sum(), 1)
-        is_kept = abs(middles) > _SMALLEST_RANGE
-        return middles[is_kept].clip(self.low, self.high), shares[is_kept]
+        values, counts = [middles.clip(self.low, self.high)], [self._counts.astype(float)]
+        for peaks in (self._minima, self._maxima) if len(self._maxima) > 1 else ():
+            values.append(peaks[0] + (peaks[:-1] - peaks[-1]).mean() * _TAIL)
+            counts.append(np.exp(-_TAIL) / np.exp(-_TAIL).sum())
+        joined, shares = np.concatenate(values), np.concatenate(counts) / max(self._counts.sum(), 1)
+        is_kept = abs(joined) > _SMALLEST_RANGE
+        return joined[is_kept], shares[is_kept]
 
 
 class _Errors(NamedTuple):
@@ -154,15 +165,14 @@ def _fitted_grid(group: Group, read: dict[Expr, Histogram], placement: Placement
 def _least_error(
     low: float, high: float, read: dict[Expr, Histogram], placement: Placement
 ) -> tuple[float, float]:
-    lows, highs = low * _FRACTIONS, high * _FRACTIONS
+    lows, highs = low * _BOUNDS, high * _BOUNDS
     steps = (highs - lows[:, None]) / 255
     total = np.zeros(steps.shape)
     for node, histogram in read.items():
         for reader in dict.fromkeys(placement.readers[node]):
             is_table = placement.arguments.get(reader) is node and is_float_tensor(reader)
             errors = _errors(node, reader if is_table else node, histogram, lows, highs)
-            total += _CLIPPING_WEIGHT * (errors.below[:, None] + errors.above)
-            total += errors.rounding * steps**2
+            total += errors.below[:, None] + errors.above + errors.rounding * steps**2
     row, column = np.unravel_index(np.nan_to_num(total, nan=np.inf).argmin(), total.shape)
     return float(lows[row]), float(highs[column])
 
