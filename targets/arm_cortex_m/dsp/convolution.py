@@ -16,7 +16,7 @@ from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
 from cgen._lowering.layers.forms import Form, IntegerConv, Window
 
-from ..thumb import MAX_OFFSET
+from ..thumb import MAX_OFFSET, pairs_loads
 from .epilogue import RESULT_TYPES, DspScaling, best_scaling, scalings, shared_scaling
 from .filters import FilterLoop, PatchTiles
 from .patch import Patch
@@ -124,6 +124,16 @@ class _DspConvolution:
             return scaling and scaling.tersely(), False
         return self._fastest, False
 
+    def _suits_eight(self, tile: _TileChoice, scaling: DspScaling) -> bool:
+        """Eight filters share each input, but leave only four registers for everything else."""
+        conv = self._conv
+        return (
+            tile.code_bytes > _LEAN_CODE_BYTES
+            and conv.result.channels % (8 * conv.groups) == 0
+            and scaling.epilogue.registers <= 4
+            and not pairs_loads(self._core)
+        )
+
     def kernels(self, tile: _TileChoice) -> Iterator[Kernel]:
         conv = self._conv
         scaling, shared = self._scaling(tile)
@@ -134,6 +144,8 @@ class _DspConvolution:
         weights = self._storage
         if weights is WeightStorage.PACKED and not self._packs(scaling):
             weights = WeightStorage.BYTES
+        if pairs == 2 and weights is WeightStorage.PACKED and self._suits_eight(tile, scaling):
+            pairs = 4
         seen = _as_one_row(conv) if tile.vertical else conv
         patch = _patch(seen)
         products = products_for(self._core)(

@@ -27,8 +27,9 @@ RESULT_TYPES = ("int8", "uint8", "int16")
 
 # A raised accumulator holds its sum shifted left by this much.
 RAISE = 8
-# Leaves room to raise an 8-bit result's offset.
-_MAX_FIXED_SHIFT = 13
+# The most that a fixed shift may be. Layers that make do with the first can share their code. The
+# second leaves room to raise an 8-bit result's offset.
+_FIXED_SHIFTS = (4, 13)
 
 
 class Method(Enum):
@@ -188,9 +189,10 @@ def scalings(
     output = Requantization(
         output.rescale, output.zero_point - origin, output.low - origin, output.high - origin
     )
-    if fixed_shift and (
-        line := linear_scaling(output, bounds, common_shift=True, max_shift=_MAX_FIXED_SHIFT)
-    ):
+    lines = (
+        linear_scaling(output, bounds, common_shift=True, max_shift=most) for most in _FIXED_SHIFTS
+    )
+    if fixed_shift and (line := next(filter(None, lines), None)):
         fits = _raisable(bounds.moved(line.adjustment), line.multiplier)
         yield DspScaling(
             replace(epilogue, method=Method.FIXED_SHIFT, shift=int(line.shift[0])),

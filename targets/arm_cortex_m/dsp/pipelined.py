@@ -57,7 +57,7 @@ class PipelinedProducts(DspProducts):
             asm.load_words(self.sums[-len(self.sums) // self.pixels :], STREAM)
         _Pipeline(asm, self).emit(start)
 
-    def rounds(self) -> list[Sequence[Lanes]]:
+    def rounds(self) -> list[list[Lanes]]:
         """The steps after which the use of the registers repeats. Only the first may differ."""
         steps = self.steps()
         # A single pixel takes turns between two registers.

@@ -165,7 +165,7 @@ class DspProducts:
     def registers(self) -> tuple[Sequence[str], Sequence[str]]:
         """Those that hold inputs, and those that hold weights."""
         free = REGISTERS[2 : -len(self.sums)]
-        inputs = len(free) // 2
+        inputs = len(free) // 2 if self.pairs < 4 else 1 + self.direct
         return free[:inputs], free[inputs:]
 
 

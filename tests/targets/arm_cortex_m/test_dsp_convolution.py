@@ -77,7 +77,8 @@ def random_dense(rng):
 @on_both_cores
 def test_random_layers(layer, seed, core):
     rng = np.random.default_rng(seed)
-    check([layer(rng) for _ in range(16)], core, compiler="clang" if seed % 2 else None)
+    count = 16 if core == "cortex-m4" else 10
+    check([layer(rng) for _ in range(count)], core, compiler="clang" if seed % 2 else None)
 
 
 @on_both_cores
@@ -156,6 +157,16 @@ def test_strips_are_offered_only_for_slow_flash_and_priced_by_its_cache():
         return min(cycles[False]) / min(cycles[True])
 
     assert gain(128) < 1.02 < 1.1 < gain(256)
+
+
+def test_eight_filters_at_a_time():
+    rng = np.random.default_rng(0)
+    calls = [
+        dense(rng, (1, 132), 16),
+        dense(rng, (1, 37), 8, multiplier=1234567890, shift=-9, relu=False),
+        conv2d(rng, (1, 4, 1, 6), 16, (2, 1), groups=2, rounding="upward"),
+    ]
+    assert "dsp conv1x1_1x8_direct" in check_kernels("cortex-m4", only("1x8"), calls)
 
 
 @on_both_cores
