@@ -34,6 +34,7 @@ from cgen._lowering.passes.quantized.elementwise import before_move
 from cgen._lowering.passes.quantized.grids import conversion_grid
 from cgen._lowering.passes.quantized.normalizations import standardization
 from cgen._lowering.passes.quantized.picking import picked_operands
+from cgen._lowering.passes.quantized.reductions import blends
 from cgen._lowering.passes.rewriting import Graph
 from cgen._tools.quantizer.filters import has_weights
 
@@ -172,8 +173,9 @@ class Placement:
 
         def offer(node: Expr, reader: Expr) -> None:
             """The reader takes floats, so the tensor is only stored if integers compute it."""
-            is_plain = not operator_of(node) and not self.operands(node)
-            if not (is_plain or node in self.floating or self.is_constant(node)):
+            origins = (each for each in post_order(node, self.sources) if not self.sources(each))
+            calls = (each for each in origins if operator_of(each) and not self.is_constant(each))
+            if not self.floating.issuperset(calls):
                 read(node, reader)
 
         for output in filter(is_float_tensor, self.outputs):
@@ -265,6 +267,8 @@ class Placement:
     def _read_by(self, layer: Expr) -> Sequence[Expr]:
         if form := standardization(layer, self.graph):
             return [form.data]
+        if stages := blends(layer, self.graph):
+            return stages[0].taps.args[:1]
         return layer.children()[:1] if has_weights(layer) else layer.children()
 
 

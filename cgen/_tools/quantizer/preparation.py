@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from cgen._ir.ops import nn, tensor
+from cgen._ir.ops import image, nn, tensor
+from cgen._ir.ops.tflite.resize import ResizeBilinear
 from cgen._ir.relay.adt import Match
 from cgen._ir.relay.expr import Call, Constant, Expr, Function, GlobalVar, Let, Var, error_at
 from cgen._ir.relay.inference import infer_types
@@ -27,8 +28,10 @@ from cgen._lowering.passes.building import (
     along_axis,
     altered,
     build,
+    call_of,
     dtype_of,
     rank_of,
+    shape_of,
     transposed,
 )
 from cgen._lowering.passes.layouts import channels_last, sinking
@@ -143,6 +146,52 @@ def spell_log_softmax(call: Call, op: nn.LogSoftmax, graph: Graph) -> Expr | Non
     return emit("subtract", below, emit("log", emit("maximum", total, 1)))
 
 
+@rule(tensor.Add)
+def center_before_scaling(call: Call, _: Any, graph: Graph) -> Expr | None:
+    """Keras spells a layer norm as `x * k + (beta - mean * k)`, with `k = rsqrt(...) * gamma`."""
+    scaled, shift = call_of(call.args[0], tensor.Multiply), call_of(call.args[1], tensor.Subtract)
+    moved = shift and call_of(shift.args[1], tensor.Multiply)
+    factor = scaled and call_of(scaled.args[1], tensor.Multiply)
+    if not (scaled and shift and moved and factor) or moved.args[1] is not factor:
+        return None
+    normal = emit("multiply", emit("subtract", scaled.args[0], moved.args[0]), factor.args[0])
+    return emit("add", emit("multiply", normal, factor.args[1]), shift.args[0])
+
+
+@rule(tensor.Variance)
+def spell_variance(call: Call, op: tensor.Variance, graph: Graph) -> Expr | None:
+    if op.unbiased:
+        return None
+    centered = emit("subtract", *call.args)
+    mean = tensor.Mean(axis=op.axis, keepdims=op.keepdims, exclude=op.exclude)
+    return build(mean, emit("multiply", centered, centered))
+
+
+@rule(image.Resize2D, nn.Upsampling, ResizeBilinear)
+def spell_interpolation(call: Call, op: Any, graph: Graph) -> Expr | None:
+    """As the ONNX importer does. Resizing single lines of ones gives each axis's weights."""
+    is_linear = getattr(op, "method", "linear").endswith("linear")
+    crops = getattr(op, "coordinate_transformation_mode", "") == "tf_crop_and_resize"
+    if crops or not (is_linear and is_float_tensor(call) and is_float_tensor(call.args[0])):
+        return None
+    layout, result = getattr(op, "layout", "NHWC"), call.args[0]
+    if len(layout) != 4:
+        return None
+    sizes = dict(zip(layout, shape_of(result)))
+    for letter in "HW":
+        shape = [1 if each in "NC" else sizes[each] for each in layout]
+        axis, places = layout.index(letter), np.indices(shape)[layout.index(letter)]
+        first = tuple(slice(None) if each == letter else 0 for each in layout)
+        lines = ((places == line).astype(np.float32) for line in range(sizes[letter]))
+        matrix = np.stack([op.reference(line)[first] for line in lines], axis=1)
+        positions = np.argsort(-matrix, axis=1, kind="stable")[:, :2].astype(np.int32)
+        weights = np.take_along_axis(matrix, positions, 1)
+        taps = emit("take", result, positions, axis=axis)
+        terms = emit("multiply", taps, weights.reshape(*weights.shape, *[1] * (3 - axis)))
+        result = emit("sum", terms, axis=(axis + 1,))
+    return result
+
+
 @rule(nn.Matmul)
 def matmul_as_dense(call: Call, op: nn.Matmul, graph: Graph) -> Expr | None:
     if not is_float_tensor(call) or {*map(rank_of, call.args)} != {2}:
@@ -215,8 +264,6 @@ _LAYERS = (
     bytes_as_steps,
     spell_prelu,
     spell_log_softmax,
-    *normalizations.STORED_STATISTICS,
-    *normalizations.RULES,
     *sinking.RULES,
     *channels_last.RULES,
     matmul_as_dense,
@@ -225,8 +272,10 @@ _LAYERS = (
     clamp_before_pool,
 )
 _SWEEPS = (
-    _CLEANING,
+    (center_before_scaling,),
+    (*_CLEANING, *normalizations.STORED_STATISTICS, *normalizations.RULES, spell_variance),
     _LAYERS,
     (*_LAYERS, *scales.FORWARD),
+    (spell_interpolation,),
     (*_CLEANING, filters_first, scale_after_product, mask_by_choice, divide_by_reciprocal),
 )

@@ -31,9 +31,10 @@ from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, s
 from cgen._lowering.passes.quantized.grids import Grid, Quantized, emit, in_16_bits
 from cgen._lowering.passes.quantized.picking import pool_channels_last
 from cgen._lowering.passes.quantized.weighted import depthwise
+from cgen._lowering.passes.rewriting import Graph
 
-# The bits of all axes' interpolation weights together. The sums of bytes then fit 32 bits.
-_WEIGHT_BITS = 22
+# The bits of all axes' interpolation weights together. The sums then fit 32 bits.
+_WEIGHT_BITS = {"int8": 22, "int16": 14}
 # Where `integer.softmax` can put its results.
 BYTE_SHARES, WORD_SHARES = Grid.of("int8", 2**-8, -128), Grid.of("int16", 2**-16, -32768)
 
@@ -115,7 +116,7 @@ class _Blend(NamedTuple):
     axis: int
 
 
-def _blend(node: Expr, graph: QuantizedGraph) -> _Blend | None:
+def _blend(node: Expr, graph: Graph) -> _Blend | None:
     total = call_of(node, tensor.Sum)
     terms = total and call_of(total.args[0], tensor.Multiply)
     taps = terms and call_of(terms.args[0], tensor.Take)
@@ -129,18 +130,26 @@ def _blend(node: Expr, graph: QuantizedGraph) -> _Blend | None:
     return _Blend(total, taps, weights, axes[0]) if adds_up_to_one else None
 
 
+def blends(node: Expr, graph: Graph) -> list[_Blend]:
+    """The one or two interpolations that end in the node, if any do."""
+    last = _blend(node, graph)
+    return [each for each in (last and _blend(last.taps.args[0], graph), last) if each]
+
+
 @stores(tensor.Sum)
 def store_resized(call: Call, _: Any, request: GridRequest, graph: QuantizedGraph) -> Expr | None:
-    """Interpolation of bytes along one or two axes."""
-    if not (last := _blend(call, graph)):
+    """Interpolation along one or two axes."""
+    stages = blends(call, graph)
+    if not stages or not (data := graph.quantized.get(stages[0].taps.args[0])):
         return None
-    stages = [each for each in (_blend(last.taps.args[0], graph), last) if each]
-    data, unit = graph.quantized.get(stages[0].taps.args[0]), 1 << _WEIGHT_BITS // len(stages)
+    unit = 1 << _WEIGHT_BITS[data.grid.dtype] // len(stages)
     gain = math.prod(abs(each.weights).sum(each.axis).max() for each in stages)
     roundings = sum(each.weights.shape[each.axis] - 1 for each in stages)
-    if not data or data.grid.dtype != "int8" or not gain < 2:
+    if not gain < 2:
         return None
-    if not request.grid.hides(roundings * 255 / (2 * unit) * data.grid.scale):
+    if not request.grid.hides(
+        roundings * (data.grid.high - data.grid.low) / (2 * unit) * data.grid.scale
+    ):
         return None
     sums = data.stored
     for total, taps, weights, axis in stages:
