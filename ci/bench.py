@@ -8,6 +8,7 @@ import statistics
 import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,13 @@ RECORDS = {
     "stm32u575": {"kws": 29.0, "resnet": 104.3, "vww": 59.3, "ad": 3.21},
     "ra8d1": {"kws": 3.46, "resnet": 8.48, "vww": 13.39, "ad": 0.53},
 }
+STREAMS: tuple[tuple[str, dict[str, Any]], ...] = (
+    ("vww", {"io": "rows", "optimize": "ram"}),
+    ("fomo_face", {"io": "rows", "optimize": "ram"}),
+    ("fomo_face", {"step": 100_000}),
+    ("emza_ssd_slim", {"step": 100_000}),
+    ("dtln", {"step": 20_000}),
+)
 HOPS = {"sww": 1, "arm_kws_cnn_s": 20, "kws": 2}
 
 
@@ -106,6 +114,23 @@ def print_hops(models: Path, target: str, optimize: str) -> None:
     print_table(("model", "hop", "instructions", "with hop", "ratio", *sizes), rows)
 
 
+def print_streams(models: Path, target: str) -> None:
+    """What rows save and steps cost, against cgen's own default."""
+    plain = cache(lambda path: measure(cgen.compile(path, target)))
+    rows = []
+    for model, options in STREAMS:
+        path = models / f"{model}.tflite"
+        whole, streamed = plain(path), measure(cgen.compile(path, target, **options))
+        flags = " ".join(f"--{name} {value}" for name, value in options.items())
+        more = f"{streamed.instructions / whole.instructions - 1:+.1%}"
+        longest = streamed.longest_step if "step" in options else None
+        rams = (each.arena + each.stack for each in (whole, streamed))
+        rows.append([model, flags, whole.instructions, more, longest, *rams])
+    print(f"\nrows and steps on {target}")
+    counts = ("instructions", "with options", "longest step")
+    print_table(("model", "options", *counts, "arena + stack", "with options"), rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ci/bench", description=__doc__)
     parser.add_argument("baselines", nargs="?", type=Path, default=BASELINES,
@@ -131,6 +156,9 @@ def main() -> None:
     if "hops" in (args.suite or ["hops"]):
         for target in args.target or ["cortex-m4"]:
             print_hops(models, target, args.optimize)
+    if "streams" in (args.suite or ["streams"]):
+        for target in args.target or ["cortex-m4", "rv32imc"]:
+            print_streams(models, target)
 
 
 if __name__ == "__main__":

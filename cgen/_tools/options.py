@@ -19,7 +19,7 @@ _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
 _SECTION = re.compile(r"[\w.$]+", re.ASCII)
 _STEP = re.compile(r"(\d{1,18}(?:\.\d{1,9})?)\s*(us|ms|s)?", re.IGNORECASE | re.ASCII)
 _MICROSECONDS = {"us": 1, "ms": 1e3, "s": 1e6}
-_IO = ("arena", "external", "rows")
+IO = ("arena", "external", "rows")
 
 
 def parse_size(size: Size, what: str) -> int:
@@ -36,7 +36,7 @@ def make_goal(
     optimize: str, ram: Size | None, flash: Size | None, pools: Mapping[str, Size], io: str
 ) -> Goal:
     require_choice(optimize, OPTIMIZE, "--optimize")
-    require_choice(io, _IO, "--io")
+    require_choice(io, IO, "--io")
     _check_pool_names(list(pools))
     return Goal(
         optimize,
@@ -48,24 +48,29 @@ def make_goal(
     )
 
 
-def with_step(goal: Goal, step: int | str | None, core: Core) -> Goal:
-    """`step` is a number of instructions, or a time."""
-    if step is None:
-        return goal
+def parse_step(step: int | str) -> tuple[float, str]:
+    """The number and its unit of time. Instructions have none."""
     match = _STEP.fullmatch(str(step).strip())
     if not match or not float(match[1]) or ("." in match[1] and not match[2]):
         raise UsageError(
             f"--step cannot be {step!r}",
             remedy="Give a positive number of instructions, or a time such as 2ms or 500us.",
         )
-    if not match[2]:
-        return replace(goal, step=int(match[1]))
+    return float(match[1]), (match[2] or "").lower()
+
+
+def with_step(goal: Goal, step: int | str | None, core: Core) -> Goal:
+    if step is None:
+        return goal
+    amount, unit = parse_step(step)
+    if not unit:
+        return replace(goal, step=int(amount))
     if core.megahertz is None:
         raise UsageError(
             f"--step {step} needs a clock",
             remedy="Name a part with --target, add --clock, or give a number of instructions.",
         )
-    cycles = float(match[1]) * _MICROSECONDS[match[2].lower()] * core.megahertz
+    cycles = amount * _MICROSECONDS[unit] * core.megahertz
     return replace(goal, step_cycles=cycles)
 
 

@@ -2,17 +2,8 @@
 BUILD ?= build
 PYTHON ?= python
 HOP = 8
-CC = arm-none-eabi-gcc
-CFLAGS = -mthumb -mcpu=cortex-m4 -mfloat-abi=hard -O2 -std=c99 -Wall -Wextra -Werror
-LDFLAGS = -nostartfiles -T ../board_port/link.ld -Wl,--gc-sections
-
-.PHONY: run
-run: $(BUILD)/firmware.elf
-	qemu-system-arm -M mps2-an386 -display none -monitor none -nic none -no-reboot \
-		-serial stdio -kernel $<
-
-$(BUILD)/firmware.elf: main.c board.c $(BUILD)/motion.c board.h
-	$(CC) $(CFLAGS) -I$(BUILD) $(LDFLAGS) $(filter %.c,$^) -lm -o $@
+SOURCES = main.c sensor.c sensor.h $(BUILD)/motion.c
+include ../emulated_board/board.mk
 
 $(BUILD)/motion.c: $(BUILD)/motion.relay Makefile
 	$(PYTHON) -m cgen compile $< --target cortex-m4 --hop $(HOP) -o $(BUILD)

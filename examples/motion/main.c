@@ -5,6 +5,7 @@
  */
 #include "board.h"
 #include "motion.h"
+#include "sensor.h"
 
 #define AXES 3
 #define HOP (MOTION_INPUT0_ELEMENTS / AXES)

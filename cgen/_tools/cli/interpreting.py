@@ -1,5 +1,7 @@
 """`cgen eval`, which compiles nothing."""
 
+from typing import Annotated
+
 from cgen._base import limits
 from cgen._base.errors import UsageError
 from cgen._tools.cli.console import print_accuracy, print_outputs, working
@@ -11,8 +13,11 @@ from cgen._tools.cli.options import (
     Outputs,
     TimeLimit,
     WavStep,
+    option,
     with_shared_options,
 )
+
+_SAME_RESULTS = "As for `run`. It changes no result."
 
 
 @with_shared_options
@@ -24,6 +29,8 @@ def evaluate(
     outputs: Outputs = None,
     labels: Labels = None,
     time_limit: TimeLimit = limits.INTERPRETER_SECONDS,
+    io: Annotated[str, option(metavar="MODE", help=_SAME_RESULTS)] = "arena",
+    step: Annotated[str | None, option(metavar="N", help=_SAME_RESULTS)] = None,
 ) -> None:
     """Run a model in the numpy interpreter."""
     from cgen._frontends.loading import in_file
@@ -32,7 +39,11 @@ def evaluate(
     from cgen._ir.relay.types import TensorType
     from cgen._ir.samples import given_samples, write_outputs
     from cgen._tools.checking.accuracy import predictions, read_labels
+    from cgen._tools.options import IO, parse_step, require_choice
 
+    require_choice(io, IO, "--io")
+    if step is not None:
+        parse_step(step)
     if not time_limit > 0:
         raise UsageError("the time limit must be more than 0 seconds")
     options.check_files(model, inputs, outputs, labels)

@@ -1,43 +1,37 @@
 /* SPDX-License-Identifier: 0BSD
  *
- * QEMU's mps2-an386, with a made-up accelerometer that rests, walks and shakes, 8 seconds each.
- * A real board has its vendor's start-up code, and reads the sensor's FIFO.
+ * QEMU's mps2-an386, for the examples. A real board has its vendor's start-up code.
  */
 #include "board.h"
 
-#include <math.h>
-#include <stdint.h>
 #include <string.h>
-
-#define RATE 50
-#define SAMPLES_EACH (8 * RATE)
 
 #define UART_DATA (*(volatile uint32_t *)0x40004000)
 #define UART_STATE (*(volatile uint32_t *)0x40004004)
 #define UART_CONTROL (*(volatile uint32_t *)0x40004008)
 #define UART_DIVIDER (*(volatile uint32_t *)0x40004010)
+#define SYST_CSR (*(volatile uint32_t *)0xe000e010)
+#define SYST_RVR (*(volatile uint32_t *)0xe000e014)
+#define SYST_CVR (*(volatile uint32_t *)0xe000e018)
 #define AIRCR (*(volatile uint32_t *)0xe000ed0c)
 #define CPACR (*(volatile uint32_t *)0xe000ed88)
 
 extern char data_load[], data_start[], data_end[], bss_start[], bss_end[], stack_top[];
 int main(void);
 
-int sensor_read(float *samples, int count)
+static void (*volatile on_tick)(void);
+
+void board_interrupt_every(uint32_t cycles, void (*handler)(void))
 {
-    static const float hertz[] = {1, 2, 7}, amplitude[] = {0.01f, 0.5f, 0.8f};
-    static int time;
-    if (time + count > 3 * SAMPLES_EACH) {
-        return 0;
-    }
-    for (const int end = time + count; time < end; time++) {
-        const int activity = time / SAMPLES_EACH;
-        const float angle = 6.2831853f * hertz[activity] * (float)time / RATE;
-        for (int axis = 0; axis < 3; axis++) {
-            const float gravity = axis == 2 ? 1.0f : 0.0f;
-            *samples++ = gravity + amplitude[activity] * sinf(angle + (float)axis);
-        }
-    }
-    return 1;
+    on_tick = handler;
+    SYST_RVR = cycles - 1;
+    SYST_CVR = 0;
+    SYST_CSR = 7; /* on, interrupting, from the core's clock */
+}
+
+static void tick(void)
+{
+    on_tick();
 }
 
 void board_print(const char *text)
@@ -73,5 +67,5 @@ void reset(void)
 
 __attribute__((used, section(".vectors"))) static const struct {
     void *stack;
-    void (*handlers[3])(void);
-} vectors = {stack_top, {reset, stop, stop}};
+    void (*handlers[15])(void);
+} vectors = {stack_top, {reset, stop, stop, [14] = tick}};

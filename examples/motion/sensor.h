@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: 0BSD */
-#ifndef BOARD_H
-#define BOARD_H
+#ifndef SENSOR_H
+#define SENSOR_H
 
 /* Writes the next samples, each as x, y and z in g. Returns 0 when the recording is over. */
 int sensor_read(float *samples, int count);
-void board_print(const char *text);
 
 #endif
