@@ -138,7 +138,7 @@ def main() -> None:
     parser.add_argument("--models", type=Path, help="default: BASELINES/../corpus/tflite/models")
     parser.add_argument("--target", action="append", help="only this target; may be repeated")
     parser.add_argument(
-        "--suite", action="append", choices=("boards", "mlperf", "float", "more", "hops")
+        "--suite", action="append", choices=("boards", "mlperf", "float", "more", "hops", "streams")
     )
     parser.add_argument("--optimize", default="speed", choices=("speed", "ram", "flash"))
     parser.add_argument("--jobs", type=int, help="models at a time (default: one for each core)")
