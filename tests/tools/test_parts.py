@@ -191,3 +191,12 @@ def test_budgets_of_time_hold_under_qemu():
         DeviceUnderTest("rv32imc", RunOptions()).check(DIGITS, max_cycles=1000)
     with pytest.raises(AssertionError, match="max_milliseconds cannot be checked"):
         DeviceUnderTest("generic", RunOptions()).check(DIGITS, max_milliseconds=np.inf)
+
+
+def test_a_table_costs_only_what_is_read_of_it():
+    def cycles(rows):
+        table = relay.const(np.random.default_rng(0).random((rows, 16), np.float32))
+        index = relay.var("index", shape=(4,), dtype="int32")
+        return cgen.compile(relay.take(table, index, axis=0), "stm32l4r5").cycles
+
+    assert cycles(5000) == pytest.approx(cycles(50), rel=0.1)

@@ -133,11 +133,14 @@ class Binding:
 
     @property
     def _reread_bytes(self) -> float:
-        """Constants that outgrow the cache come from the flash again on each pass."""
+        """Constants that outgrow the cache come from the flash again on each pass.
+
+        It is negative for a table of which only a part is read, such as an embedding.
+        """
         kernel, room = self.kernel, self.core.flash.data_cache_bytes
         if isinstance(kernel, LoopsKernel):
             return sum(
-                max(loaded - operand.nbytes, 0)
+                loaded - operand.nbytes
                 for operand, loaded in zip(self.operands, kernel.loaded_bytes)
                 if operand.constant is not None and operand.nbytes > room
             )

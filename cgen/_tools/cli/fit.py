@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cgen._base.cores.core import all_parts
 from cgen._base.cores.parts import KIB
 from cgen._tools.cli.console import print_table, working
 from cgen._tools.cli.options import Model, ModelOptions, with_shared_options
@@ -39,6 +40,9 @@ def fit(
     print_table(headers, map(_row, fits))
     print("RAM, with the stack, and flash are the model's bytes. Your firmware needs room too.")
     print(f"Times are {NEVER_CHECKED}.")
+    for part in all_parts():
+        if part.real_core:
+            print(f"The core of {part.name} is {part.real_core}, timed here as {part.core}.")
     if not all(each.rounds_are_known for each in fits):
         print(UNKNOWN_ROUNDS)
 
