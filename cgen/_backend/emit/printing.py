@@ -11,6 +11,7 @@ from cgen._backend.emit.artifact import BufferSummary
 from cgen._backend.emit.pointers import pool_variable
 from cgen._backend.emit.summaries import buffer_summaries
 from cgen._backend.emit.text import indented
+from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.bounds import turn_instructions
 from cgen._backend.planner.plan import STATE, Address, Plan, Step
 from cgen._base.names import c_comment, counted
@@ -33,7 +34,7 @@ def plan_text(plan: Plan) -> str:
                 facts.append(
                     f"at most {math.ceil(turn_instructions(binding)):,} instructions a turn"
                 )
-            cost = f"{constants} of constants, about {counted(round(binding.cycles), 'cycle')}"
+            cost = f"{constants} of constants, about {counted(round(_cycles(binding)), 'cycle')}"
             lines += [head, *indented([*facts, cost])]
         return ["chain, whose layers take turns:", *indented(lines)] if step.members[1:] else lines
 
@@ -43,7 +44,7 @@ def plan_text(plan: Plan) -> str:
     lines += [*memory_map(plan, buffer_summaries(plan)), ""]
     lines.append(
         f"In all: {counted(plan.ram, 'byte')} of RAM, {plan.constant_bytes:,} of constants, "
-        f"about {counted(round(plan.cycles), 'cycle')} if each layer runs once"
+        f"about {counted(round(sum(map(_cycles, plan.bindings))), 'cycle')} if each layer runs once"
     )
     return "".join(f"{line}\n" for line in lines)
 
@@ -101,3 +102,8 @@ def memory_map(plan: Plan, buffers: Sequence[BufferSummary]) -> Iterator[str]:
         for _, offset, first, last, size, name, _ in sorted(b for b in buffers if b.pool == pool):
             layers = f"{first}-{last}" if last > first else str(first)
             yield f"{offset:>10} {size:>8}  {layers:<10}  {c_comment(name)}"
+
+
+def _cycles(binding: Binding) -> float:
+    """Only a part has a flash to wait for. That of a bare core merely guides the choice."""
+    return binding.cycles if binding.core.part else binding.zero_wait_cycles
