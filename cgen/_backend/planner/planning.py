@@ -173,7 +173,8 @@ class _Planner:
         ports = self._layout.port_bytes
         fixed = self._layout.state_bytes + ports
         choices = self._search.frontier(price)
-        usual = min(choices, key=lambda c: badness(c.without_stalls(), c.ram + fixed))
+        unstalled = (c._replace(expense=c.expense - c.stall_cycles) for c in choices)
+        usual = min(unstalled, key=lambda c: badness(c, c.ram + fixed))
         most = (usual.ram + fixed) * _RAM_FOR_SLOW_FLASH
         affordable = [choice for choice in choices if choice.ram + fixed <= most]
         ranked = sorted(affordable, key=lambda c: badness(c, c.ram + fixed))
@@ -191,8 +192,9 @@ class _Planner:
     def _small(self, price: float) -> Plan:
         """The least RAM that does not cost too much time."""
         balanced = self._balanced(price)
-        most = balanced.cycles * RAM_SLOWDOWN
-        quick = [choice for choice in self._search.frontier(price) if choice.cycles <= most]
+        # Without waits for flash, so that the least RAM is about the same on every chip.
+        most = RAM_SLOWDOWN * sum(binding.zero_wait_cycles for binding in balanced.bindings)
+        quick = [c for c in self._search.frontier(price) if c.cycles - c.stall_cycles <= most]
         return self._least_ram(quick, balanced)
 
     def _smallest(self, price: float) -> Plan:

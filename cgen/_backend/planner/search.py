@@ -39,10 +39,10 @@ class Choice(NamedTuple):
     def cycles(self) -> float:
         return sum(segment.cycles for segment in self.segments)
 
-    def without_stalls(self) -> Choice:
-        """As expensive as if flash never waited."""
-        members = (member for segment in self.segments for member in segment.members)
-        return self._replace(expense=self.expense - sum(each.stall_cycles for each in members))
+    @property
+    def stall_cycles(self) -> float:
+        """The part of its cycles, and so of its expense, in which it waits for flash."""
+        return sum(member.stall_cycles for segment in self.segments for member in segment.members)
 
 
 class Search:
