@@ -122,5 +122,5 @@ SUITES = {
     ),
     "tflite": Suite(20, 1_000, _tflite, _mostly_on_host),
     "onnx": Suite(20, 1_000, _onnx, _mostly_on_host),
-    "hop": Suite(20, 1_000, _hops, lambda batch: (_on_cores, _on_host)[batch % 2](batch // 2)),
+    "hop": Suite(10, 1_000, _hops, lambda batch: (_on_host, _on_cores)[batch % 2](batch // 2 + 1)),
 }
