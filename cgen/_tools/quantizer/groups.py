@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cgen._ir.ops import nn
-from cgen._ir.relay.expr import Expr
-from cgen._lowering.passes.building import call_of, shape_of, size_of
+from cgen._ir.relay.expr import Expr, Var
+from cgen._lowering.passes.building import call_of, operator_of, shape_of, size_of
 from cgen._lowering.passes.quantized.calls import is_float_tensor
 from cgen._tools.quantizer.filters import has_weights
 from cgen._tools.quantizer.placement import ARITHMETIC, PRODUCTS, Placement, reachable
+from cgen._tools.quantizer.preparation import evens_out_input
 
 # After the last product, tensors of up to this many elements get 16 bits.
 _LARGEST_RESULT = 1024
@@ -28,8 +29,10 @@ class Group:
 def groups_of(placement: Placement, dtype: str) -> list[Group]:
     """In the order of the model. `dtype` is for those that have no need of 16 bits."""
     neighbours: dict[Expr, list[Expr]] = defaultdict(list)
-    for node in placement.stored:
-        for source in placement.sources(node):
+    for node, layer in placement.stored.items():
+        for source in (
+            layer.children() if _keeps_grid(layer, placement) else placement.sources(node)
+        ):
             neighbours[node].append(source)
             neighbours[source].append(node)
     order = {node: position for position, node in enumerate(placement.nodes)}
@@ -47,9 +50,18 @@ def groups_of(placement: Placement, dtype: str) -> list[Group]:
             is_result = early.isdisjoint(members) and all(
                 _is_small(placement.stored[each]) for each in origins
             )
-            is_wide = is_result or not recurrent.isdisjoint(members)
+            readers = (reader for each in members for reader in placement.readers.get(each, ()))
+            is_raw = any(map(evens_out_input, readers)) and all(type(n) is Var for n in origins)
+            is_wide = is_result or is_raw or not recurrent.isdisjoint(members)
             groups.append(Group(members, origins, "int16" if is_wide else dtype))
     return groups
+
+
+def _keeps_grid(layer: Expr, placement: Placement) -> bool:
+    """An average that leaves out its padding has an integer layer only on its operand's grid."""
+    op = operator_of(layer)
+    is_partial = isinstance(op, nn.AvgPool2D) and any(op.padding) and not op.count_include_pad
+    return is_partial and layer not in placement.floating
 
 
 def _is_small(layer: Expr) -> bool:

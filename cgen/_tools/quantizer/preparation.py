@@ -30,6 +30,7 @@ from cgen._lowering.passes.building import (
     build,
     call_of,
     dtype_of,
+    padding_of,
     rank_of,
     shape_of,
     transposed,
@@ -42,6 +43,8 @@ from cgen._lowering.passes.sharing import share_common
 
 # A score that is lowered by this much gets nothing from a softmax.
 _MASKING = -1000.0
+# Features are uneven if the factors that normalize them differ by more than this.
+_UNEVEN = 4.0
 _VIEWS = (tensor.Transpose, *RESHAPES)
 
 
@@ -209,6 +212,15 @@ def filters_first(call: Call, op: nn.Conv2D, graph: Graph) -> Expr | None:
     return altered(call, call.args[0], op.filters(weights), kernel_layout="OIHW", channels=None)
 
 
+@rule(nn.AvgPool2D)
+def pad_last_window(call: Call, op: nn.AvgPool2D, graph: Graph) -> Expr | None:
+    """A partial last window is one that reaches into padding which does not count."""
+    if not op.ceil_mode or (op.count_include_pad and any(op.padding)):
+        return None
+    padded = altered(call, padding=padding_of(op.window), ceil_mode=False, count_include_pad=False)
+    return padded if padded.checked_type == call.checked_type else None
+
+
 @rule(*algebra.CLAMPS)
 def clamp_before_pool(call: Call, _: Any, graph: Graph) -> Expr | None:
     """There the layer before takes it up, and spends no steps on what is cut off."""
@@ -245,6 +257,25 @@ def scale_after_product(call: Call, _: Any, graph: Graph) -> Expr | None:
     return None
 
 
+def evens_out_input(node: Expr) -> bool:
+    """Whether it is an input, with steps that bring features of very different sizes to one."""
+    spread = 1.0
+    while step := call_of(node, tensor.Add, tensor.Multiply, *_VIEWS):
+        node, *others = step.args
+        if not all(isinstance(each, Constant) for each in others):
+            return False
+        if call_of(step, tensor.Multiply) and isinstance(factors := others[0], Constant):
+            spread *= abs(factors.array).max() / abs(factors.array).min()
+    return isinstance(node, Var) and spread > _UNEVEN
+
+
+@rule(nn.Conv2D, nn.Dense)
+def steps_into_layer(call: Call, op: Any, graph: Graph) -> Expr | None:
+    """Raw features that are that uneven cannot share a grid of 8 bits, so their steps stay."""
+    rules = () if evens_out_input(call.args[0]) else scales.FORWARD
+    return next(filter(None, (each.rewrite(call, op, graph) for each in rules)), None)
+
+
 @rule(nn.Softmax)
 def mask_by_choice(call: Call, _: Any, graph: Graph) -> Expr | None:
     """No grid holds both the scores and a mask of minus infinity, but a chosen one saturates."""
@@ -270,12 +301,13 @@ _LAYERS = (
     *windows.RULES,
     *scales.BACKWARD,
     clamp_before_pool,
+    pad_last_window,
 )
 _SWEEPS = (
     (center_before_scaling,),
     (*_CLEANING, *normalizations.STORED_STATISTICS, *normalizations.RULES, spell_variance),
     _LAYERS,
-    (*_LAYERS, *scales.FORWARD),
+    (*_LAYERS, steps_into_layer),
     (spell_interpolation,),
     (*_CLEANING, filters_first, scale_after_product, mask_by_choice, divide_by_reciprocal),
 )

@@ -69,6 +69,7 @@ MODELS = {
     "separable": lambda x: conv(relay.clip(conv(nn.relu(conv(x)), groups=4), 0, 6), 6),
     "residual": lambda x: nn.relu(x + batch_norm(nn.relu(conv(x)))),
     "pools": lambda x: nn.avg_pool2d(nn.relu(nn.max_pool2d(conv(x), (2, 2))), (2, 2)),
+    "partial_pool": lambda x: nn.avg_pool2d(conv(x), (3, 3), (2, 2), ceil_mode=True),
     "gate": gated,
     "join": lambda x: conv(relay.concatenate([conv(x, 2), relay.tanh(conv(x, 2))], 1)),
     "transposed": lambda x: nn.conv2d_transpose(conv(x), numbers(4, 3, 2, 2), strides=(2, 2)),
@@ -173,3 +174,10 @@ def test_weak_channels_are_not_lost():
     weights = relay.const(numbers(4, 1, 3, 3).data.numpy() / gains[..., None])
     model = model_of(lambda x: nn.conv2d(nn.relu(conv(x) * relay.const(gains)), weights, groups=4))
     assert decibels(model, cgen.quantize(model, SAMPLES[:32]), SAMPLES[32:]) > 27
+
+
+def test_uneven_features_are_normalized_from_16_bits():
+    sizes = np.array([1, 300, 0.5, 20], np.float32).reshape(4, 1, 1)
+    model = model_of(lambda x: conv((x - relay.const(2 * sizes)) / relay.const(sizes)))
+    samples = (SAMPLES + 2) * sizes
+    assert decibels(model, cgen.quantize(model, samples[:32]), samples[32:]) > 30
