@@ -27,7 +27,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     uint32_t layer0_constants[24];
     CGEN_IF_PLACED(uint32_t last_stamp[2];)
 } tiny_rom = {
-    CGEN_IF_PLACED(.first_stamp = {0x23de39a0u, 0x6bb2154cu},)
+    CGEN_IF_PLACED(.first_stamp = {0x2e953477u, 0x11f74692u},)
 
     /* The rows above and below an image */
     .padding = {
@@ -37,12 +37,12 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     /* layer 0 "integer.conv2d"
      * for each 2 filters: biases; weights in order of use; scaling */
     .layer0_constants = {
-    0x00000407, 0x00042c07, 0xbd4a0de3, 0x651d15f9, 0xf1e4a9b7, 0xd9063100, 0x110ae2b8, 0xfc46e20a,
-    0x4c1c2c2f, 0xffffdaef, 0x1aa02ca3, 0xffe0b500, 0x0000001a, 0x0002aa1a, 0xdd002b42, 0xf6d8d3ae,
-    0xe0f12122, 0xe50925a1, 0xf608dcbe, 0xfb2de62c, 0x58911afe, 0xffffe4ea, 0x3dc1fba8, 0xffddb100,
+    0x0000042c, 0x000dd32c, 0xbd4a0de3, 0x651d15f9, 0xf1e4a9b7, 0xd9063100, 0x110ae2b8, 0xfc46e20a,
+    0x13070b0c, 0xfffff6b9, 0x06a80b29, 0xfff7ed00, 0x00000279, 0x00069379, 0xdd002b42, 0xf6d8d3ae,
+    0xe0f12122, 0xe50925a1, 0xf608dcbe, 0xfb2de62c, 0x162446c0, 0xfffff906, 0x0f707eea, 0xfff73000,
     },
 
-    CGEN_IF_PLACED(.last_stamp = {0x23de39a0u, 0x6bb2154cu},)
+    CGEN_IF_PLACED(.last_stamp = {0x2e953477u, 0x11f74692u},)
 };
 
 #undef CGEN_IF_PLACED
@@ -54,8 +54,8 @@ static int tiny_rom_matches_code(void)
     const void *volatile start = &tiny_rom;
     const volatile uint32_t *words = (const volatile uint32_t *)start;
     uint32_t sum = words[0];
-    return words[0] == 0x23de39a0u && words[1] == 0x6bb2154cu && sum == 0x23de39a0u &&
-           words[32] == 0x23de39a0u && words[33] == 0x6bb2154cu;
+    return words[0] == 0x2e953477u && words[1] == 0x11f74692u && sum == 0x2e953477u &&
+           words[32] == 0x2e953477u && words[33] == 0x11f74692u;
 }
 #endif
 
@@ -232,22 +232,22 @@ CGEN_ROUTINE(tiny_asm_conv3x1_3x2,
     "    ldm sp, {r0, r2, r3}\n"
     "    ldm r1!, {r4, r5, r6, r7}\n"
     "    smmla r12, r12, r4, r5\n"
-    "    ssat r12, #8, r12, asr #6\n"
+    "    ssat r12, #8, r12, asr #4\n"
     "    strb r12, [r3, #8]\n"
     "    smmla r10, r10, r4, r5\n"
-    "    ssat r10, #8, r10, asr #6\n"
+    "    ssat r10, #8, r10, asr #4\n"
     "    strb r10, [r3, #4]\n"
     "    smmla r8, r8, r4, r5\n"
-    "    ssat r8, #8, r8, asr #6\n"
+    "    ssat r8, #8, r8, asr #4\n"
     "    strb r8, [r3], #1\n"
     "    smmla lr, lr, r6, r7\n"
-    "    ssat lr, #8, lr, asr #14\n"
+    "    ssat lr, #8, lr, asr #12\n"
     "    strb lr, [r3, #8]\n"
     "    smmla r11, r11, r6, r7\n"
-    "    ssat r11, #8, r11, asr #14\n"
+    "    ssat r11, #8, r11, asr #12\n"
     "    strb r11, [r3, #4]\n"
     "    smmla r9, r9, r6, r7\n"
-    "    ssat r9, #8, r9, asr #14\n"
+    "    ssat r9, #8, r9, asr #12\n"
     "    strb r9, [r3], #1\n"
     "    str r3, [sp, #8]\n"
     "    cmp r3, r2\n"
