@@ -28,6 +28,7 @@ def best_plan(program: Program, goal: Goal, core: Core, plan: Callable[[Program]
     if window is None:
         return plan(split_program(program))
     _warn_of_strides(window)
+    plain = window.only_window
     plans: list[Plan] = []
     refusals: list[Error] = []
 
@@ -43,9 +44,11 @@ def best_plan(program: Program, goal: Goal, core: Core, plan: Callable[[Program]
         choice = pending.pop(0)
         if choice.state_bytes <= min(map(_least_ram, refusals), default=math.inf):
             attempt(choice)
+        # Smaller choices help with memory. Against anything else only the plain window may.
+        if refusals and not isinstance(refusals[-1], RamError) and goal.flash is None:
+            pending = [each for each in pending if each is plain]
     if not plans:
         raise min(reversed(refusals), key=lambda e: isinstance(e, RamError) and _least_ram(e))
-    plain = window.only_window
     is_close = plain.cost < _CERTAIN_GAIN * choice.cost
     if plain in pending and (is_close or goal.optimize == "flash"):
         attempt(plain)
