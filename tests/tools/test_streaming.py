@@ -7,9 +7,11 @@ import sys
 import pytest
 
 import cgen
+from cgen._ir.samples import random_samples
 from cgen._tools.checking.device import DeviceUnderTest
 from cgen._tools.runner import RunOptions
 from tests.support.cli import EXAMPLES
+from tests.support.running import check_model
 
 DIGITS = EXAMPLES / "digits" / "digits.relay"
 BOTH = ("--io", "rows", "--step", "3000")
@@ -147,3 +149,17 @@ def test_the_camera_example_reads_its_digits(tmp_path):
         make, cwd=EXAMPLES / "camera", input="", capture_output=True, text=True, check=True
     )
     assert ran.stdout.split()[-10:] == list("0123456789")
+
+
+def test_a_hop_arrives_in_rows_and_runs_in_steps():
+    samples = random_samples(cgen.compile(DIGITS, hop=2).inputs, 6).inputs
+    compiled, _ = check_model(DIGITS, "cortex-m4", samples, hop=2, io="rows", step=2000)
+    assert compiled._artifact.input_rows == 2
+
+
+def test_c_of_the_users_own_cannot_be_bounded(tmp_path):
+    model = EXAMPLES / "custom_operator" / "running_peak.relay"
+    compile_it = [sys.executable, "-m", "cgen", "compile", model, "--target", "cortex-m4"]
+    compile_it += ["--plugin", model.with_suffix(".py"), "--step", "50000", "-o", tmp_path / "c"]
+    refusal = subprocess.run(compile_it, capture_output=True, text=True, check=False)
+    assert refusal.returncode == 1 and "calls C of your own" in refusal.stderr
