@@ -5,7 +5,8 @@ import pytest
 
 from cgen import relay
 from cgen._frontends.loading import load_model
-from cgen._lowering.passes.dataflow import evaluate_dataflow, operator_calls
+from cgen._ir.interpreter import run_model
+from cgen._lowering.passes.dataflow import operator_calls
 from cgen._lowering.passes.quantized import lower_quantized
 
 RNG = np.random.default_rng(0)
@@ -30,7 +31,19 @@ def elu(x):
     return relay.where(relay.less(x, relay.const(0.0)), relay.exp(x) - relay.const(1.0), x)
 
 
+def joined_weights(x):
+    halves = [weights(2, 144), relay.take(weights(3, 144), relay.const([2, 0]), axis=0)]
+    return relay.nn.dense(relay.nn.batch_flatten(x), relay.concatenate(halves, 0))
+
+
+def through_let(x):
+    y = relay.var("y", shape=(1, 6, 6, 4))
+    return relay.Let(y, x, relay.mean(y, (1, 2), keepdims=True))
+
+
 LAYERS = {
+    "joined weights": (joined_weights, ["nn.batch_flatten", "integer.dense"]),
+    "let": (through_let, ["integer.sum"]),
     "convolution": (convolution, ["integer.conv2d"]),
     "dense": (
         lambda x: relay.nn.dense(relay.nn.batch_flatten(x), weights(3, 144)) + numbers(3),
@@ -52,8 +65,52 @@ def test_a_layer_is_one_integer_operator(name, dtype):
     real = define(relay.qnn.op.dequantize(x, relay.const(2 / most), relay.const(3)))
     y = relay.qnn.op.quantize(real, relay.const(4 / most), relay.const(-5), out_dtype=dtype)
     module = load_model(relay.Function([x], y))
-    function, lowered = module["main"], lower_quantized(module)["main"]
-    assert [op.op_name for _, op in operator_calls(lowered.body)] == expected
+    lowered = lower_quantized(module)
+    assert [op.op_name for _, op in operator_calls(lowered["main"])] == expected
     sample = [np.random.default_rng(1).integers(-most, most, (1, 6, 6, 4), dtype)]
-    (before,), (after,) = (evaluate_dataflow(each, sample) for each in (function, lowered))
+    (before,), (after,) = (run_model(each, [sample])[0] for each in (module, lowered))
     assert abs(before.astype(int) - after).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "define",
+    [
+        lambda x: relay.nn.layer_norm(x, numbers(4), numbers(4)),
+        lambda x: relay.nn.batch_norm(x, *map(numbers, [4] * 3), relay.exp(numbers(4)), axis=3)[0],
+    ],
+)
+def test_a_normalization_needs_no_floats(define):
+    x = relay.var("x", shape=(1, 6, 6, 4), dtype="int8")
+    real = define(relay.qnn.op.dequantize(x, relay.const(0.02), relay.const(3)))
+    module = load_model(
+        relay.Function([x], relay.qnn.op.quantize(real, relay.const(0.04), relay.const(0)))
+    )
+    lowered, sample = lower_quantized(module), [RNG.integers(-128, 128, (1, 6, 6, 4), np.int8)]
+    assert all(call.checked_type.dtype != "float32" for call, _ in operator_calls(lowered["main"]))
+    (before,), (after,) = (run_model(each, [sample])[0] for each in (module, lowered))
+    assert abs(before.astype(int) - after).max() <= 1
+
+
+LOOP = """#[version = "0.0.5"]
+def @loop(%i: int32, %rows: Tensor[(3, 4), float32], %sum: Tensor[(4), int8]) -> Tensor[(4), int8] {
+  if (less(%i, 3)) {
+    %0 = take(%rows, %i, axis=0);
+    %1 = qnn.dequantize(%sum, 0.25f, 0, out_dtype="float32");
+    %2 = add(%0, %1);
+    %3 = qnn.quantize(%2, 0.25f, 0, out_dtype="int8");
+    %4 = add(%i, 1);
+    @loop(%4, %rows, %3)
+  } else { %sum }
+}
+def @main(%x: Tensor[(3, 4), int8], %start: Tensor[(4), int8]) {
+  %5 = qnn.dequantize(%x, 0.5f, 1, out_dtype="float32");
+  @loop(0, %5, %start)
+}"""
+
+
+def test_a_loop_takes_the_integers_of_what_was_dequantized_before_it():
+    module = load_model(relay.fromtext(LOOP))
+    lowered = lower_quantized(module)
+    assert "float32" not in lowered.astext()
+    sample = [np.arange(12, dtype=np.int8).reshape(3, 4), np.ones(4, np.int8)]
+    assert np.array_equal(run_model(module, [sample]), run_model(lowered, [sample]))
