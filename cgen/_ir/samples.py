@@ -221,13 +221,15 @@ def read_arrays(path: Path, only: str | None = None) -> dict[str, Array]:
 class SampleStream:
     """Checked samples that can be gone through again and again. A file's are read one by one.
 
-    The source is an `.npz` file, a mapping like one, or the array of a model's only input.
+    The source is a `.wav` or `.npz` file, a mapping like one, or the array of a model's only input.
     """
 
     def __init__(self, source: Any, ports: Sequence[Port]) -> None:
         self._ports = ports
         self._path = Path(source) if isinstance(source, str | os.PathLike) else None
         self.place = str(self._path or "")
+        if self._path and is_recording(self._path):
+            source, self._path = read_recording(self._path, ports, None), None
         if self._path:
             arrays = _outlines(self._path)
         else:
@@ -237,7 +239,7 @@ class SampleStream:
             self._arrays = [_checked(port, arrays[key]) for port, key in zip(ports, self._keys)]
             self._count = _sample_count(ports, self._arrays)
         except Error as error:
-            raise error.at(self.place) if self._path else error from None
+            raise error.at(self.place) if self.place else error from None
         # The samples' classes or the file that holds them, if there are any.
         is_labelled = LABELS in arrays and LABELS not in self._keys
         self.labels = (self._path or arrays[LABELS]) if is_labelled else None

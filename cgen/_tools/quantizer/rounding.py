@@ -34,8 +34,9 @@ from cgen._tools.quantizer.simulation import Samples, float_layer, in_step, simu
 _PIXELS = 256
 # Patches wait until there are this many, since multiplying few at a time is slow.
 _BATCH = 128
-# Longer filters are cut into blocks, since time and memory grow with the square.
-_BLOCK = 1024
+# Longer filters are cut into blocks, since time and memory grow with the square. The blocks of
+# a layer hold about this many products in all.
+_BLOCK, _LARGEST_TOTAL = 1024, 1 << 22
 # The part of the mean variance that is added to each input's, so that no correlation is trusted
 # fully. It grows where there are few patches for each weight.
 _DAMPING, _SCARCITY_DAMPING = 0.001, 0.1
@@ -60,7 +61,8 @@ class _Moments:
 
     def __init__(self, groups: int, terms: int) -> None:
         self.count = 0
-        self.blocks = [slice(start, start + _BLOCK) for start in range(0, terms, _BLOCK)]
+        length = min(_BLOCK, _LARGEST_TOTAL // (groups * terms) + 1)
+        self.blocks = [slice(start, start + length) for start in range(0, terms, length)]
         self.sums, self.error_sums = np.zeros((2, groups, terms))
         sizes = [len(range(terms)[block]) for block in self.blocks]
         self.products = [np.zeros((groups, size, size)) for size in sizes]

@@ -84,6 +84,11 @@ MODELS = {
     "group_norm": lambda x: conv(nn.group_norm(conv(x), numbers(4), numbers(4), 2)),
     "l2_norm": lambda x: nn.l2_normalize(dense(nn.batch_flatten(x), 144, 8), 1e-12, [1]),
     "attention": attention,
+    "branch": lambda x: conv(relay.If(relay.const(True), conv(x), nn.relu(x))),
+    "multiplier": lambda x: conv(x, 8, groups=4) * numbers(8, 1, 1),
+    "sequence": lambda x: nn.max_pool1d(
+        nn.conv1d(relay.reshape(x, (1, 4, 36)), numbers(3, 4, 5)), 2
+    ),
     "let": with_let,
     "unrolled": unrolled,
 }
@@ -181,3 +186,17 @@ def test_uneven_features_are_normalized_from_16_bits():
     model = model_of(lambda x: conv((x - relay.const(2 * sizes)) / relay.const(sizes)))
     samples = (SAMPLES + 2) * sizes
     assert decibels(model, cgen.quantize(model, samples[:32]), samples[32:]) > 30
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32"])
+def test_integer_inputs_keep_their_type(dtype):
+    x = relay.var("x", shape=(6,), dtype=dtype)
+    rows = (
+        relay.cast(x, "float32") / relay.const(9.0)
+        if dtype == "uint8"
+        else relay.take(numbers(9, 6), x, 0)
+    )
+    model = load_model(relay.Function([x], dense(relay.reshape(rows, (-1, 6)), 6, 4)))
+    samples = np.random.default_rng(0).integers(9, size=(36, 6)).astype(dtype)
+    result = cgen.quantize(model, samples[:32])
+    assert not result.float_layers and decibels(model, result, samples[32:]) > 30
