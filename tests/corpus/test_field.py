@@ -13,7 +13,10 @@ from cgen._tools.runner import run
 from tests.support import corpus
 
 # The kinds of `index.json` that are checked here.
-KINDS = {"numerics", "fast-math", "stack", "header", "detection", "audio", "import", "size"}
+KINDS = {
+    *("numerics", "fast-math", "stack", "header", "detection", "audio", "import"),
+    *("size", "speed"),
+}
 CORES = ("cortex-m4", "rv32imc")
 # A sample larger than this runs on the host.
 MOST_BYTES_ON_A_CORE = 100_000

@@ -42,9 +42,9 @@ class _TileChoice:
 
 
 def has_narrow_types(conv: IntegerConv) -> bool:
-    """Whether every operand fits a signed halfword."""
-    images_fit = conv.source.dtype in RESULT_TYPES and conv.result.dtype in RESULT_TYPES
-    return images_fit and conv.weights_fit(16)
+    """Whether every operand fits a signed halfword, and the result at most a word."""
+    result_fits = conv.result.dtype in (*RESULT_TYPES, "int32")
+    return conv.source.dtype in RESULT_TYPES and result_fits and conv.weights_fit(16)
 
 
 def convolutions(form: Form, core: Core) -> Iterator[Kernel]:

@@ -114,3 +114,26 @@ def test_a_loop_takes_the_integers_of_what_was_dequantized_before_it():
     assert "float32" not in lowered.astext()
     sample = [np.arange(12, dtype=np.int8).reshape(3, 4), np.ones(4, np.int8)]
     assert np.array_equal(run_model(module, [sample]), run_model(lowered, [sample]))
+
+
+FLOAT_RESULTS = {
+    "convolution": convolution,
+    "dense": LAYERS["dense"][0],
+    "one row": lambda x: relay.nn.conv1d(relay.reshape(x, (1, 4, 36)), weights(5, 4, 3)),
+    "depthwise": lambda x: relay.nn.conv2d(x, weights(6, 1, 3, 3), groups=6),
+    "transposed": lambda x: relay.nn.conv2d_transpose(x, weights(6, 2, 2, 2, axis=1), (2, 2)),
+}
+
+
+@pytest.mark.parametrize("name", FLOAT_RESULTS)
+def test_a_product_with_a_float_result_sums_in_integers(name):
+    x = relay.var("x", shape=(1, 6, 6, 4), dtype="int8")
+    y = FLOAT_RESULTS[name](relay.qnn.op.dequantize(x, relay.const(0.02), relay.const(3)))
+    module = load_model(relay.Function([x], y))
+    lowered = lower_quantized(module)
+    names = [op.op_name for _, op in operator_calls(lowered["main"])]
+    products = [each for each in names if "conv" in each or "dense" in each]
+    assert [each.split(".")[0] for each in products] == ["integer"]
+    sample = [np.random.default_rng(1).integers(-128, 128, (1, 6, 6, 4), "int8")]
+    (before,), (after,) = (run_model(each, [sample])[0] for each in (module, lowered))
+    np.testing.assert_allclose(after, before, 1e-5, 1e-5)

@@ -19,6 +19,7 @@ from cgen._lowering.passes.constants import check_weight_uses
 from cgen._lowering.passes.normalizations import STORED_STATISTICS
 from cgen._lowering.passes.quantized import elementwise, normalizations, reductions, weighted
 from cgen._lowering.passes.quantized.calls import pass_integers, without_lets
+from cgen._lowering.passes.quantized.float_results import sum_in_integers
 from cgen._lowering.passes.quantized.graph import QuantizedGraph
 from cgen._lowering.passes.rewriting import apply_rules
 
@@ -40,5 +41,6 @@ def lower_quantized(module: IRModule, approximate: bool = False) -> IRModule:
         for name, function in result.relay_functions().items():
             check_weight_uses([function.body])
             spelled = apply_rules(function, STORED_STATISTICS)
-            result[name] = rewrite(spelled, QuantizedGraph(_RULES, approximate).replacement)
+            graph = QuantizedGraph(_RULES, approximate)
+            result[name] = sum_in_integers(rewrite(spelled, graph.replacement), graph)
     return infer_types(result)
