@@ -23,7 +23,7 @@ from cgen._base.numbers import ceil_div
 from cgen._ir.loops.worst_case import BYTE_COPY
 from cgen._ir.relay.expr import Function, Var
 from cgen._ir.relay.types import TensorType
-from cgen._lowering.layers.conversions import converts_rows, row_axes
+from cgen._lowering.layers.conversions import converts_rows, row_axes, with_conversion_apart
 from cgen._lowering.layers.program import Layer, Program, reads, statements, writes
 
 _COPY_INSTRUCTIONS = 100
@@ -61,7 +61,11 @@ def with_arrival(program: Program, aliases: Aliases) -> Program:
         if aliases.root(tensor) is aliases.root(frame)
     )
     at = next(uses, len(program.body))
-    return replace(program, body=(*program.body[:at], arrival, *program.body[at:]), arrival=arrival)
+    before, user, after = program.body[:at], program.body[at : at + 1], program.body[at + 1 :]
+    # Where the model needs its input whole, only the narrow form of it is then collected.
+    if user and isinstance(user[0], Layer) and user[0].inputs == (frame,) and not user[0].form:
+        user = tuple(with_conversion_apart(user[0], _row_count(program, aliases)))
+    return replace(program, body=(*before, arrival, *user, *after), arrival=arrival)
 
 
 def streaming_bindings(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -99,8 +100,16 @@ class Plan:
 
     @property
     def collects_rows(self) -> bool:
-        arrival = self.program.arrival
-        return arrival is not None and self.aliases.root(arrival.outputs[0]) in self.roots
+        """Whether the input is ever whole, as it arrives or after its conversion."""
+        if self.program.arrival is None:
+            return False
+        members = self.steps[self.program.arrival].members
+        only_converts = all(not each.layer.form for each in members)
+        frame, last = self.program.inputs[0], members[-1].output
+        is_whole = only_converts and math.prod(last.shape) >= math.prod(frame.shape)
+        return self.aliases.root(frame) in self.roots or (
+            is_whole and last not in self.program.outputs
+        )
 
     def address(self, tensor: Tensor) -> Address:
         root, offset = self.aliases.of(tensor)

@@ -59,10 +59,10 @@ def make_plan(program: Program, goal: Goal, kernels: Kernels, target: Core = GEN
     program = order_layers(remove_copies(program, aliases, kernels, goal.external_io), aliases)
     # Making kernels takes most of the time, so what is plainly too large is refused before that.
     _require_within(_least_ram(program, aliases), limits.RAM_BYTES, "RAM")
-    if within:
-        within.require_all(_layers(program))
     if goal.by_rows:
         program = with_arrival(program, aliases)
+    if within:
+        within.require_all(layer for layer in _layers(program) if layer is not program.arrival)
     candidates = candidates_of(program, aliases, alignment, kernels, goal, target)
     scratch = [each.kernel.scratch_alignment for found in candidates.values() for each in found]
     ports = program.inputs + program.outputs if goal.external_io else ()

@@ -11,10 +11,11 @@ from cgen._base import limits
 from cgen._base.dtypes import Array, Shape
 from cgen._ir.ops import nn, tensor
 from cgen._ir.relay.evaluation import fold_dataflow
-from cgen._ir.relay.expr import Call
+from cgen._ir.relay.expr import Call, Expr, Function, Var
 from cgen._ir.relay.operator import Operator
+from cgen._ir.relay.traversal import rewrite
 from cgen._ir.relay.types import TensorType
-from cgen._lowering.layers.program import Layer
+from cgen._lowering.layers.program import Layer, Tensor
 from cgen._lowering.passes.dataflow import leaves, moves_data
 from cgen._lowering.passes.pointwise import pointwise_operands
 
@@ -63,6 +64,24 @@ def converts_rows(layer: Layer, rows: int) -> bool:
         )
     except _MixesRowsError:
         return False
+
+
+def with_conversion_apart(layer: Layer, rows: int) -> list[Layer]:
+    """Two layers for one that narrows its input row by row, and then moves the rows' elements."""
+    function, last = layer.function, layer.function.body
+    if not isinstance(last, Call) or not moves_data(last) or converts_rows(layer, rows):
+        return [layer]
+    converted = last.args[0]
+    if not isinstance(converted, Call) or not isinstance(converted.checked_type, TensorType):
+        return [layer]
+    type_ = converted.tensor_type
+    between, param = Tensor(layer.name, type_.concrete_shape, type_.dtype), Var("rows", type_)
+    first = Layer(layer.name, Function(function.params, converted), layer.inputs, (between,))
+    if not converts_rows(first, rows) or 2 * between.nbytes > layer.inputs[0].nbytes:
+        return [layer]
+    renamed: dict[Expr, Expr] = {converted: param}
+    moving = Function([param], rewrite(last, renamed.get))
+    return [first, Layer(layer.name, moving, (between,), layer.outputs)]
 
 
 def _broadcasts_alike(arg: Any, value: Any, shape: Shape, rows: int) -> bool:

@@ -84,6 +84,15 @@ def test_a_model_that_needs_its_input_whole_collects_odd_rows(name):
     assert "collected in the arena" in compiled.files["model.h"]
 
 
+def test_planes_are_collected_after_their_conversion():
+    def convert(x):
+        return relay.transpose(_quantized(x), (0, 2, 3, 1))
+
+    compiled, _ = check_model(_converted((1, 3, 40, 32), "float32", convert), io="rows")
+    assert compiled._artifact.plan.collects_rows
+    assert compiled.arena_size < 2.2 * 3 * 40 * 32
+
+
 def test_long_odd_rows_are_collected_within_the_least_step():
     model = relay.fromtext("def @main(%x: Tensor[(5, 701), int8], %y: int8) { (%x, %y + %y) }")
     check_model(model, "cortex-m0", io="rows", step=least_step(model, "cortex-m0"))
