@@ -81,9 +81,9 @@ def test_random_layers(target, seed):
     check(target, [kind(rng) for kind in KINDS for _ in range(4)])
 
 
-def weights_of_magnitude(total, filters):
+def weights_of_magnitude(total, filters, depth=None):
     """Filters of one sign each, whose magnitudes add up to `total`."""
-    depth = -(-total // 127)
+    depth = depth or -(-total // 127)
     magnitudes = np.diff(np.linspace(0, total, depth + 1).round())
     return np.outer([(-1) ** n for n in range(filters)], magnitudes).astype("int8")
 
@@ -99,6 +99,27 @@ def test_sums_that_just_fit_a_shared_accumulator_and_those_that_do_not(target):
         source = (5, weights.shape[1])
         calls.append(dense(rng, source, 5, relu=False, weights=weights, **scale, **zero_points))
     check_kernels(target, GENERATORS[target], calls, samples=5)
+
+
+def test_sums_that_just_fit_the_denser_groups_whole_or_in_segments(target):
+    rng, calls = np.random.default_rng(8), []
+    for total, width in [(1023, 7), (2047, 10), (4095, 16), (4096, 9), (16383, 7), (4 * 4095, 8)]:
+        depth = -(-total // 127 // 4) * 4
+        weights = weights_of_magnitude(total, 4, depth).reshape(4, 1, 1, depth)
+        scale = {"multiplier": 1 << 30, "shift": 1 - total.bit_length(), "bias": 0}
+        fields = {"input_zero_point": 0, "output_zero_point": 0, "relu": False, **scale}
+        calls.append(conv2d(rng, (1, 1, width, depth), 4, weights=weights, **fields))
+    check_kernels(target, GENERATORS[target], calls, samples=8)
+
+
+def test_long_sums_are_cut_into_segments(target):
+    rng = np.random.default_rng(9)
+    calls = [
+        conv2d(rng, (1, 2, 9, 32), 9, (3, 3), relu=False),
+        conv2d(rng, (1, 1, 8, 126), 8, shift=[1, -9] * 4, multiplier=[9, 2**30] * 4),
+        conv2d(rng, (1, 1, 16, 250), 1),
+    ]
+    check(target, calls, watch_alignment=True)
 
 
 def test_sums_that_just_leave_room_for_two_more_bits_and_those_that_do_not(target):

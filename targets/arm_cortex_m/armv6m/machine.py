@@ -42,6 +42,8 @@ class Armv6Machine(ScalarMachine):
         dense_groups=1,
         depthwise_accumulators=5,
         product_bytes=16,
+        step_cycles=3.5,
+        segment_cycles=7,
     )
     work_registers = LOW_REGISTERS
     # The longest branch overwrites `lr`, which is therefore used last, and only by short loops.
@@ -78,6 +80,9 @@ class Armv6Machine(ScalarMachine):
 
     def read_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         self.code(f"ldm {self.step(pointer, 4 * len(registers))}!, {listed(registers)}")
+
+    def read_operands(self, registers: Sequence[Register], pointer: Pointer) -> None:
+        self.read_words(registers, pointer)
 
     def write_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         self.code(f"stm {self.step(pointer, 4 * len(registers))}!, {listed(registers)}")

@@ -1,6 +1,7 @@
 """Selects Armv7-M instructions for the scalar kernels.
 
-A long multiplication takes up to five cycles on Cortex-M3, so only requantization uses one.
+A long multiplication takes up to five cycles on Cortex-M3, so only requantization uses one. Loads
+in a row overlap, but not those that move their base, so the product loops use offsets.
 """
 
 from __future__ import annotations
@@ -34,11 +35,13 @@ def _operand(value: Value) -> str:
 
 class Armv7Machine(ScalarMachine):
     tuning = Tuning(
-        convolution_filters={2: 4, 3: 2},
+        convolution_filters={2: 4, 3: 2, 4: 2},
         packed_dense_groups=2,
         dense_groups=2,
         depthwise_accumulators=6,
-        product_bytes=10.67,
+        product_bytes=8,
+        step_cycles=2,
+        segment_cycles=2,
     )
     work_registers = REGISTERS
     borrows_for_products = 0
@@ -62,9 +65,6 @@ class Armv7Machine(ScalarMachine):
     def store_at(self, register: Register, base: Register, offset: int, access: Access) -> None:
         self.code(f"str{_SUFFIXES[access]} {register}, {address(base, offset)}")
 
-    def read_byte(self, register: Register, pointer: Pointer) -> None:
-        self.code(f"ldrsb {register}, [{self.step(pointer, 1)}], #1")
-
     def write_byte(self, register: Register, pointer: Pointer) -> None:
         self.code(f"strb {register}, [{self.step(pointer, 1)}], #1")
 
@@ -74,9 +74,10 @@ class Armv7Machine(ScalarMachine):
     def write_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         self.code.store_words(registers, self.step(pointer, 4 * len(registers)))
 
-    def spill(self, registers: Sequence[Register], local: Location) -> None:
+    def spill(self, registers: Sequence[Register], start: Location) -> None:
         with self.scope():
-            base = self.pointer_to(local).register if local.offset else "sp"
+            base = self.take() if start.offset else start.pointer.register
+            self.add_constant(base, start.pointer.register, start.offset)
             self.code(f"stm {base}, {listed(registers)}")
 
     def shifted(self, value: Register | Shifted, amount: int) -> Register | Shifted:
@@ -126,7 +127,7 @@ class Armv7Machine(ScalarMachine):
         self.code(f"cmn {first}, {second}", f"adc {register}, {register}, #0")
 
     @staticmethod
-    def clamp_origin(high: int) -> int:
+    def clamp_origin(low: int, high: int) -> int:
         return 0
 
     def clamp(self, register: Register, low: int, high: int) -> None:

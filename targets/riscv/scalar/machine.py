@@ -10,12 +10,14 @@ from cgen._backend.kernels.scalar.values import Place, Register, Value
 from ..assembly import CALLEE_SAVED, REGISTERS, RiscV, is_immediate
 
 _LOADS = {"word": "lw", "byte": "lbu", "signed byte": "lb"}
+_BYTE_RANGE = 255
 _STORES = {"word": "sw", "byte": "sb"}
 _MNEMONICS = {
     "add": "add",
     "subtract": "sub",
     "and": "and",
     "multiply": "mul",
+    "high product": "mulhsu",
     "left": "sll",
     "right": "sra",
     "unsigned right": "srl",
@@ -24,13 +26,16 @@ _MNEMONICS = {
 
 class Rv32Machine(ScalarMachine):
     tuning = Tuning(
-        convolution_filters={2: 8, 3: 6, 4: 4, 5: 3, 6: 3},
-        packed_dense_groups=4,
+        convolution_filters={2: 8, 3: 7, 4: 5, 5: 4, 6: 3},
+        packed_dense_groups=6,
         dense_groups=4,
         depthwise_accumulators=8,
-        product_bytes=12.8,
+        product_bytes=8.5,
+        step_cycles=1,
+        segment_cycles=1,
     )
     work_registers = REGISTERS
+    has_fast_high_products = True
     code: RiscV
     assembly = RiscV
 
@@ -71,7 +76,10 @@ class Rv32Machine(ScalarMachine):
         self, total: Register, first: Register, second: Register, addend: Value | None, spent: bool
     ) -> None:
         with self.scope():
-            product = total if addend != total else first if spent else self.take()
+            # A product of its own lets the next load into `first` start before the addition.
+            product = (
+                total if addend != total else first if spent and not self.free else self.take()
+            )
             self.code(f"mul {product}, {first}, {second}")
             if addend is not None:
                 self.add(total, total, product if addend == total else addend)
@@ -84,9 +92,21 @@ class Rv32Machine(ScalarMachine):
         self.code(f"add {first}, {first}, {second}", f"sltu {first}, {first}, {second}")
         self.add(register, register, first)
 
+    @staticmethod
+    def clamp_origin(low: int, high: int) -> int:
+        return low if high - low == _BYTE_RANGE else high
+
     def clamp(self, register: Register, low: int, high: int) -> None:
         with self.scope():
             mask = self.take()
+            if high - low == _BYTE_RANGE:
+                # Outside the range this leaves 0, less 1 above it, which as a byte is 255.
+                self.code(f"sltiu {mask}, {register}, 256", f"mul {mask}, {mask}, {register}")
+                self.code(
+                    f"slti {register}, {register}, 256", f"add {register}, {register}, {mask}"
+                )
+                self.add(register, register, low - 1)
+                return
             self.code(f"srai {mask}, {register}, 31", f"and {register}, {register}, {mask}")
             self.add(register, register, high - low)
             self.code(f"sgtz {mask}, {register}", f"mul {register}, {register}, {mask}")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cgen._base.cores.instructions import Area
+
 
 @dataclass(eq=False)
 class Pointer:
@@ -15,6 +17,7 @@ class Pointer:
     held: int = 0
     # Where the routine has advanced to, which costs no instruction.
     position: int = 0
+    area: Area = Area.ANY
 
     def advance(self, amount: int) -> None:
         self.position += amount

@@ -20,6 +20,7 @@ from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue, plan_scaling
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register, Shifted
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import Array, item_bytes
 from cgen._lowering.layers.forms import Add, Binary
 
@@ -72,7 +73,7 @@ def _plan_add(isa: type[ScalarMachine], add: Add) -> tuple[_ScalarFormula, Array
     output, tables = add.output, add_tables(add)
     if tables is None:
         return None
-    limits, origin = (output.low, output.high), isa.clamp_origin(output.high)
+    limits, origin = (output.low, output.high), isa.clamp_origin(output.low, output.high)
     if line := linear_add(add):
         constants = [
             line.first,
@@ -110,7 +111,8 @@ def _routine(
     isa: type[ScalarMachine], core: Core, formula: _ScalarFormula, length: int, unroll: int
 ) -> Built:
     machine = isa(core)
-    first, second, constants, out = (machine.pointer() for _ in _PARAMETERS)
+    areas = (Area.SOURCE, Area.SOURCE, Area.CONSTANTS, Area.RESULT)
+    first, second, constants, out = map(machine.pointer, areas)
     count = formula.words + (formula.epilogue.words if formula.epilogue else 0)
     values = machine.read_values(count, constants)
     for _ in machine.steps(length, out, unroll):

@@ -5,7 +5,6 @@ A tile is some neighbouring pixels of a row, which in a narrow image may go on i
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise, product
 from math import gcd
@@ -27,25 +26,16 @@ from cgen._backend.kernels.scalar.dense import (
 )
 from cgen._backend.kernels.scalar.epilogue import ScalarScaling
 from cgen._backend.kernels.scalar.im2col import Pixel
-from cgen._backend.kernels.scalar.lanes import (
-    FOUR_IN_THREE,
-    LaneGroup,
-    densest_group,
-    groups_for,
-    word_count,
-)
+from cgen._backend.kernels.scalar.lanes import FOUR_IN_THREE, simple_group, sum_bits
 from cgen._backend.kernels.scalar.layer import PassRecords, ScalarConv, walk_in_c
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.products import ProductLoop, product_records, product_routine
+from cgen._backend.kernels.scalar.products import product_records
+from cgen._backend.kernels.scalar.tiles import ConvTile, compact_tile, row_tiles, simple_tile
 from cgen._base.cores.core import Core
-from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import IntegerConv
 
-# A partial tile of filters needs a routine of its own, and so must save this factor in tiles.
-_PARTIAL_TILE_BURDEN = 1.3
-# The most steps in a product loop: in that of a whole tile, and in one that seldom runs.
-_LONG_LOOP, _SHORT_LOOP = 16, 4
-_COMPACT_FILTERS = 4
+# The most steps in the loop of a dense layer.
+_DENSE_LOOP = 8
 # In a row of this many pixels, a last group that is not whole costs little.
 _NARROW = 10
 
@@ -59,66 +49,15 @@ def convolution_kernels(
     if width == 1:
         kernels.append(_by_pixels(layer, compact=False))
     else:
-        tiles = _tiles(layer, width)
-        filters = min(tiles[-1].filters, _COMPACT_FILTERS)
-        tiles.append(replace(tiles[-1], filters=filters, compact=True))
+        tiles = [*row_tiles(layer, width), compact_tile(layer, width)]
         kernels += [_by_row_tiles(layer, tile) for tile in tiles]
     return [*kernels, _by_pixels(layer, compact=True)]
 
 
-@dataclass(frozen=True)
-class _ConvTile:
-    group: LaneGroup
-    pixels: int
-    filters: int
-    compact: bool = False
-
-    @property
-    def name(self) -> str:
-        return f"conv_{self.pixels}x{self.filters}" + ("_compact" if self.compact else "")
-
-    def operand_bytes(self, layer: ScalarConv) -> int:
-        return 4 * layer.steps * word_count(groups_for(self.pixels, self.group))
-
-    def routines(self, layer: ScalarConv, pixels: int, constants: PassRecords) -> list[Built]:
-        """The product loop of each pass, for this many of the tile's pixels."""
-        groups, routines = groups_for(pixels, self.group), []
-        for each in constants.passes:
-            whole = (pixels, each.filters) == (self.pixels, self.filters)
-            room = layer.isa.tuning.loop_products(layer.core) // (word_count(groups) * each.filters)
-            unroll = 1 if self.compact else min(room, _LONG_LOOP if whole else _SHORT_LOOP)
-            shape = (each.filters, each.tiles, layer.steps, layer.conv.result.pixel_bytes)
-            products = ProductLoop(groups, *shape, layer.epilogue, unroll)
-            routines.append(product_routine(layer.isa, layer.core, products))
-        return routines
-
-
-def _tiles(layer: ScalarConv, length: int) -> list[_ConvTile]:
-    """The two narrowest tiles of whole groups, the wider first, but of at most `length` pixels."""
-    group = densest_group(layer.weights)
-    filters_for = layer.isa.tuning.convolution_filters
-    word_counts = [count for count in sorted(filters_for) if count % group.words == 0]
-    tiles = []
-    for count in reversed(word_counts[:2]):
-        pixels = min(count // group.words * group.sums, length)
-        most = filters_for[max(word_count(groups_for(pixels, group)), min(filters_for))]
-        tiles.append(_ConvTile(group, pixels, _tile_filters(layer.filters, most)))
-    return list(dict.fromkeys(tiles))
-
-
-def _tile_filters(filters: int, most: int) -> int:
-    """Every tile of filters loads the operands anew, so fewer tiles are better."""
-
-    def burden(size: int) -> float:
-        return ceil_div(filters, size) * (_PARTIAL_TILE_BURDEN if filters % size else 1)
-
-    return min(range(min(most, filters), 0, -1), key=burden)
-
-
-def _by_row_tiles(layer: ScalarConv, tile: _ConvTile) -> Kernel:
+def _by_row_tiles(layer: ScalarConv, tile: ConvTile) -> Kernel:
     code, constants = CBuilder(CALLER), layer.constants([tile.filters], product_records)
     for run, group, source_offset, out in walk_in_c(code, layer.row, tile.pixels):
-        groups = groups_for(run.tile_pixels, tile.group)
+        groups = tile.groups(run.tile_pixels)
         im2col = layer.im2col(layer.neighbours(run.inside), groups, tile.compact)
         code.call(im2col, "in", source_offset, SCRATCH)
         constants.multiply(
@@ -141,9 +80,9 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
     Nothing is offered where the row pointers are too many, or not evenly spaced.
     """
     conv, (height, width) = layer.conv, (layer.conv.result.height, layer.conv.result.width)
-    sums = densest_group(layer.weights).sums
+    sums = simple_group(sum_bits(layer.weights)).sums
     step = min(sums // gcd(width, sums), height)
-    tile = _tiles(layer, step * width)[0]
+    tile = simple_tile(layer, step * width, groups=2)
     reach = window_rows(conv.source, conv.window, step)
     pointers = row_pointers(conv.source, conv.window, step)
     tap_rows = {below - above for taps in pointers for above, below in pairwise(taps)} or {1}
@@ -160,7 +99,7 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
                 Pixel(pointers[y][0], x * stride, inside_taps(conv.source, conv.window, x))
                 for y, x in members
             )
-            im2col = layer.im2col(pixels, groups_for(len(pixels), tile.group), False, min(tap_rows))
+            im2col = layer.im2col(pixels, tile.groups(len(pixels)), False, min(tap_rows))
             _call_across_rows(layer, tile, code, im2col, constants, members)
         return code.built(name if rows == step else f"{name}_last", layer.summary)
 
@@ -170,7 +109,7 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
 
 def _call_across_rows(
     layer: ScalarConv,
-    tile: _ConvTile,
+    tile: ConvTile,
     code: CBuilder,
     im2col: Built,
     constants: PassRecords,
@@ -194,12 +133,12 @@ def _call_across_rows(
 
 
 def _dense_passes(layer: ScalarConv, compact: bool) -> tuple[PassRecords, list[Built]]:
-    packed, tuning = FOUR_IN_THREE.fits(layer.weights), layer.isa.tuning
+    packed, tuning = sum_bits(layer.weights) <= FOUR_IN_THREE.field_bits, layer.isa.tuning
     groups = tuning.packed_dense_groups if packed else tuning.dense_groups
     size = GROUP_FILTERS * (min(groups, 2) if compact else groups)
     rest = layer.filters % size // GROUP_FILTERS * GROUP_FILTERS
     constants = layer.constants([size, rest], partial(dense_records, packed=packed))
-    unroll = 1 if compact else min(_LONG_LOOP // 2, tuning.loop_products(layer.core) // size)
+    unroll = 1 if compact else min(_DENSE_LOOP, tuning.loop_products(layer.core) // size)
     shapes = [
         DenseLoop(packed, each.filters, each.tiles, layer.steps, layer.epilogue, unroll)
         for each in constants.passes

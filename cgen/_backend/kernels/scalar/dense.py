@@ -19,12 +19,13 @@ import numpy as np
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import records, tiled
+from cgen._backend.kernels.scalar.accumulators import Accumulators
 from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue
 from cgen._backend.kernels.scalar.lanes import FOUR_IN_THREE, separated
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.products import accumulating
 from cgen._backend.kernels.scalar.values import Place, Register, Shifted, Value
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import Array
 from cgen._base.numbers import ceil_div
 
@@ -69,21 +70,26 @@ def dense_records(weights: Array, channel_words: Array, filters: int, packed: bo
 @lru_cache(maxsize=512)
 def dense_routine(isa: type[ScalarMachine], core: Core, dense: DenseLoop) -> Built:
     machine = isa(core)
-    source, constants, out = machine.pointer(), machine.pointer(), machine.pointer()
+    source, constants, out = map(machine.pointer, (Area.SOURCE, Area.CONSTANTS, Area.RESULT))
     needed = dense.groups * (dense.words + 1) + 4
     total = machine.set_aside(_sum_inputs(machine, dense, source), needed + 2)
     with machine.loop(dense.tiles, constants):
         machine.code.comment(f"{dense.filters} filters")
-        with accumulating(machine, out, needed, dense.groups, dense.words) as sums:
+        sums = Accumulators(machine, dense.groups, dense.words)
+        with sums.accumulating(out, constants, needed):
             _start_sums(machine, dense, sums.rows, total)
-            mask = machine.in_register(_ALTERNATE_BYTES) if dense.packed else None
+            mask = (
+                machine.in_register(_ALTERNATE_BYTES << 8 * machine.has_fast_high_products)
+                if dense.packed
+                else None
+            )
             for _ in machine.steps(dense.steps, constants, dense.unroll):
                 _multiply_step(machine, sums.rows, source, constants, mask)
             source.advance(-dense.steps)
         machine.code.comment("for each group: separate the filters, requantize, store")
         with machine.parked(source, needed=6), machine.scope():
-            for row in sums.each_row():
-                _finish_group(machine, dense, row, constants, out)
+            for _ in sums.each_row():
+                _finish_group(machine, dense, sums.next_segment(), constants, out)
     summary = f"Multiplies {dense.steps} values by {dense.tiles * dense.filters} filters."
     return machine.finish(f"dense_{dense.filters}", summary, _PARAMETERS)
 
@@ -121,13 +127,22 @@ def _multiply_step(
 ) -> None:
     value, part = machine.take_several(2)
     machine.read_byte(value, source)
-    batch = len(rows) if machine.free >= len(rows) else 1
+    # With the input in the top byte, the high word of a product comes shifted right by a byte.
+    raised = machine.take() if mask and machine.has_fast_high_products else None
+    if raised:
+        machine.move(raised, Shifted(value, 24))
+    batch = min(len(rows), max(1, machine.free))
     words = machine.take_several(batch)
     for index, row in enumerate(rows):
         if index % batch == 0:
-            machine.read_words(words, constants)
+            machine.read_operands(words[: len(rows) - index], constants)
         word = words[index % batch]
         for place, total in enumerate(row[1:], start=1):
+            if mask and raised and place == 1:
+                machine.compute("and", part, mask, word)
+                machine.operate("high product", part, raised, part)
+                machine.add(total, total, part)
+                continue
             if mask and place == 1:
                 machine.compute("and", part, mask, Shifted(word, -8))
             else:

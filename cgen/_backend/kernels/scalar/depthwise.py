@@ -28,6 +28,7 @@ from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register
 from cgen._backend.kernels.walk import Row
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import IntegerConv, Window
 
@@ -110,7 +111,7 @@ class _DepthwiseTile:
     def __init__(self, machine: ScalarMachine, shape: _Shape, inside: tuple[range, ...]) -> None:
         self.machine, self.shape, self.inside = machine, shape, inside
         self.table, column = machine.pointer(), machine.take()
-        self.constants, self.out = machine.pointer(), machine.pointer()
+        self.constants, self.out = machine.pointer(Area.CONSTANTS), machine.pointer(Area.RESULT)
         # Besides the accumulators: a row, an input, and the weights of three taps.
         self.needed = 2 + min(shape.window.size[1], 3) + machine.borrows_for_products
         self.offset: Place = machine.set_aside(column, self.needed)
@@ -150,7 +151,7 @@ class _DepthwiseTile:
         unroll = height if self.shape.unrolled else 1
         for _ in machine.steps(height, self.table, unroll):
             machine.code.comment("one row of the window")
-            row = machine.pointer()
+            row = machine.pointer(Area.SOURCE)
             machine.add(row.register, self.table.at(), self.offset)
             self.table.advance(4)
             for channel in sums:

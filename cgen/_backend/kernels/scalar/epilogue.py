@@ -103,7 +103,7 @@ def plan_scaling(
     isa: type[ScalarMachine], output: Requantization, bounds: Bounds
 ) -> ScalarScaling | None:
     """None if a left shift may overflow."""
-    origin = isa.clamp_origin(output.high)
+    origin = isa.clamp_origin(output.low, output.high)
     unadjusted = np.zeros_like(bounds.low)
 
     def scaling(method: Method, adjustment: Array, *fields: Array) -> ScalarScaling:

@@ -18,9 +18,12 @@ from cgen._backend.kernels.scalar.lanes import ALONE, LaneGroup
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Register, Shifted
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 
 _PARAMETERS = ("const void *const *rows", "int offset", "void *operands")
 _UNROLL = 4
+# A byte that is shifted no further than this can be shifted back.
+_LOSSLESS_SHIFT = 24
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,12 @@ class ScalarIm2col:
 @lru_cache(maxsize=512)
 def im2col_routine(isa: type[ScalarMachine], core: Core, im2col: ScalarIm2col) -> Built:
     machine = isa(core)
-    table, column, operands = machine.pointer(), machine.take(), machine.pointer()
+    table, column, operands = machine.pointer(), machine.take(), machine.pointer(Area.SCRATCH)
     row_indices = sorted({pixel.row for pixel in im2col.pixels})
     offset = machine.set_aside(column, needed=len(row_indices) + 3)
     with machine.loop(im2col.window_size[0], table):
         machine.code.comment("one row of the window")
-        rows = {index: machine.pointer() for index in row_indices}
+        rows = {index: machine.pointer(Area.SOURCE) for index in row_indices}
         for index, row in rows.items():
             machine.add(row.register, table.at(4 * index), offset)
         table.advance(4 * im2col.tap_rows)
@@ -109,19 +112,27 @@ def _gather_step(
 def _pack_group(
     machine: ScalarMachine, group: LaneGroup, members: Sequence[Location | int], operands: Pointer
 ) -> None:
-    shared: Register | Shifted = _fetch(machine, members[-1])
+    register, held = machine.take(), 0
+    shared: Register | Shifted = register
     batch = group.words if machine.free > group.words else 1
     for first in range(0, group.words, batch):
+        lanes = group.lanes[first : first + batch]
         with machine.scope():
-            packed = [_fetch(machine, source) for source in members[first : first + batch]]
-            for word, register in enumerate(packed, start=first):
-                shared = machine.shifted(shared, -group.spare_bits if word else group.field_bits)
-                machine.add(register, register, shared)
+            packed = [_fetch(machine, members[lane.member]) for lane in lanes]
+            for word, lane in zip(packed, lanes):
+                for part in lane.slices:
+                    if part.begins:
+                        shared, held = _fetch(machine, members[part.member], register), 0
+                    if part.shift > _LOSSLESS_SHIFT:
+                        machine.add(word, word, Shifted(register, part.shift))
+                    else:
+                        shared, held = machine.shifted(shared, part.shift - held), part.shift
+                        machine.add(word, word, shared)
             machine.write_words(packed, operands)
 
 
-def _fetch(machine: ScalarMachine, source: Location | int) -> Register:
-    register = machine.take()
+def _fetch(machine: ScalarMachine, source: Location | int, into: Register = "") -> Register:
+    register = into or machine.take()
     if isinstance(source, Location):
         machine.load(register, source, "signed byte")
     else:

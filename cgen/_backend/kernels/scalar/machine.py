@@ -18,8 +18,12 @@ from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.scalar.values import Place, Register, Registers, Shifted, Value
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 
-Operation = Literal["add", "subtract", "and", "multiply", "left", "right", "unsigned right"]
+# A "high product" is the upper word of a signed first operand times an unsigned second.
+Operation = Literal[
+    "add", "subtract", "and", "multiply", "high product", "left", "right", "unsigned right"
+]
 Access = Literal["word", "byte", "signed byte"]
 
 
@@ -35,6 +39,10 @@ class Tuning:
     depthwise_accumulators: int
     # The code that a multiplication takes, with its share of the loads and the epilogue.
     product_bytes: float
+    # The cycles of a convolution's step beyond one for each load and two for each multiplication,
+    # and those that adding a segment's sum to its total takes.
+    step_cycles: float
+    segment_cycles: float
 
     def loop_products(self, core: Core) -> int:
         """How many multiplications make a loop that the code cache holds."""
@@ -49,6 +57,8 @@ class ScalarMachine(ABC):
     side_registers: ClassVar[tuple[Register, ...]] = ()
     # The free registers that `multiply_add` needs.
     borrows_for_products: ClassVar[int] = 1
+    # Whether it has the "high product", at the price of a multiplication.
+    has_fast_high_products: ClassVar[bool] = False
     code: Assembly
     assembly: ClassVar[Callable[..., Assembly]]
 
@@ -74,8 +84,8 @@ class ScalarMachine(ABC):
     def accumulators(self, count: int) -> list[Register]:
         return self.registers.take(count, self.side_registers or self.work_registers)
 
-    def pointer(self) -> Pointer:
-        self._pointers.append(Pointer(self.take()))
+    def pointer(self, area: Area = Area.ANY) -> Pointer:
+        self._pointers.append(Pointer(self.take(), area=area))
         return self._pointers[-1]
 
     @contextmanager
@@ -185,15 +195,21 @@ class ScalarMachine(ABC):
         return register
 
     def pointer_to(self, local: Location) -> Pointer:
-        pointer = self.pointer()
+        pointer = self.pointer(Area.FRAME)
         self.add_constant(pointer.register, "sp", local.offset)
         return pointer
 
     def load(self, register: Register, memory: Location, access: Access = "word") -> None:
-        self.load_at(register, *self._address(memory, access), access)
+        with self.through(memory.pointer):
+            self.load_at(register, *self._address(memory, access), access)
 
     def store(self, register: Register, memory: Location, access: Access = "word") -> None:
-        self.store_at(register, *self._address(memory, access), access)
+        with self.through(memory.pointer):
+            self.store_at(register, *self._address(memory, access), access)
+
+    def through(self, pointer: Pointer) -> AbstractContextManager[None]:
+        """Tells the scheduler what the accesses within reach by this pointer."""
+        return self.code.pointing({pointer.register: pointer.area})
 
     def _address(self, memory: Location, access: Access) -> tuple[Register, int]:
         if memory.pointer is not self._stack and not self.reaches(memory.offset, access):
@@ -214,6 +230,10 @@ class ScalarMachine(ABC):
             self.load(register, pointer.at())
             pointer.advance(4)
 
+    def read_operands(self, registers: Sequence[Register], pointer: Pointer) -> None:
+        """Like `read_words`, among other loads in a product loop."""
+        ScalarMachine.read_words(self, registers, pointer)
+
     def write_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         for register in registers:
             self.store(register, pointer.at())
@@ -228,9 +248,15 @@ class ScalarMachine(ABC):
         self.read_words(registers, pointer)
         return registers
 
-    def spill(self, registers: Sequence[Register], local: Location) -> None:
+    def spill(self, registers: Sequence[Register], start: Location) -> None:
         for index, register in enumerate(registers):
-            self.move(Location(local.pointer, local.position + 4 * index), register)
+            self.move(Location(start.pointer, start.position + 4 * index), register)
+
+    def variables(self, count: int, working: int) -> Sequence[Place]:
+        """Room for values: in registers if that leaves `working` free, else on the stack."""
+        if self.free >= count + working:
+            return self.take_several(count)
+        return [self.local() for _ in range(count)]
 
     # Arithmetic.
 
@@ -344,7 +370,7 @@ class ScalarMachine(ABC):
         """Adds the carry out of `first + second`, both of which may be changed."""
 
     @staticmethod
-    def clamp_origin(high: int) -> int:
+    def clamp_origin(low: int, high: int) -> int:
         """What `clamp` expects to have been subtracted from its value."""
         return high
 

@@ -7,7 +7,6 @@ to a word, and then each filter's bias and epilogue words.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,11 +15,13 @@ import numpy as np
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import padded, records, tiled
+from cgen._backend.kernels.scalar.accumulators import Accumulators
 from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue
 from cgen._backend.kernels.scalar.lanes import LaneGroup, separated, word_count
 from cgen._backend.kernels.scalar.machine import ScalarMachine
-from cgen._backend.kernels.scalar.values import Place, Register
+from cgen._backend.kernels.scalar.values import Place, Register, Value
 from cgen._base.cores.core import Core
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import Array
 
 _PARAMETERS = ("const void *operands", "const void *constants", "void *out")
@@ -31,10 +32,19 @@ class ProductLoop:
     groups: tuple[LaneGroup, ...]
     filters: int  # in a tile
     tiles: int
-    steps: int
+    segments: int
+    steps: int  # in a segment
     pixel_bytes: int  # of the result
     epilogue: ScalarEpilogue
     unroll: int
+
+    @property
+    def depth(self) -> int:
+        return self.segments * self.steps
+
+    @property
+    def pixels(self) -> int:
+        return sum(group.sums for group in self.groups)
 
 
 def product_records(weights: Array, channel_words: Array, filters: int) -> bytes:
@@ -47,67 +57,24 @@ def product_records(weights: Array, channel_words: Array, filters: int) -> bytes
 @lru_cache(maxsize=512)
 def product_routine(isa: type[ScalarMachine], core: Core, products: ProductLoop) -> Built:
     machine = isa(core)
-    operands, constants, out = machine.pointer(), machine.pointer(), machine.pointer()
-    words, filters = word_count(products.groups), products.filters
+    operands, constants, out = map(machine.pointer, (Area.SOURCE, Area.CONSTANTS, Area.RESULT))
+    words, filters, depth = word_count(products.groups), products.filters, products.depth
     with machine.loop(products.tiles, constants):
         machine.code.comment(f"{filters} x {words} accumulators")
-        needed = words * filters + min(words, filters) + 2
-        with accumulating(machine, out, needed, filters, words) as sums:
-            unroll = products.unroll
-            for step in machine.steps(products.steps, constants, unroll, peel=1):
+        sums = Accumulators(machine, filters, words, products.segments)
+        with sums.accumulating(out, constants, needed=words * filters + min(words, filters) + 2):
+            for step in machine.steps(products.steps, constants, products.unroll, peel=1):
                 _multiply_step(machine, sums.rows, operands, constants, is_first=step == 0)
-            operands.advance(-4 * words * products.steps)
-            constants.advance(-filters * products.steps % 4)
+        operands.advance(-4 * words * depth)
+        constants.advance(-filters * depth % 4)
         machine.code.comment("for each filter: separate the pixels, requantize, store")
-        for row in sums.each_row():
-            _finish_filter(machine, products, row, constants, out)
-    pixels = sum(group.sums for group in products.groups)
+        for _ in sums.each_row():
+            _finish_filter(machine, products, sums, constants, out)
     summary = (
-        f"Multiplies {pixels} gathered pixels of {products.steps} values "
+        f"Multiplies {products.pixels} gathered pixels of {depth} values "
         f"by {products.tiles * filters} filters."
     )
-    return machine.finish(f"multiply_{pixels}x{filters}", summary, _PARAMETERS)
-
-
-class Accumulators:
-    """Rows of accumulators. Several rows go through the stack, so that one loop finishes all."""
-
-    def __init__(self, machine: ScalarMachine, rows: int, words: int) -> None:
-        self._machine = machine
-        self._saved = machine.local(rows * words) if rows > 1 else None
-        self.rows: list[list[Register]] = []
-
-    def save(self) -> None:
-        if self._saved:
-            registers = [register for row in self.rows for register in row]
-            self._machine.spill(registers, self._saved)
-            for register in registers:
-                self._machine.registers.release(register)
-
-    def each_row(self) -> Iterator[Sequence[Place]]:
-        """Yields once, within a loop over the rows."""
-        if self._saved is None:
-            yield self.rows[0]
-            return
-        machine = self._machine
-        saved = machine.pointer_to(self._saved)
-        with machine.loop(len(self.rows), saved):
-            yield machine.read_values(len(self.rows[0]), saved)
-
-
-@contextmanager
-def accumulating(
-    machine: ScalarMachine, out: Pointer, needed: int, rows: int, words: int
-) -> Iterator[Accumulators]:
-    """Provides accumulators, parking `out` unless `needed` registers are free without that."""
-    sums = Accumulators(machine, rows, words)
-    # A single row stays in its registers, so these must not include that of `out`.
-    early = [machine.accumulators(words)] if rows == 1 else []
-    with machine.parked(out, needed):
-        sums.rows = early or [machine.accumulators(words) for _ in range(rows)]
-        with machine.scope():
-            yield sums
-        sums.save()
+    return machine.finish(f"multiply_{products.pixels}x{filters}", summary, _PARAMETERS)
 
 
 def _multiply_step(
@@ -120,43 +87,66 @@ def _multiply_step(
     """Holds the operands or the weights, whichever are fewer, and streams the others past them."""
     filters, words = len(sums), len(sums[0])
 
-    def accumulate(total: Register, streamed: Register, held: Register, spent: bool) -> None:
-        machine.multiply_add(total, streamed, held, None if is_first else total, spent)
+    def read_weights(registers: Sequence[Register]) -> None:
+        for register in registers:
+            machine.read_byte(register, weights)
+
+    def read_operands(registers: Sequence[Register]) -> None:
+        machine.read_operands(registers, operands)
 
     if words <= filters and filters > 1:
-        held, weight = machine.take_several(words), machine.take()
-        machine.read_words(held, operands)
-        for row in sums:
-            machine.read_byte(weight, weights)
-            for total, operand in zip(row, held):
-                accumulate(total, weight, operand, spent=operand == held[-1])
-        return
-    held = machine.take_several(filters)
-    for weight in held:
-        machine.read_byte(weight, weights)
-    streamed = machine.take_several(min(words, max(1, machine.free - 3 * (filters > 1))))
-    for first in range(0, words, len(streamed)):
-        batch = streamed[: words - first]
-        machine.read_words(batch, operands)
-        for word, operand in enumerate(batch, start=first):
-            for row, weight in zip(sums, held):
-                accumulate(row[word], operand, weight, spent=weight == held[-1])
+        read_held, read_streamed, totals = read_operands, read_weights, sums
+    else:
+        read_held, read_streamed, totals = read_weights, read_operands, list(map(list, zip(*sums)))
+    held = machine.take_several(len(totals[0]))
+    read_held(held)
+    room = machine.free - machine.borrows_for_products * (len(held) > 1)
+    streamed = machine.take_several(min(len(totals), max(1, room)))
+    for first in range(0, len(totals), len(streamed)):
+        batch = streamed[: len(totals) - first]
+        read_streamed(batch)
+        for value, row in zip(batch, totals[first:]):
+            for total, other in zip(row, held):
+                spent = other == held[-1]
+                machine.multiply_add(total, value, other, None if is_first else total, spent)
 
 
 def _finish_filter(
     machine: ScalarMachine,
     products: ProductLoop,
-    row: Sequence[Place],
+    sums: Accumulators,
     constants: Pointer,
     out: Pointer,
 ) -> None:
     bias, *scaling = machine.read_values(1 + products.epilogue.words, constants)
-    accumulators, offset = iter(row), 0
-    for group in products.groups:
-        members = [next(accumulators) for _ in range(group.words)]
-        for register, value in separated(machine, group, members):
-            machine.add(register, bias, value)
-            products.epilogue.emit(machine, register, scaling)
-            machine.store(register, out.at(offset), "byte")
-            offset += products.pixel_bytes
+    for pixel, register in enumerate(_biased_sums(machine, products, sums, bias)):
+        products.epilogue.emit(machine, register, scaling)
+        machine.store(register, out.at(pixel * products.pixel_bytes), "byte")
     out.advance(1)
+
+
+def _biased_sums(
+    machine: ScalarMachine, products: ProductLoop, sums: Accumulators, bias: Place
+) -> Iterator[Register]:
+    """Each pixel's sum over all segments, in a register that may be changed."""
+
+    def next_segment() -> Iterator[tuple[Register, Value]]:
+        with machine.scope():
+            accumulators = iter(sums.next_segment())
+            for group in products.groups:
+                yield from separated(machine, group, [next(accumulators) for _ in group.lanes])
+
+    if products.segments == 1:
+        for register, value in next_segment():
+            machine.add(register, bias, value)
+            yield register
+        return
+    totals = machine.variables(products.pixels, working=3)
+    for pixel, (_, value) in enumerate(next_segment()):
+        machine.add(totals[pixel], bias, value)
+    with sums.later_segments():
+        for pixel, (_, value) in enumerate(next_segment()):
+            machine.add(totals[pixel], totals[pixel], value)
+    for total in totals:
+        with machine.scope():
+            yield machine.in_register(total)

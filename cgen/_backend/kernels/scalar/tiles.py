@@ -1,0 +1,123 @@
+"""Chooses the tiles of a convolution: how many pixels meet how many filters in a product loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cgen._backend.kernels.kernel import Built
+from cgen._backend.kernels.scalar.lanes import (
+    LaneGroup,
+    groups_for,
+    separating_instructions,
+    simple_group,
+    sum_bits,
+    word_count,
+)
+from cgen._backend.kernels.scalar.layer import PassRecords, ScalarConv
+from cgen._backend.kernels.scalar.products import ProductLoop, product_routine
+from cgen._base.numbers import ceil_div
+
+# A partial tile of filters needs a routine of its own, and so must save this factor in tiles.
+_PARTIAL_TILE_BURDEN = 1.3
+# The most steps in a product loop: in that of a whole tile, and in one that seldom runs.
+_LONG_LOOP, _SHORT_LOOP = 16, 4
+_COMPACT_FILTERS = 4
+# Each segment keeps a tile's accumulators on the stack.
+_MOST_SEGMENTS = 8
+# About the cycles that a filter costs in each tile, besides its products and its sums.
+_FILTER_CYCLES = 12
+
+
+@dataclass(frozen=True)
+class ConvTile:
+    pixels: int
+    filters: int
+    # Long sums are cut into equal segments, so that each fits a field of so many bits.
+    bits: int
+    segments: int = 1
+    compact: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"conv_{self.pixels}x{self.filters}" + ("_compact" if self.compact else "")
+
+    def groups(self, pixels: int) -> tuple[LaneGroup, ...]:
+        return groups_for(pixels, self.bits)
+
+    @property
+    def words(self) -> int:
+        return word_count(self.groups(self.pixels))
+
+    def operand_bytes(self, layer: ScalarConv) -> int:
+        return 4 * layer.steps * self.words
+
+    def routines(self, layer: ScalarConv, pixels: int, constants: PassRecords) -> list[Built]:
+        """The product loop of each pass, for this many of the tile's pixels."""
+        groups, routines = self.groups(pixels), []
+        for each in constants.passes:
+            whole = (pixels, each.filters) == (self.pixels, self.filters)
+            room = layer.isa.tuning.loop_products(layer.core) // (word_count(groups) * each.filters)
+            unroll = 1 if self.compact else max(1, min(room, _LONG_LOOP if whole else _SHORT_LOOP))
+            shape = (each.filters, each.tiles, self.segments, layer.steps // self.segments)
+            pixel_bytes = layer.conv.result.pixel_bytes
+            products = ProductLoop(groups, *shape, pixel_bytes, layer.epilogue, unroll)
+            routines.append(product_routine(layer.isa, layer.core, products))
+        return routines
+
+
+def row_tiles(layer: ScalarConv, width: int) -> list[ConvTile]:
+    """The fastest tile, the fastest that leaves no rest of the row, and one with less scratch."""
+    most_words = max(layer.isa.tuning.convolution_filters)
+    cuts = [count for count in range(1, _MOST_SEGMENTS + 1) if layer.steps % count == 0]
+    tiles = [
+        _tile(layer, pixels, bits, segments)
+        for segments, bits in [(count, sum_bits(layer.weights, count)) for count in cuts]
+        for pixels in range(2, min(width, 2 * most_words) + 1)
+        if word_count(groups_for(pixels, bits)) <= most_words
+    ]
+    tiles.sort(key=lambda tile: _row_cycles(layer, tile, width))
+    even = [tile for tile in tiles if width % tile.pixels == 0]
+    narrow = [tile for tile in tiles if tile.words <= max(2, min(3, tiles[0].words - 1))]
+    return list(dict.fromkeys([tiles[0], *even[:1], *narrow[:1]]))
+
+
+def simple_tile(layer: ScalarConv, most_pixels: int, groups: int) -> ConvTile:
+    """So many groups with one shared sum each, or as many as the registers hold."""
+    group, counts = simple_group(sum_bits(layer.weights)), layer.isa.tuning.convolution_filters
+    fitting = [count for count in sorted(counts) if count % group.words == 0][:groups]
+    pixels = min(fitting[-1] // group.words * group.sums, most_pixels)
+    return _tile(layer, pixels, group.field_bits, segments=1)
+
+
+def compact_tile(layer: ScalarConv, width: int) -> ConvTile:
+    tile = simple_tile(layer, width, groups=1)
+    return ConvTile(tile.pixels, min(tile.filters, _COMPACT_FILTERS), tile.bits, compact=True)
+
+
+def _tile(layer: ScalarConv, pixels: int, bits: int, segments: int) -> ConvTile:
+    """Every tile of filters loads the operands anew, so fewer tiles are better."""
+    filters_for = layer.isa.tuning.convolution_filters
+    most = filters_for[max(word_count(groups_for(pixels, bits)), min(filters_for))]
+
+    def burden(size: int) -> float:
+        return ceil_div(layer.filters, size) * (_PARTIAL_TILE_BURDEN if layer.filters % size else 1)
+
+    filters = min(range(min(most, layer.filters), 0, -1), key=burden)
+    return ConvTile(pixels, filters, bits, segments)
+
+
+def _row_cycles(layer: ScalarConv, tile: ConvTile, width: int) -> float:
+    """Roughly, and without what all tiles spend alike. It spares building each of them."""
+    tuning, passes = layer.isa.tuning, ceil_div(layer.filters, tile.filters)
+
+    def tile_cycles(pixels: int) -> float:
+        groups = tile.groups(pixels)
+        words, separating = word_count(groups), separating_instructions(groups)
+        step = passes * (words + tuning.step_cycles) + layer.filters * (2 * words + 1)
+        segment = separating + 2 * words + (tile.segments > 1) * tuning.segment_cycles * pixels
+        gathering = separating // 2 + words
+        finishing = layer.filters * (tile.segments * segment + _FILTER_CYCLES)
+        return layer.steps * (step + gathering) + finishing
+
+    whole, rest = divmod(width, tile.pixels)
+    return whole * tile_cycles(tile.pixels) + (tile_cycles(rest) if rest else 0)
