@@ -87,7 +87,7 @@ class SingleIssue(Pipeline):
     def __init__(
         self, cycles: Callable[[Instruction], int], *, load_overlap: int = 0, load_use: int = 0
     ) -> None:
-        """A load after a load saves `load_overlap`. Needing a load's value costs `load_use`."""
+        """Needing a load's value costs `load_use`. A load that does not saves `load_overlap`."""
         self._cycles, self._load_overlap, self._load_use = cycles, load_overlap, load_use
         self._load: Instruction | None = None
 
@@ -96,7 +96,7 @@ class SingleIssue(Pipeline):
             return self.now
         needed = instruction.operands + instruction.address
         waits = any(register in needed for register in self._load.writes)
-        overlaps = instruction.kind is Kind.LOAD
+        overlaps = instruction.kind is Kind.LOAD and not waits
         return self.now + waits * self._load_use - overlaps * self._load_overlap
 
     def issue(self, instruction: Instruction) -> None:

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, nullcontext
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachine, Tuning
 from cgen._backend.kernels.scalar.values import Place, Register, Value
+from cgen._base.dtypes import Array
 
 from ..thumb import address, listed
 from .assembly import LOW_REGISTERS, Armv6
@@ -21,6 +22,7 @@ _SUFFIXES = {"word": "", "byte": "b"}
 # A signed byte takes its offset from a register, and one `movs` sets that.
 _REACH = {"word": 124, "byte": 31, "signed byte": 255}
 _HALFWORD_PAIR_OFFSETS = range(0, 62, 2)
+_SHORT_SCALING_OFFSETS = range(0, 54, 2)
 _MNEMONICS = {
     "add": "adds",
     "subtract": "subs",
@@ -30,6 +32,8 @@ _MNEMONICS = {
     "right": "asrs",
     "unsigned right": "lsrs",
 }
+# A multiplier is cut into pieces of so many bits, whose products with a short sum fit a word.
+_PIECE_BITS = 11
 # How far back `bne` and `b` go, less the instructions that end a loop.
 _CONDITIONAL_REACH = 244
 _BRANCH_REACH = 2030
@@ -43,11 +47,12 @@ class Armv6Machine(ScalarMachine):
         depthwise_accumulators=5,
         product_bytes=16,
         step_cycles=3.5,
-        segment_cycles=7,
+        segment_cycles=6,
     )
     work_registers = LOW_REGISTERS
     # The longest branch overwrites `lr`, which is therefore used last, and only by short loops.
     side_registers = ("r12", "r8", "r9", "r10", "r11", "lr")
+    short_bits = 32 - _PIECE_BITS
     code: Armv6
     assembly = Armv6
 
@@ -112,6 +117,12 @@ class Armv6Machine(ScalarMachine):
                     self.constant(holder, size)
                     self.code(f"{mnemonic} {result}, {result}, {holder}")
 
+    def add(self, result: Place, first: Value, second: Value) -> None:
+        if result == first and result in self.side_registers and second in LOW_REGISTERS:
+            self.code(f"add {result}, {second}")
+        else:
+            super().add(result, first, second)
+
     def operate(
         self, operation: Operation, result: Register, first: Register, second: Value
     ) -> None:
@@ -169,6 +180,38 @@ class Armv6Machine(ScalarMachine):
                 f"asrs {middle}, {middle}, #16",
                 f"adds {register}, {register}, {low}",
                 f"adds {register}, {register}, {middle}",
+            )
+
+    @staticmethod
+    def short_scaling(multiplier: Array, shift: Array) -> tuple[Array, Array]:
+        """Each piece gets a halfword. A shift by a register heeds only its lowest byte."""
+        low, middle, high = (
+            multiplier >> _PIECE_BITS * n & (1 << _PIECE_BITS) - 1 for n in range(3)
+        )
+        return low | middle << 16, shift | high << 16
+
+    def multiply_short(self, register: Register, multiplier: Place, left: int) -> None:
+        assert isinstance(multiplier, Location)
+        if multiplier.offset not in _SHORT_SCALING_OFFSETS:
+            self.point_at(multiplier)
+        low, middle, high = (
+            address(multiplier.pointer.register, multiplier.offset + offset)
+            for offset in (0, 2, 10)
+        )
+        with self.scope():
+            carried, piece = self.take_several(2)
+            self.code(
+                f"ldrh {carried}, {low}",
+                f"muls {carried}, {register}, {carried}",
+                f"asrs {carried}, {carried}, #{_PIECE_BITS}",
+                f"ldrh {piece}, {middle}",
+                f"muls {piece}, {register}, {piece}",
+                f"adds {carried}, {carried}, {piece}",
+                f"asrs {carried}, {carried}, #{_PIECE_BITS}",
+                f"ldrh {piece}, {high}",
+                f"muls {register}, {piece}, {register}",
+                f"adds {register}, {register}, {carried}",
+                f"asrs {register}, {register}, #{32 - 2 * _PIECE_BITS - left}",
             )
 
     def add_carry(self, register: Register, first: Register, second: Register) -> None:

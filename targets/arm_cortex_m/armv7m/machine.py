@@ -39,7 +39,7 @@ class Armv7Machine(ScalarMachine):
         packed_dense_groups=2,
         dense_groups=2,
         depthwise_accumulators=6,
-        product_bytes=8,
+        product_bytes=7.3,
         step_cycles=2,
         segment_cycles=2,
     )
@@ -70,9 +70,6 @@ class Armv7Machine(ScalarMachine):
 
     def read_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         self.code.load_words(registers, self.step(pointer, 4 * len(registers)))
-
-    def write_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
-        self.code.store_words(registers, self.step(pointer, 4 * len(registers)))
 
     def spill(self, registers: Sequence[Register], start: Location) -> None:
         with self.scope():

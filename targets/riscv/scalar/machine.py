@@ -29,8 +29,8 @@ class Rv32Machine(ScalarMachine):
         convolution_filters={2: 8, 3: 7, 4: 5, 5: 4, 6: 3},
         packed_dense_groups=6,
         dense_groups=4,
-        depthwise_accumulators=8,
-        product_bytes=8.5,
+        depthwise_accumulators=12,
+        product_bytes=8,
         step_cycles=1,
         segment_cycles=1,
     )

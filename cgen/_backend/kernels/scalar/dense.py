@@ -32,6 +32,8 @@ from cgen._base.numbers import ceil_div
 GROUP_FILTERS = 4
 
 _PARAMETERS = ("const void *in", "const void *constants", "void *out")
+# A group's accumulators, a filter's constants, and a few to work with.
+_FINISHING_REGISTERS = 12
 _ALTERNATE_BYTES = 0x00FF00FF
 # A weight is stored as `zero + sign * weight`. Packed, the first filter's sum comes out negated.
 _SIGNS = {True: (-1, 1, 1, 1), False: (1, 1, 1, 1)}
@@ -87,7 +89,7 @@ def dense_routine(isa: type[ScalarMachine], core: Core, dense: DenseLoop) -> Bui
                 _multiply_step(machine, sums.rows, source, constants, mask)
             source.advance(-dense.steps)
         machine.code.comment("for each group: separate the filters, requantize, store")
-        with machine.parked(source, needed=6), machine.scope():
+        with machine.parked(source, needed=_FINISHING_REGISTERS), machine.scope():
             for _ in sums.each_row():
                 _finish_group(machine, dense, sums.next_segment(), constants, out)
     summary = f"Multiplies {dense.steps} values by {dense.tiles * dense.filters} filters."
@@ -157,7 +159,9 @@ def _finish_group(
     sums = _unpacked(machine, row) if dense.packed else _differences(machine, row)
     for index, (register, value) in enumerate(sums):
         if index < dense.filters:
-            bias, *scaling = machine.read_values(1 + dense.epilogue.words, constants)
+            bias, *scaling = machine.read_values(
+                1 + dense.epilogue.words, constants, dense.epilogue.registers - 2
+            )
             machine.add(register, bias, value)
             dense.epilogue.emit(machine, register, scaling)
             machine.write_byte(register, out)

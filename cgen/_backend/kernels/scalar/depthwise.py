@@ -12,10 +12,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import cycle
 
 import numpy as np
 
-from cgen._backend.kernels.assembly.pointers import Pointer
+from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.c_builder import CALLER, CBuilder
 from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.offers import window_kernel
@@ -112,14 +113,20 @@ class _DepthwiseTile:
         self.machine, self.shape, self.inside = machine, shape, inside
         self.table, column = machine.pointer(), machine.take()
         self.constants, self.out = machine.pointer(Area.CONSTANTS), machine.pointer(Area.RESULT)
-        # Besides the accumulators: a row, an input, and the weights of three taps.
-        self.needed = 2 + min(shape.window.size[1], 3) + machine.borrows_for_products
+        # Besides the accumulators: a row, an input, a product or a second input, and three weights.
+        self.needed = 3 + min(shape.window.size[1], 3)
         self.offset: Place = machine.set_aside(column, self.needed)
         # For an accumulator that has no value yet, the one that holds its bias.
         self.biases: dict[Register, Register] = {}
+        # Where there are registers for them, the window's rows keep theirs from channel to channel.
+        self.rows: list[Pointer] = []
 
     def emit(self) -> None:
         machine, shape = self.machine, self.shape
+        height, sums_count = shape.window.size[0], shape.tile_channels * len(self.inside)
+        spare = machine.free - sums_count - max(self.needed, shape.window.size[1] + 3)
+        if shape.unrolled and shape.multiplier == 1 and spare >= height:
+            self.rows = [self._row(self.table.at(4 * y)) for y in range(height)]
         with machine.loop(shape.channels // shape.tile_channels, self.constants):
             with machine.loop(shape.multiplier, self.constants):
                 sums = [machine.accumulators(len(self.inside)) for _ in range(shape.tile_channels)]
@@ -130,7 +137,13 @@ class _DepthwiseTile:
                 machine.code.comment("requantize and store")
                 for channel in sums:
                     self._finish(channel)
-            machine.add(self.offset, self.offset, shape.tile_channels)
+            if not self.rows:
+                machine.add(self.offset, self.offset, shape.tile_channels)
+
+    def _row(self, start: Location) -> Pointer:
+        row = self.machine.pointer(Area.SOURCE)
+        self.machine.add(row.register, start, self.offset)
+        return row
 
     def _load_biases(self, sums: list[Register]) -> None:
         """Of the pixels with one bias, the last holds it until the others have made a start."""
@@ -149,10 +162,9 @@ class _DepthwiseTile:
         machine, window = self.machine, self.shape.window
         height = window.size[0]
         unroll = height if self.shape.unrolled else 1
-        for _ in machine.steps(height, self.table, unroll):
+        for y in machine.steps(height, self.table, unroll):
             machine.code.comment("one row of the window")
-            row = machine.pointer(Area.SOURCE)
-            machine.add(row.register, self.table.at(), self.offset)
+            row = self.rows[y] if self.rows else self._row(self.table.at())
             self.table.advance(4)
             for channel in sums:
                 with machine.scope():
@@ -163,9 +175,11 @@ class _DepthwiseTile:
 
     def _multiply_row(self, sums: list[Register], row: Pointer) -> None:
         machine, window = self.machine, self.shape.window
-        width, value = window.size[1], machine.take()
+        width, spare = window.size[1], machine.take()
         room = machine.free - machine.borrows_for_products
         weights = machine.take_several(ceil_div(width, ceil_div(width, room)))
+        # With several registers for inputs, the scheduler can gather their loads.
+        values = cycle([spare, *machine.take_several(min(2, room - len(weights)))])
         for first in range(0, width, len(weights)):
             uses: dict[int, list[tuple[Register, Register]]] = defaultdict(list)
             for tap, weight in zip(range(first, width), weights):
@@ -174,7 +188,7 @@ class _DepthwiseTile:
                     machine.load(weight, self.constants.at(tap), "signed byte")
                 for x in readers:
                     uses[x * window.strides[1] + tap * window.dilation[1]].append((sums[x], weight))
-            for column, products in sorted(uses.items()):
+            for (column, products), value in zip(sorted(uses.items()), values):
                 machine.load(value, row.at(column * self.shape.channels), "signed byte")
                 for total, weight in products:
                     addend, spent = self.biases.pop(total, total), total == products[-1][0]
@@ -186,6 +200,8 @@ class _DepthwiseTile:
         working = 3 if shape.epilogue.method == "exact" else 1
         with machine.scope():
             scaling = machine.read_values(shape.epilogue.words, self.constants, working=working)
+            if len(sums) > 1:
+                scaling = shape.epilogue.held(machine, scaling)
             for x, total in enumerate(sums):
                 with machine.scope():
                     register = machine.in_register(total)

@@ -37,10 +37,26 @@ class ScalarEpilogue:
     method: Method
     low: int
     high: int
+    # Every sum fits the instruction set's `short_bits`.
+    is_short: bool = False
 
     @property
     def words(self) -> int:
         return 8 if self.method == "exact" else 3
+
+    @property
+    def registers(self) -> int:
+        """The most that `emit` takes on any instruction set, with that of the value."""
+        return 3 if self.is_short else 4
+
+    def held(
+        self, machine: ScalarMachine, constants: Sequence[Place], others: int = 0
+    ) -> list[Place]:
+        """The constants for several values: as many in registers as leave room for `others`."""
+        if self.method == "exact":
+            return list(constants)
+        multiplier, *rest = constants
+        return [multiplier, *(machine.held(each, self.registers + others) for each in rest)]
 
     def emit(self, machine: ScalarMachine, value: Register, constants: Sequence[Place]) -> None:
         """Requantizes in place a value that includes the bias."""
@@ -48,9 +64,13 @@ class ScalarEpilogue:
             _scale_exactly(machine, value, constants)
         else:
             multiplier, offset, shift = constants
-            if self.method == "signed":
-                machine.compute("left", value, value, 2)
-            machine.multiply_high(value, multiplier)
+            left = 2 if self.method == "signed" else 0
+            if self.is_short:
+                machine.multiply_short(value, multiplier, left)
+            else:
+                if left:
+                    machine.compute("left", value, value, left)
+                machine.multiply_high(value, multiplier)
             if self.method == "signed":
                 _lower_if_negative(machine, value)
             machine.add(value, value, offset)
@@ -107,7 +127,11 @@ def plan_scaling(
     unadjusted = np.zeros_like(bounds.low)
 
     def scaling(method: Method, adjustment: Array, *fields: Array) -> ScalarScaling:
-        epilogue = ScalarEpilogue(method, output.low, output.high)
+        is_short = method != "exact" and _are_short(isa, bounds.moved(adjustment), fields[0])
+        if is_short:
+            multiplier, shift = isa.short_scaling(fields[0], fields[2])
+            fields = (multiplier, fields[1], shift)
+        epilogue = ScalarEpilogue(method, output.low, output.high, is_short)
         return ScalarScaling(epilogue, adjustment, words(np.stack(fields, axis=1)))
 
     if line := linear_scaling(output, bounds):
@@ -126,3 +150,7 @@ def plan_scaling(
         fields = (exact.left, exact.multiplier, *low, *high, exact.shift, zero_point)
         return scaling("exact", unadjusted, *fields)
     return None
+
+
+def _are_short(isa: type[ScalarMachine], sums: Bounds, multiplier: Array) -> bool:
+    return isa.short_bits > 0 and bool((sums.fit(isa.short_bits) | (multiplier == 0)).all())

@@ -19,6 +19,7 @@ from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.scalar.values import Place, Register, Registers, Shifted, Value
 from cgen._base.cores.core import Core
 from cgen._base.cores.instructions import Area
+from cgen._base.dtypes import Array
 
 # A "high product" is the upper word of a signed first operand times an unsigned second.
 Operation = Literal[
@@ -59,6 +60,8 @@ class ScalarMachine(ABC):
     borrows_for_products: ClassVar[int] = 1
     # Whether it has the "high product", at the price of a multiplication.
     has_fast_high_products: ClassVar[bool] = False
+    # Without a long multiplication: the bits of a value that is quicker to scale than a whole word.
+    short_bits: ClassVar[int] = 0
     code: Assembly
     assembly: ClassVar[Callable[..., Assembly]]
 
@@ -248,15 +251,22 @@ class ScalarMachine(ABC):
         self.read_words(registers, pointer)
         return registers
 
+    def held(self, value: Place, working: int) -> Place:
+        """For a value that is used often: in a register, if that leaves `working` free."""
+        return self.in_register(value) if self.free > working else value
+
     def spill(self, registers: Sequence[Register], start: Location) -> None:
         for index, register in enumerate(registers):
             self.move(Location(start.pointer, start.position + 4 * index), register)
 
     def variables(self, count: int, working: int) -> Sequence[Place]:
-        """Room for values: in registers if that leaves `working` free, else on the stack."""
-        if self.free >= count + working:
-            return self.take_several(count)
-        return [self.local() for _ in range(count)]
+        """Room for values: in registers while that leaves `working` free, then on the stack."""
+        # The last side register is left to the branch of a long loop.
+        side = self.registers.free(self.side_registers[:-1])[:count]
+        places: list[Place] = [*self.registers.take(len(side), side)]
+        if not self.side_registers:
+            places += self.take_several(max(0, min(count, self.free - working)))
+        return [*places, *(self.local() for _ in range(count - len(places)))]
 
     # Arithmetic.
 
@@ -364,6 +374,15 @@ class ScalarMachine(ABC):
     @abstractmethod
     def multiply_high(self, register: Register, multiplier: Place) -> None:
         """Keeps the high word of the signed product with a multiplier that is not negative."""
+
+    @staticmethod
+    def short_scaling(multiplier: Array, shift: Array) -> tuple[Array, Array]:
+        """The words that `multiply_short` wants in place of a multiplier and a shift."""
+        raise NotImplementedError
+
+    def multiply_short(self, register: Register, multiplier: Place, left: int) -> None:
+        """Shifts a value that fits `short_bits` left, and then does what `multiply_high` does."""
+        raise NotImplementedError
 
     @abstractmethod
     def add_carry(self, register: Register, first: Register, second: Register) -> None:

@@ -25,6 +25,8 @@ from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import Array
 
 _PARAMETERS = ("const void *operands", "const void *constants", "void *out")
+# With fewer free, the epilogue gains more from one more register than parking a pointer costs.
+_FINISHING_REGISTERS = 8
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,10 @@ def product_routine(isa: type[ScalarMachine], core: Core, products: ProductLoop)
         operands.advance(-4 * words * depth)
         constants.advance(-filters * depth % 4)
         machine.code.comment("for each filter: separate the pixels, requantize, store")
-        for _ in sums.each_row():
-            _finish_filter(machine, products, sums, constants, out)
+        machine.point_at(operands.at())
+        with machine.parked(operands, needed=_FINISHING_REGISTERS), machine.scope():
+            for _ in sums.each_row():
+                _finish_filter(machine, products, sums, constants, out)
     summary = (
         f"Multiplies {products.pixels} gathered pixels of {depth} values "
         f"by {products.tiles * filters} filters."
@@ -100,7 +104,7 @@ def _multiply_step(
         read_held, read_streamed, totals = read_weights, read_operands, list(map(list, zip(*sums)))
     held = machine.take_several(len(totals[0]))
     read_held(held)
-    room = machine.free - machine.borrows_for_products * (len(held) > 1)
+    room = machine.free - machine.borrows_for_products * (len(held) > 1 and not is_first)
     streamed = machine.take_several(min(len(totals), max(1, room)))
     for first in range(0, len(totals), len(streamed)):
         batch = streamed[: len(totals) - first]
@@ -118,35 +122,49 @@ def _finish_filter(
     constants: Pointer,
     out: Pointer,
 ) -> None:
-    bias, *scaling = machine.read_values(1 + products.epilogue.words, constants)
-    for pixel, register in enumerate(_biased_sums(machine, products, sums, bias)):
-        products.epilogue.emit(machine, register, scaling)
+    epilogue = products.epilogue
+
+    def finish(pixel: int, register: Register, scaling: Sequence[Place]) -> None:
+        epilogue.emit(machine, register, scaling)
         machine.store(register, out.at(pixel * products.pixel_bytes), "byte")
+
+    if products.segments == 1:
+        # Separating holds one register throughout.
+        bias, *scaling = machine.read_values(1 + epilogue.words, constants)
+        scaling = epilogue.held(machine, scaling, others=1)
+        bias = machine.held(bias, epilogue.registers + 1)
+        for pixel, (register, value) in enumerate(_next_segment(machine, products, sums)):
+            machine.add(register, bias, value)
+            finish(pixel, register, scaling)
+    else:
+        totals = _totals(machine, products, sums, constants)
+        scaling = epilogue.held(machine, machine.read_values(epilogue.words, constants, working=2))
+        for pixel, total in enumerate(totals):
+            with machine.scope():
+                finish(pixel, machine.in_register(total), scaling)
     out.advance(1)
 
 
-def _biased_sums(
-    machine: ScalarMachine, products: ProductLoop, sums: Accumulators, bias: Place
-) -> Iterator[Register]:
-    """Each pixel's sum over all segments, in a register that may be changed."""
+def _next_segment(
+    machine: ScalarMachine, products: ProductLoop, sums: Accumulators
+) -> Iterator[tuple[Register, Value]]:
+    with machine.scope():
+        accumulators = iter(sums.next_segment())
+        for group in products.groups:
+            yield from separated(machine, group, [next(accumulators) for _ in group.lanes])
 
-    def next_segment() -> Iterator[tuple[Register, Value]]:
-        with machine.scope():
-            accumulators = iter(sums.next_segment())
-            for group in products.groups:
-                yield from separated(machine, group, [next(accumulators) for _ in group.lanes])
 
-    if products.segments == 1:
-        for register, value in next_segment():
-            machine.add(register, bias, value)
-            yield register
-        return
-    totals = machine.variables(products.pixels, working=3)
-    for pixel, (_, value) in enumerate(next_segment()):
-        machine.add(totals[pixel], bias, value)
+def _totals(
+    machine: ScalarMachine, products: ProductLoop, sums: Accumulators, constants: Pointer
+) -> Sequence[Place]:
+    """Each pixel's sum over all segments, with the bias."""
+    totals = machine.variables(products.pixels, working=4)
+    with machine.scope():
+        (bias,) = machine.read_values(1, constants, working=3)
+        bias = machine.held(bias, working=4)
+        for pixel, (_, value) in enumerate(_next_segment(machine, products, sums)):
+            machine.add(totals[pixel], bias, value)
     with sums.later_segments():
-        for pixel, (_, value) in enumerate(next_segment()):
+        for pixel, (_, value) in enumerate(_next_segment(machine, products, sums)):
             machine.add(totals[pixel], totals[pixel], value)
-    for total in totals:
-        with machine.scope():
-            yield machine.in_register(total)
+    return totals

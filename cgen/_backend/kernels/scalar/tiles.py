@@ -26,6 +26,8 @@ _COMPACT_FILTERS = 4
 _MOST_SEGMENTS = 8
 # About the cycles that a filter costs in each tile, besides its products and its sums.
 _FILTER_CYCLES = 12
+# And those that a turn of the loop over segments costs.
+_SEGMENT_LOOP_CYCLES = 20
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class ConvTile:
 
 
 def row_tiles(layer: ScalarConv, width: int) -> list[ConvTile]:
-    """The fastest tile, the fastest that leaves no rest of the row, and one with less scratch."""
+    """The fastest tile, and the fastest of those that need less stack, code or scratch."""
     most_words = max(layer.isa.tuning.convolution_filters)
     cuts = [count for count in range(1, _MOST_SEGMENTS + 1) if layer.steps % count == 0]
     tiles = [
@@ -76,9 +78,10 @@ def row_tiles(layer: ScalarConv, width: int) -> list[ConvTile]:
         if word_count(groups_for(pixels, bits)) <= most_words
     ]
     tiles.sort(key=lambda tile: _row_cycles(layer, tile, width))
+    uncut = [tile for tile in tiles if tile.segments == 1]
     even = [tile for tile in tiles if width % tile.pixels == 0]
     narrow = [tile for tile in tiles if tile.words <= max(2, min(3, tiles[0].words - 1))]
-    return list(dict.fromkeys([tiles[0], *even[:1], *narrow[:1]]))
+    return list(dict.fromkeys([tiles[0], uncut[0], *even[:1], *narrow[:1]]))
 
 
 def simple_tile(layer: ScalarConv, most_pixels: int, groups: int) -> ConvTile:
@@ -116,7 +119,10 @@ def _row_cycles(layer: ScalarConv, tile: ConvTile, width: int) -> float:
         step = passes * (words + tuning.step_cycles) + layer.filters * (2 * words + 1)
         segment = separating + 2 * words + (tile.segments > 1) * tuning.segment_cycles * pixels
         gathering = separating // 2 + words
-        finishing = layer.filters * (tile.segments * segment + _FILTER_CYCLES)
+        loops = (tile.segments > 1) * passes * _SEGMENT_LOOP_CYCLES
+        finishing = (
+            tile.segments * (layer.filters * segment + loops) + layer.filters * _FILTER_CYCLES
+        )
         return layer.steps * (step + gathering) + finishing
 
     whole, rest = divmod(width, tile.pixels)
