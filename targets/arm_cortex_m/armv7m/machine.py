@@ -39,7 +39,7 @@ class Armv7Machine(ScalarMachine):
         packed_dense_groups=2,
         dense_groups=2,
         depthwise_accumulators=6,
-        product_bytes=7.3,
+        product_bytes=6.6,
         step_cycles=2,
         segment_cycles=2,
     )
@@ -50,6 +50,10 @@ class Armv7Machine(ScalarMachine):
 
     def frame(self, local_bytes: int, used: set[Register]) -> AbstractContextManager[None]:
         return self.code.function(local_bytes, [each for each in CALLEE_SAVED if each in used])
+
+    def accumulators(self, count: int) -> list[Register]:
+        """The high registers, so that loads into the low ones can have 16-bit encodings."""
+        return self.registers.take(count, self.registers.free(self.work_registers)[-count:])
 
     def branch_back(self, pointer: Register, end: Place, label: int) -> None:
         with self.scope():

@@ -42,10 +42,11 @@ class Accumulators:
             with machine.scope():
                 machine.move(cursor, machine.pointer_to(self._saved).register)
         with machine.parked(out, needed), machine.loop(self._segments, stream):
-            self.rows = [machine.accumulators(self._words) for _ in range(self._count)]
+            registers = machine.accumulators(self._count * self._words)
+            starts = range(0, len(registers), self._words)
+            self.rows = [registers[start : start + self._words] for start in starts]
             with machine.scope():
                 yield
-            registers = [register for row in self.rows for register in row]
             if cursor is None:
                 machine.spill(registers, self._saved)
             else:
@@ -53,13 +54,13 @@ class Accumulators:
                 machine.spill(registers, writer.at())
                 machine.move(cursor, machine.point_at(writer.at(self._segment_bytes)))
 
-    def each_row(self) -> Iterator[None]:
-        """Yields once, within a loop over the rows. The body takes each of the row's segments."""
+    def each_row(self, unrolled: bool = False) -> Iterator[None]:
+        """A loop over the rows. The body takes each of the row's segments."""
         if self._saved is None:
             yield
             return
         self._reader = self._machine.pointer_to(self._saved)
-        with self._machine.loop(self._count, self._reader):
+        for _ in self._machine.steps(self._count, self._reader, self._count if unrolled else 1):
             yield
             self._reader.advance(4 * self._words - self._segments * self._segment_bytes)
 

@@ -35,7 +35,7 @@ from cgen._base.cores.core import Core
 from cgen._lowering.layers.forms import IntegerConv
 
 # The most steps in the loop of a dense layer.
-_DENSE_LOOP = 8
+_DENSE_LOOP = 16
 # In a row of this many pixels, a last group that is not whole costs little.
 _NARROW = 10
 

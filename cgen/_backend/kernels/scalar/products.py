@@ -27,6 +27,8 @@ from cgen._base.dtypes import Array
 _PARAMETERS = ("const void *operands", "const void *constants", "void *out")
 # With fewer free, the epilogue gains more from one more register than parking a pointer costs.
 _FINISHING_REGISTERS = 8
+# A tile with no more sums than this finishes its filters without a loop.
+_UNROLLED_SUMS = 14
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def product_routine(isa: type[ScalarMachine], core: Core, products: ProductLoop)
     machine = isa(core)
     operands, constants, out = map(machine.pointer, (Area.SOURCE, Area.CONSTANTS, Area.RESULT))
     words, filters, depth = word_count(products.groups), products.filters, products.depth
+    is_small = filters * products.pixels * products.segments <= _UNROLLED_SUMS
     with machine.loop(products.tiles, constants):
         machine.code.comment(f"{filters} x {words} accumulators")
         sums = Accumulators(machine, filters, words, products.segments)
@@ -72,7 +75,7 @@ def product_routine(isa: type[ScalarMachine], core: Core, products: ProductLoop)
         machine.code.comment("for each filter: separate the pixels, requantize, store")
         machine.point_at(operands.at())
         with machine.parked(operands, needed=_FINISHING_REGISTERS), machine.scope():
-            for _ in sums.each_row():
+            for _ in sums.each_row(unrolled=is_small and products.unroll > 1):
                 _finish_filter(machine, products, sums, constants, out)
     summary = (
         f"Multiplies {products.pixels} gathered pixels of {depth} values "

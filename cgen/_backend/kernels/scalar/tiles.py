@@ -20,7 +20,7 @@ from cgen._base.numbers import ceil_div
 # A partial tile of filters needs a routine of its own, and so must save this factor in tiles.
 _PARTIAL_TILE_BURDEN = 1.3
 # The most steps in a product loop: in that of a whole tile, and in one that seldom runs.
-_LONG_LOOP, _SHORT_LOOP = 16, 4
+_LONG_LOOP, _SHORT_LOOP = 24, 4
 _COMPACT_FILTERS = 4
 # Each segment keeps a tile's accumulators on the stack.
 _MOST_SEGMENTS = 8
