@@ -40,6 +40,8 @@ def _m3_cycles(instruction: Instruction) -> int:
     return _M3_PRODUCTS.get(instruction.mnemonic) or _m4_cycles(instruction)
 
 
-CORTEX_M0 = Timing(partial(SingleIssue, _m0_cycles), lambda _: 1, c_cycles=1.4, order_matters=False)
-CORTEX_M3 = Timing(partial(SingleIssue, _m3_cycles, load_overlap=1), lambda _: 2, c_cycles=1.5)
+CORTEX_M0 = Timing(partial(SingleIssue, _m0_cycles), lambda _: 1, c_cycles=1.4, orders_tried=0)
+CORTEX_M3 = Timing(
+    partial(SingleIssue, _m3_cycles, load_overlap=1), lambda _: 2, c_cycles=1.5, orders_tried=2
+)
 CORTEX_M4 = Timing(partial(SingleIssue, _m4_cycles, load_overlap=1), lambda _: 2, c_cycles=1.4)

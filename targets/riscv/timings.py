@@ -30,4 +30,4 @@ class Rv32Pipeline(SingleIssue):
         return self._vector_cycles * (2 if instruction.mnemonic.startswith("vw") else 1)
 
 
-HAZARD3 = Timing(Rv32Pipeline, lambda _: 1, c_cycles=1.3)
+HAZARD3 = Timing(Rv32Pipeline, lambda _: 1, c_cycles=1.3, orders_tried=1)

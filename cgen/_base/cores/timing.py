@@ -52,8 +52,9 @@ class Timing:
     misprediction_cycles: int = 0
     # A sentence for users on how rules like these compared with real boards, if they ever did.
     evidence: str = ""
-    # False if each instruction takes the same time whatever its neighbours are.
-    order_matters: bool = True
+    # How many orders of a block the scheduler tries: none if neighbours never affect each other,
+    # and one if they rarely do.
+    orders_tried: int = 3
 
     def cycles(self, blocks: Iterable[BasicBlock]) -> float:
         """Blocks come in the order of their addresses."""

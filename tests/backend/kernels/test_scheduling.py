@@ -131,8 +131,8 @@ def riscv_routine(core, seed):
 @pytest.mark.parametrize("target", ["cortex-m7", "cortex-m55", "rv32imc-zve32x"])
 def test_random_code_computes_the_same_in_any_order_that_is_allowed(target, first_seed):
     core, routine = find_target(target), riscv_routine if target[0] == "r" else thumb_routine
-    written = replace(core, timing=replace(core.timing, order_matters=False))
-    shuffled = replace(core, timing=replace(core.timing, pipeline=Erratic))
+    written = replace(core, timing=replace(core.timing, orders_tried=0))
+    shuffled = replace(core, timing=replace(core.timing, pipeline=Erratic, orders_tried=3))
     Erratic.draw.seed(first_seed)
     seeds = range(first_seed, first_seed + 100)
     rows = [routine(each, seed) for seed in seeds for each in (written, shuffled)]

@@ -11,6 +11,7 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 
 from cgen._backend.kernels.assembly.code import Code, Comment, Loop, Region, basic_blocks, lines
 from cgen._backend.kernels.assembly.dependences import Step, dependent_steps
@@ -30,7 +31,7 @@ _SCARCITY = {Kind.DSP: 0, Kind.MULTIPLY: 1, Kind.VECTOR: 1, Kind.FLOAT: 1}
 
 
 def scheduled(code: Code, instruction_set: InstructionSet, timing: Timing) -> Code:
-    if not timing.order_matters:
+    if not timing.orders_tried:
         return code
     executed = sum(len(block.instructions) * block.runs for block in basic_blocks(code))
     scheduler = _Scheduler(instruction_set, timing, executed * _HOT_SHARE, _is_frame_private(code))
@@ -94,7 +95,7 @@ def _best_order(
 
     steps = dependent_steps([_placed(each, private) for each in block], instruction_set)
     best, fewest = block, cycles(block)
-    for urgency in _urgencies(steps):
+    for urgency in islice(_urgencies(steps), timing.orders_tried):
         pipeline = timing.pipeline()
         if is_loop:  # Results of the round before may still be under way.
             for instruction in best[-_CANDIDATES:]:
@@ -116,7 +117,6 @@ def _placed(instruction: Instruction, private_frame: bool) -> Instruction:
 def _urgencies(steps: list[Step]) -> Iterator[list[int]]:
     """The indices of the steps, the most urgent first, by each of several rules."""
     indices = range(len(steps))
-    yield list(indices)
     # About the cycles from the start of each step to the end of the block.
     heights = [0] * len(steps)
     for index in reversed(indices):
@@ -127,6 +127,7 @@ def _urgencies(steps: list[Step]) -> Iterator[list[int]]:
             heights[earlier] = max(heights[earlier], height)
     by_height = sorted(indices, key=lambda index: -heights[index])
     yield by_height
+    yield list(indices)
     yield sorted(by_height, key=lambda index: _SCARCITY.get(steps[index].instructions[0].kind, 2))
 
 
