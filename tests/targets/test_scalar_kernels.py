@@ -101,7 +101,7 @@ def test_sums_that_just_fit_a_shared_accumulator_and_those_that_do_not(target):
     check_kernels(target, GENERATORS[target], calls, samples=5)
 
 
-def test_sums_that_just_fit_the_denser_groups_whole_or_in_segments(target):
+def test_sums_that_just_fit_the_denser_groups_whole_or_in_spans(target):
     rng, calls = np.random.default_rng(8), []
     for total, width in [(1023, 7), (2047, 10), (4095, 16), (4096, 9), (16383, 7), (4 * 4095, 8)]:
         depth = -(-total // 127 // 4) * 4
@@ -112,7 +112,7 @@ def test_sums_that_just_fit_the_denser_groups_whole_or_in_segments(target):
     check_kernels(target, GENERATORS[target], calls, samples=8)
 
 
-def test_long_sums_are_cut_into_segments(target):
+def test_long_sums_are_cut_into_spans(target):
     rng = np.random.default_rng(9)
     calls = [
         conv2d(rng, (1, 2, 9, 32), 9, (3, 3), relu=False),

@@ -47,7 +47,7 @@ class Armv6Machine(ScalarMachine):
         depthwise_accumulators=5,
         product_bytes=16,
         step_cycles=3.5,
-        segment_cycles=6,
+        span_cycles=6,
     )
     work_registers = LOW_REGISTERS
     # The longest branch overwrites `lr`, which is therefore used last, and only by short loops.

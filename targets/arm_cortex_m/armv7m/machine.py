@@ -41,7 +41,7 @@ class Armv7Machine(ScalarMachine):
         depthwise_accumulators=6,
         product_bytes=6.6,
         step_cycles=2,
-        segment_cycles=2,
+        span_cycles=2,
     )
     work_registers = REGISTERS
     borrows_for_products = 0

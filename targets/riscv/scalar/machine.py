@@ -32,7 +32,7 @@ class Rv32Machine(ScalarMachine):
         depthwise_accumulators=12,
         product_bytes=8,
         step_cycles=1,
-        segment_cycles=1,
+        span_cycles=1,
     )
     work_registers = REGISTERS
     has_fast_high_products = True

@@ -12,21 +12,21 @@ from cgen._base.cores.instructions import Area
 
 
 class Accumulators:
-    """Rows of accumulators, which start anew in each segment of a long sum.
+    """Rows of accumulators, which start anew in each span of a long sum.
 
-    Several rows or segments are saved as `[segment][row][word]`, so that one loop finishes all.
+    Several rows or spans are saved as `[span][row][word]`, so that one loop finishes all.
     """
 
-    def __init__(self, machine: ScalarMachine, rows: int, words: int, segments: int = 1) -> None:
-        self._machine, self._count, self._words, self._segments = machine, rows, words, segments
-        self._segment_bytes = 4 * rows * words
-        self._saved = machine.local(segments * rows * words) if segments * rows > 1 else None
+    def __init__(self, machine: ScalarMachine, rows: int, words: int, spans: int = 1) -> None:
+        self._machine, self._count, self._words, self._spans = machine, rows, words, spans
+        self._span_bytes = 4 * rows * words
+        self._saved = machine.local(spans * rows * words) if spans * rows > 1 else None
         self._reader: Pointer | None = None
         self.rows: list[list[Register]] = []
 
     @contextmanager
     def accumulating(self, out: Pointer, stream: Pointer, needed: int) -> Iterator[None]:
-        """The body fills `rows` for one segment, and advances `stream`.
+        """The body fills `rows` for one span, and advances `stream`.
 
         `out` is parked unless `needed` registers are free without that.
         """
@@ -37,11 +37,11 @@ class Accumulators:
             with machine.parked(out, needed), machine.scope():
                 yield
             return
-        cursor = machine.local() if self._segments > 1 else None
+        cursor = machine.local() if self._spans > 1 else None
         if cursor:
             with machine.scope():
                 machine.move(cursor, machine.pointer_to(self._saved).register)
-        with machine.parked(out, needed), machine.loop(self._segments, stream):
+        with machine.parked(out, needed), machine.loop(self._spans, stream):
             registers = machine.accumulators(self._count * self._words)
             starts = range(0, len(registers), self._words)
             self.rows = [registers[start : start + self._words] for start in starts]
@@ -52,26 +52,26 @@ class Accumulators:
             else:
                 writer = Pointer(machine.in_register(cursor), area=Area.FRAME)
                 machine.spill(registers, writer.at())
-                machine.move(cursor, machine.point_at(writer.at(self._segment_bytes)))
+                machine.move(cursor, machine.point_at(writer.at(self._span_bytes)))
 
     def each_row(self, unrolled: bool = False) -> Iterator[None]:
-        """A loop over the rows. The body takes each of the row's segments."""
+        """A loop over the rows. The body takes each of the row's spans."""
         if self._saved is None:
             yield
             return
         self._reader = self._machine.pointer_to(self._saved)
         for _ in self._machine.steps(self._count, self._reader, self._count if unrolled else 1):
             yield
-            self._reader.advance(4 * self._words - self._segments * self._segment_bytes)
+            self._reader.advance(4 * self._words - self._spans * self._span_bytes)
 
-    def next_segment(self) -> Sequence[Place]:
+    def next_span(self) -> Sequence[Place]:
         if self._reader is None:
             return self.rows[0]
         values = self._machine.read_values(self._words, self._reader)
-        self._reader.advance(self._segment_bytes - 4 * self._words)
+        self._reader.advance(self._span_bytes - 4 * self._words)
         return values
 
-    def later_segments(self) -> AbstractContextManager[None]:
-        """A loop over all segments but the first."""
+    def later_spans(self) -> AbstractContextManager[None]:
+        """A loop over all spans but the first."""
         assert self._reader is not None
-        return self._machine.loop(self._segments - 1, self._reader)
+        return self._machine.loop(self._spans - 1, self._reader)

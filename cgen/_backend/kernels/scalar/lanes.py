@@ -92,9 +92,9 @@ _SIMPLE = (LaneGroup(1, 2), LaneGroup(2, 3), FOUR_IN_THREE, ALONE)
 _GROUPS = (*_SIMPLE, LaneGroup(4, 7), LaneGroup(3, 5), LaneGroup(5, 8), LaneGroup(5, 7))
 
 
-def sum_bits(weights: Array, segments: int = 1) -> int:
+def sum_bits(weights: Array, spans: int = 1) -> int:
     """The field that holds any filter's sum over any int8 inputs, in each part of its weights."""
-    parts = weights.reshape(len(weights), segments, -1).astype(np.int64)
+    parts = weights.reshape(len(weights), spans, -1).astype(np.int64)
     return min(32, (128 * int(np.abs(parts).sum(axis=2).max())).bit_length() + 1)
 
 

@@ -41,9 +41,9 @@ class Tuning:
     # The code that a multiplication takes, with its share of the loads and the epilogue.
     product_bytes: float
     # The cycles of a convolution's step beyond one for each load and two for each multiplication,
-    # and those that adding a segment's sum to its total takes.
+    # and those that adding a span's sum to its total takes.
     step_cycles: float
-    segment_cycles: float
+    span_cycles: float
 
     def loop_products(self, core: Core) -> int:
         """How many multiplications make a loop that the code cache holds."""

@@ -36,15 +36,15 @@ class ProductLoop:
     groups: tuple[LaneGroup, ...]
     filters: int  # in a tile
     tiles: int
-    segments: int
-    steps: int  # in a segment
+    spans: int
+    steps: int  # in a span
     pixel_bytes: int  # of the result
     epilogue: ScalarEpilogue
     unroll: int
 
     @property
     def depth(self) -> int:
-        return self.segments * self.steps
+        return self.spans * self.steps
 
     @property
     def pixels(self) -> int:
@@ -63,10 +63,10 @@ def product_routine(isa: type[ScalarMachine], core: Core, products: ProductLoop)
     machine = isa(core)
     operands, constants, out = map(machine.pointer, (Area.SOURCE, Area.CONSTANTS, Area.RESULT))
     words, filters, depth = word_count(products.groups), products.filters, products.depth
-    is_small = filters * products.pixels * products.segments <= _UNROLLED_SUMS
+    is_small = filters * products.pixels * products.spans <= _UNROLLED_SUMS
     with machine.loop(products.tiles, constants):
         machine.code.comment(f"{filters} x {words} accumulators")
-        sums = Accumulators(machine, filters, words, products.segments)
+        sums = Accumulators(machine, filters, words, products.spans)
         with sums.accumulating(out, constants, needed=words * filters + min(words, filters) + 2):
             for step in machine.steps(products.steps, constants, products.unroll, peel=1):
                 _multiply_step(machine, sums.rows, operands, constants, is_first=step == 0)
@@ -131,12 +131,12 @@ def _finish_filter(
         epilogue.emit(machine, register, scaling)
         machine.store(register, out.at(pixel * products.pixel_bytes), "byte")
 
-    if products.segments == 1:
+    if products.spans == 1:
         # Separating holds one register throughout.
         bias, *scaling = machine.read_values(1 + epilogue.words, constants)
         scaling = epilogue.held(machine, scaling, others=1)
         bias = machine.held(bias, epilogue.registers + 1)
-        for pixel, (register, value) in enumerate(_next_segment(machine, products, sums)):
+        for pixel, (register, value) in enumerate(_next_span(machine, products, sums)):
             machine.add(register, bias, value)
             finish(pixel, register, scaling)
     else:
@@ -148,11 +148,11 @@ def _finish_filter(
     out.advance(1)
 
 
-def _next_segment(
+def _next_span(
     machine: ScalarMachine, products: ProductLoop, sums: Accumulators
 ) -> Iterator[tuple[Register, Value]]:
     with machine.scope():
-        accumulators = iter(sums.next_segment())
+        accumulators = iter(sums.next_span())
         for group in products.groups:
             yield from separated(machine, group, [next(accumulators) for _ in group.lanes])
 
@@ -160,14 +160,14 @@ def _next_segment(
 def _totals(
     machine: ScalarMachine, products: ProductLoop, sums: Accumulators, constants: Pointer
 ) -> Sequence[Place]:
-    """Each pixel's sum over all segments, with the bias."""
+    """Each pixel's sum over all spans, with the bias."""
     totals = machine.variables(products.pixels, working=4)
     with machine.scope():
         (bias,) = machine.read_values(1, constants, working=3)
         bias = machine.held(bias, working=4)
-        for pixel, (_, value) in enumerate(_next_segment(machine, products, sums)):
+        for pixel, (_, value) in enumerate(_next_span(machine, products, sums)):
             machine.add(totals[pixel], bias, value)
-    with sums.later_segments():
-        for pixel, (_, value) in enumerate(_next_segment(machine, products, sums)):
+    with sums.later_spans():
+        for pixel, (_, value) in enumerate(_next_span(machine, products, sums)):
             machine.add(totals[pixel], totals[pixel], value)
     return totals

@@ -22,21 +22,21 @@ _PARTIAL_TILE_BURDEN = 1.3
 # The most steps in a product loop: in that of a whole tile, and in one that seldom runs.
 _LONG_LOOP, _SHORT_LOOP = 24, 4
 _COMPACT_FILTERS = 4
-# Each segment keeps a tile's accumulators on the stack.
-_MOST_SEGMENTS = 8
+# Each span keeps a tile's accumulators on the stack.
+_MOST_SPANS = 8
 # About the cycles that a filter costs in each tile, besides its products and its sums.
 _FILTER_CYCLES = 12
-# And those that a turn of the loop over segments costs.
-_SEGMENT_LOOP_CYCLES = 20
+# And those that a turn of the loop over spans costs.
+_SPAN_LOOP_CYCLES = 20
 
 
 @dataclass(frozen=True)
 class ConvTile:
     pixels: int
     filters: int
-    # Long sums are cut into equal segments, so that each fits a field of so many bits.
+    # Long sums are cut into equal spans, so that each fits a field of so many bits.
     bits: int
-    segments: int = 1
+    spans: int = 1
     compact: bool = False
 
     @property
@@ -60,7 +60,7 @@ class ConvTile:
             whole = (pixels, each.filters) == (self.pixels, self.filters)
             room = layer.isa.tuning.loop_products(layer.core) // (word_count(groups) * each.filters)
             unroll = 1 if self.compact else max(1, min(room, _LONG_LOOP if whole else _SHORT_LOOP))
-            shape = (each.filters, each.tiles, self.segments, layer.steps // self.segments)
+            shape = (each.filters, each.tiles, self.spans, layer.steps // self.spans)
             pixel_bytes = layer.conv.result.pixel_bytes
             products = ProductLoop(groups, *shape, pixel_bytes, layer.epilogue, unroll)
             routines.append(product_routine(layer.isa, layer.core, products))
@@ -70,15 +70,15 @@ class ConvTile:
 def row_tiles(layer: ScalarConv, width: int) -> list[ConvTile]:
     """The fastest tile, and the fastest of those that need less stack, code or scratch."""
     most_words = max(layer.isa.tuning.convolution_filters)
-    cuts = [count for count in range(1, _MOST_SEGMENTS + 1) if layer.steps % count == 0]
+    cuts = [count for count in range(1, _MOST_SPANS + 1) if layer.steps % count == 0]
     tiles = [
-        _tile(layer, pixels, bits, segments)
-        for segments, bits in [(count, sum_bits(layer.weights, count)) for count in cuts]
+        _tile(layer, pixels, bits, spans)
+        for spans, bits in [(count, sum_bits(layer.weights, count)) for count in cuts]
         for pixels in range(2, min(width, 2 * most_words) + 1)
         if word_count(groups_for(pixels, bits)) <= most_words
     ]
     tiles.sort(key=lambda tile: _row_cycles(layer, tile, width))
-    uncut = [tile for tile in tiles if tile.segments == 1]
+    uncut = [tile for tile in tiles if tile.spans == 1]
     even = [tile for tile in tiles if width % tile.pixels == 0]
     narrow = [tile for tile in tiles if tile.words <= max(2, min(3, tiles[0].words - 1))]
     return list(dict.fromkeys([tiles[0], uncut[0], *even[:1], *narrow[:1]]))
@@ -89,7 +89,7 @@ def simple_tile(layer: ScalarConv, most_pixels: int, groups: int) -> ConvTile:
     group, counts = simple_group(sum_bits(layer.weights)), layer.isa.tuning.convolution_filters
     fitting = [count for count in sorted(counts) if count % group.words == 0][:groups]
     pixels = min(fitting[-1] // group.words * group.sums, most_pixels)
-    return _tile(layer, pixels, group.field_bits, segments=1)
+    return _tile(layer, pixels, group.field_bits, spans=1)
 
 
 def compact_tile(layer: ScalarConv, width: int) -> ConvTile:
@@ -97,7 +97,7 @@ def compact_tile(layer: ScalarConv, width: int) -> ConvTile:
     return ConvTile(tile.pixels, min(tile.filters, _COMPACT_FILTERS), tile.bits, compact=True)
 
 
-def _tile(layer: ScalarConv, pixels: int, bits: int, segments: int) -> ConvTile:
+def _tile(layer: ScalarConv, pixels: int, bits: int, spans: int) -> ConvTile:
     """Every tile of filters loads the operands anew, so fewer tiles are better."""
     filters_for = layer.isa.tuning.convolution_filters
     most = filters_for[max(word_count(groups_for(pixels, bits)), min(filters_for))]
@@ -106,7 +106,7 @@ def _tile(layer: ScalarConv, pixels: int, bits: int, segments: int) -> ConvTile:
         return ceil_div(layer.filters, size) * (_PARTIAL_TILE_BURDEN if layer.filters % size else 1)
 
     filters = min(range(min(most, layer.filters), 0, -1), key=burden)
-    return ConvTile(pixels, filters, bits, segments)
+    return ConvTile(pixels, filters, bits, spans)
 
 
 def _row_cycles(layer: ScalarConv, tile: ConvTile, width: int) -> float:
@@ -117,12 +117,10 @@ def _row_cycles(layer: ScalarConv, tile: ConvTile, width: int) -> float:
         groups = tile.groups(pixels)
         words, separating = word_count(groups), separating_instructions(groups)
         step = passes * (words + tuning.step_cycles) + layer.filters * (2 * words + 1)
-        segment = separating + 2 * words + (tile.segments > 1) * tuning.segment_cycles * pixels
+        span = separating + 2 * words + (tile.spans > 1) * tuning.span_cycles * pixels
         gathering = separating // 2 + words
-        loops = (tile.segments > 1) * passes * _SEGMENT_LOOP_CYCLES
-        finishing = (
-            tile.segments * (layer.filters * segment + loops) + layer.filters * _FILTER_CYCLES
-        )
+        loops = (tile.spans > 1) * passes * _SPAN_LOOP_CYCLES
+        finishing = tile.spans * (layer.filters * span + loops) + layer.filters * _FILTER_CYCLES
         return layer.steps * (step + gathering) + finishing
 
     whole, rest = divmod(width, tile.pixels)
