@@ -91,7 +91,7 @@ def dense_routine(isa: type[ScalarMachine], core: Core, dense: DenseLoop) -> Bui
         machine.code.comment("for each group: separate the filters, requantize, store")
         with machine.parked(source, needed=_FINISHING_REGISTERS), machine.scope():
             for _ in sums.each_row():
-                _finish_group(machine, dense, sums.next_segment(), constants, out)
+                _finish_group(machine, dense, sums.next_span(), constants, out)
     summary = f"Multiplies {dense.steps} values by {dense.tiles * dense.filters} filters."
     return machine.finish(f"dense_{dense.filters}", summary, _PARAMETERS)
 

@@ -25,8 +25,10 @@ _FLOATS = np.finfo(np.float32)
 def sum_in_integers(root: Expr, graph: QuantizedGraph) -> Expr:
     """For the products that no quantization has asked for, in a graph that has been tracked."""
     products = filter(None, (call_of(node, *_PRODUCTS) for node in post_order(root)))
-    found = {call: scaled for call in products if (scaled := _scaled_sums(call, graph))}
-    return substituted(root, {**found}) if found else root
+    found: dict[Expr, Expr] = {
+        call: scaled for call in products if (scaled := _scaled_sums(call, graph))
+    }
+    return substituted(root, found) if found else root
 
 
 def _scaled_sums(call: Call, graph: QuantizedGraph) -> Expr | None:
