@@ -13,6 +13,7 @@ import numpy as np
 
 from cgen._backend.emit.artifact import LayerSummary
 from cgen._base.cores.core import Core, all_targets, find_target
+from cgen._ir.loops.c.operators import OWN_FUNCTIONS
 from cgen._ir.loops.c.runtime import header_text
 from cgen._tools.runner import profile
 from cgen._tools.runner.calls import function_artifact
@@ -35,6 +36,7 @@ def _float_operations(bits: int, suffix: str) -> dict[str, str]:
         "to integer": f"(n = cgen_f{bits}_to_i32(a), a)",
         **({"from float32": other} if other else {}),
         **{name: f"{name}{suffix}(a)" for name in _OF_ANY.split()},
+        **{name: f"cgen_{name}_f32(a)" for name in OWN_FUNCTIONS if bits == 32},
         **{name: f"{name}{suffix}(b)" for name in _OF_POSITIVE.split()},
         **{name: f"{name}{suffix}(c)" for name in ("acos", "asin", "atanh")},
         **{name: f"{name}{suffix}(b, a)" for name in ("atan2", "copysign", "fmod", "hypot", "pow")},

@@ -279,6 +279,53 @@ static inline float cgen_f32_from_bits(uint32_t a)
     return both.value;
 }
 
+/* e^a is 2^n e^r for a whole n and a small r. This and the next two are minimax polynomials. */
+static inline float cgen_exp_f32(float a)
+{
+    const uint32_t bits = cgen_f32_bits(a);
+    if ((bits & 0x7fffffffu) > 0x42d00000u) { /* Beyond 104, or a NaN. */
+        return bits - 0x80000000u <= 0x7f800000u ? 0.0f : a * 0x1p127f;
+    }
+    const float shifted = a * 1.442695f + 0x1.8p23f; /* Its lowest bits are n. */
+    const float n = shifted - 0x1.8p23f;
+    const float r = (a - n * 0.693359375f) + n * 2.1219444e-4f;
+    const float square = r * r;
+    const float rest = (0.008312573f * r + 0.041890386f) * square + (0.16667114f * r + 0.4999923f);
+    const float power = rest * square + r + 1.0f;
+    /* 2^n may be no float, but its two halves are. */
+    const uint32_t half = cgen_f32_bits(shifted) >> 1 << 23;
+    const uint32_t other = (cgen_f32_bits(shifted) << 23) - half;
+    return cgen_f32_from_bits(cgen_f32_bits(power) + half) * cgen_f32_from_bits(other + 0x3f800000u);
+}
+
+static inline float cgen_tanh_f32(float a)
+{
+    const uint32_t size = cgen_f32_bits(a) & 0x7fffffffu;
+    if (size < 0x3f200000u) { /* Below 0.625. */
+        const float s = a * a;
+        return a * (1.0f + s * (((0.015194629f * s - 0.051947426f) * s + 0.13308166f) * s - 0.33332342f));
+    }
+    const float result = 1.0f - 2.0f / (1.0f + cgen_exp_f32(2.0f * cgen_f32_from_bits(size)));
+    return cgen_f32_from_bits(cgen_f32_bits(result) | (cgen_f32_bits(a) - size));
+}
+
+static inline float cgen_erf_f32(float a)
+{
+    const uint32_t size = cgen_f32_bits(a) & 0x7fffffffu;
+    if (size < 0x3f800000u || size > 0x7f800000u) { /* Below 1, or a NaN. */
+        const float s = a * a;
+        const float high = (-0.00056312175f * s + 0.0049175057f) * s - 0.026711276f;
+        return a * (((high * s + 0.11280179f) * s - 0.37612325f) * s + 1.1283791f);
+    }
+    /* The eighth root of 1 - erf is nearly a polynomial. From 4 on, the result rounds to 1. */
+    const float t = cgen_f32_from_bits(size < 0x40800000u ? size : 0x40800000u) - 1.0f;
+    const float high = ((0.00014984206f * t - 0.0015706026f) * t + 0.0028248932f) * t + 0.018629609f;
+    const float root = ((high * t - 0.04044143f) * t - 0.26178005f) * t + 0.7935802f;
+    const float square = root * root;
+    const float fourth = square * square;
+    return cgen_f32_from_bits(cgen_f32_bits(1.0f - fourth * fourth) | (cgen_f32_bits(a) - size));
+}
+
 /* Saturates, and gives 0 for a NaN. */
 static inline int32_t cgen_f32_to_i32(float a)
 {

@@ -48,7 +48,7 @@ class Processor(NamedTuple):
 
 
 class _LibraryWork(NamedTuple):
-    """Of the float32 version, in newlib and picolibc. That for doubles takes more."""
+    """Of the float32 version, in newlib, picolibc or the runtime. That for doubles takes more."""
 
     float_operations: int
     integer_instructions: int

@@ -32,6 +32,8 @@ _HELPERS: dict[type[e.Binary], str] = {
     e.ShiftLeft: "shl",
     e.ShiftRight: "shr",
 }
+# For float32 the runtime has these itself, shorter and faster than those of libm.
+OWN_FUNCTIONS = ("erf", "exp", "tanh")
 _KEEPS_FLOAT16 = ("abs", "ceil", "copysign", "floor", "nearbyint", "round", "trunc")
 
 
@@ -144,7 +146,8 @@ def intrinsic_text(node: e.Call, args: list[Text]) -> Text:
         raise Error(f"cannot compile {node} here", remedy=remedy)
     if (name, source) == ("nextafter", "float16"):
         raise Error("C has no nextafter for float16", remedy="Step its bits, with reinterpret.")
-    value = call(function, *args)
+    is_own = name in OWN_FUNCTIONS and source != "float64"
+    value = _helper(name, "float32", *args) if is_own else call(function, *args)
     return value if name in _KEEPS_FLOAT16 else _rounded(value, node.dtype)
 
 

@@ -56,9 +56,12 @@ class ExactSoftmax(Normalized):
     def compute(self, data: te.Tensor) -> te.Tensor:
         below = self._below_peak(data)
         powers = te.compute(data.shape, lambda *index: tir.exp(below(index)), name="powers")
-        total = reduced(data.concrete_shape, self._axes(data), lambda at: powers[at])
+        # One division serves a whole row. The sum is at least 1, so its reciprocal is safe.
+        share = reduced(
+            data.concrete_shape, self._axes(data), lambda at: powers[at], finish=lambda x: 1 / x
+        )
         return te.compute(
-            data.shape, lambda *at: (powers[at] / total(at)).astype(data.dtype), name="softmax"
+            data.shape, lambda *at: (powers[at] * share(at)).astype(data.dtype), name="softmax"
         )
 
 
