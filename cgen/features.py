@@ -101,6 +101,7 @@ def melspectrogram(
         mels = graph.apply(bank, levels, bands)
     attributes = {
         "output_tensor_names": ["features"],
+        "input_sample_rates": [float(sr)],
         "initial_state": [Constant(np.zeros((1, kept), np.int16)) for _ in overlap],
         "frame_delay": delay,
         "first_frame_samples": n_fft - 2 * padding,

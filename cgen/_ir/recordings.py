@@ -38,23 +38,29 @@ def read_recording(path: Path, ports: Sequence[Port], step: int | None) -> Array
             f"a recording feeds one input, but the model has {len(ports)}",
             "Give the samples in an .npz file.",
         )
-        return cut_into_hops(_decoded(data), ports[0], step)
+        (pcm, rate), wanted = _decoded(data), ports[0].sample_rate
+        if wanted and round(wanted) != rate:
+            raise Error(
+                f"it has {rate} samples a second, but the model's features are for {wanted:g}",
+                remedy=f"Resample it, as `sox IN.wav -r {wanted:g} OUT.wav` does.",
+            )
+        return cut_into_hops(pcm, ports[0], step)
     except Error as error:
         raise error.at(str(path)) from None
 
 
-def _decoded(data: bytes) -> Array:
-    """As (time, channel)."""
+def _decoded(data: bytes) -> tuple[Array, int]:
+    """The samples as (time, channel), and their rate."""
     try:
         with wave.open(io.BytesIO(data)) as recording:
-            channels, width, _, count, *_ = recording.getparams()
+            channels, width, rate, count, *_ = recording.getparams()
             require(width == 2, f"its samples have {8 * width} bits, not 16", _CONVERT)
             sound = recording.readframes(min(count, len(data)))
     except (wave.Error, EOFError, RuntimeError) as error:
         detail = f" ({error})" if str(error) else ""
         raise Error(f"this is not a .wav file of PCM samples{detail}", remedy=_CONVERT) from None
     require(len(sound) == 2 * count * channels, "it is cut short", "Save or copy it again.")
-    return np.frombuffer(sound, np.int16).reshape(count, channels)
+    return np.frombuffer(sound, np.int16).reshape(count, channels), rate
 
 
 def cut_into_hops(pcm: Array, port: Port, step: int | None) -> Array:

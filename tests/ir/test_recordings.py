@@ -83,3 +83,13 @@ def test_a_step_needs_a_recording(command):
     assert (
         "cannot be 0" in command("eval", "model.relay", "--inputs", save(), "--wav-step", "0").err
     )
+
+
+@pytest.mark.parametrize(("rate", "status"), [(16000, 0), (8000, 1)])
+def test_a_front_end_takes_only_recordings_of_its_own_rate(command, rate, status):
+    front_end = cgen.features.melspectrogram(sr=rate, n_fft=8, hop_length=4, n_mels=1)
+    Path("front.relay").write_text(front_end.astext())
+    network = copying((1, 1), "float32")
+    outcome = command("eval", network, "--features", "front.relay", "--inputs", save())
+    assert outcome.status == status
+    assert ("sox IN.wav -r 8000" in outcome.err) == bool(status)

@@ -5,6 +5,7 @@ All of it is kept in `@main`, so it survives printing. The function attributes a
 - `output_tensor_names`: one name for each output, tuples flattened depth first.
 - `input_scales`, `input_zero_points`, `output_scales`, `output_zero_points`: one number for each
   tensor. A scale of 0 means that the tensor is not quantized. Without them, `qnn` operators tell.
+- `input_sample_rates`: for each input, the hertz of the sound that it takes, or 0.
 - `initial_state`: n constants. The last n parameters are then the state before a run, and the
   last n tensors of the result are the state after it.
 """
@@ -33,7 +34,7 @@ from cgen._ir.relay.types import (
     walk_type,
 )
 
-_INPUT_ATTRIBUTES = ("input_scales", "input_zero_points")
+_INPUT_ATTRIBUTES = ("input_scales", "input_zero_points", "input_sample_rates")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Port:
     dtype: str
     scale: float | None = None
     zero_point: int = 0
+    sample_rate: float | None = None
 
     @property
     def nbytes(self) -> int:
@@ -194,7 +196,10 @@ def _ports(
         raise error_at(main, f"{side}_scales must be finite")
     if not all(-(2**63) < zero_point < 2**63 for zero_point in zero_points):
         raise error_at(main, f"{side}_zero_points must fit 64 bits")
+    rates = _listed(main, f"{side}_sample_rates", Real, [0] * len(tensors))
+    if len(rates) != len(tensors):
+        raise error_at(main, f"{side}_sample_rates needs {len(tensors)} numbers")
     return tuple(
-        Port(name, type_.concrete_shape, type_.dtype, float(scale) or None, int(zero_point))
-        for (name, type_), scale, zero_point in zip(tensors, scales, zero_points)
+        Port(name, type_.concrete_shape, type_.dtype, float(scale) or None, int(zero), rate or None)
+        for (name, type_), scale, zero, rate in zip(tensors, scales, zero_points, rates)
     )

@@ -86,6 +86,8 @@ class Ends:
         for side, ends in (("input", self.inputs), ("output", self.outputs)):
             attributes[f"{side}_scales"] = [each.port.scale or 0.0 for each in ends]
             attributes[f"{side}_zero_points"] = [each.port.zero_point for each in ends]
+        if any(rates := [each.port.sample_rate or 0.0 for each in self.inputs]):
+            attributes["input_sample_rates"] = rates
         if self.state:
             attributes["initial_state"] = [Constant(each.initial) for each in self.state]
         params = [*(each.node for each in self.inputs), *(each.before for each in self.state)]
