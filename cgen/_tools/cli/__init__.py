@@ -25,6 +25,7 @@ from cgen._tools.cli import (
     running,
 )
 from cgen._tools.cli.failures import failures_as_messages, warnings_as_messages
+from cgen._tools.cli.help import add_command
 from cgen._tools.package import cmake
 
 # A compilation keeps most of what it makes, so frequent collections would only cost time.
@@ -32,22 +33,27 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Compile neural networks to standalone C for microcontrollers.",
+    epilog="`cgen COMMAND --help` lists a command's options, and gives an example.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("compile")(compiling.compile_model)
-app.command("run")(running.run_on_target)
-app.command("bench")(bench.bench)
-app.command("fit")(fit.fit)
-app.command("eval")(interpreting.evaluate)
-app.command("quantize")(quantizing.quantize_model)
-app.command("print")(printing.print_model)
-app.command("package")(packaging.package_models)
-app.command("report")(reporting.report)
-app.command("doctor")(doctor.doctor)
+add_command(app, compiling.compile_model, "compile model.tflite --target cortex-m4 -o gen")
+add_command(app, running.run_on_target, "run model.tflite --target cortex-m4 --inputs samples.npz")
+add_command(app, bench.bench, "bench model.tflite --target stm32l4r5")
+add_command(app, fit.fit, "fit model.tflite")
+add_command(app, interpreting.evaluate, "eval model.tflite --inputs samples.npz --outputs out.npz")
+add_command(
+    app, quantizing.quantize_model, "quantize model.onnx --inputs samples.npz -o int8.relay"
+)
+add_command(app, printing.print_model, "print model.tflite --stage layers --target cortex-m4")
+add_command(
+    app, packaging.package_models, "package model.tflite --target cortex-m4 --format cmake -o lib"
+)
+add_command(app, reporting.report, "report model.tflite --target cortex-m4 -o report.html")
+add_command(app, doctor.doctor, "doctor")
 
 
 def _show_version(wanted: bool) -> None:
