@@ -7,13 +7,17 @@ first use, which keeps the command line quick to start.
 import importlib
 from typing import Any
 
+from cgen._base.left_out import missing_name
+
 __version__ = "0.1.0"
 
 _SUBMODULES = (
     "arith",
+    "contrib",
     "error",
     "features",
     "ir",
+    "micro",
     "nd",
     "parser",
     "relay",
@@ -51,7 +55,7 @@ def __getattr__(name: str) -> Any:
     if name in _MEMBERS:
         module, _, member = _MEMBERS[name].partition(":")
         return getattr(importlib.import_module(f"cgen.{module}"), member)
-    raise AttributeError(f"module 'cgen' has no attribute {name!r}")
+    raise missing_name(__name__, name)
 
 
 def __dir__() -> list[str]:

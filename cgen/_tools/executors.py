@@ -57,6 +57,15 @@ def _with_entry(module: IRModule, name: str) -> IRModule:
     return infer_types(renamed)
 
 
+def with_params(module: IRModule, params: Mapping[str, Any] | None) -> IRModule:
+    """As in TVM, a name that is no parameter of `@main` is ignored."""
+    if not params:
+        return module
+    bound = module.clone()
+    bound["main"] = bind_params_by_name(module["main"], params)
+    return bound
+
+
 def create_executor(
     kind: str = "debug",
     mod: IRModule | None = None,
@@ -67,8 +76,5 @@ def create_executor(
     """The kind "debug" interprets; "graph", "aot" and "vm" compile. All run on the host."""
     if kind not in ("debug", "graph", "aot", "vm"):
         raise Error(f"there is no executor {kind!r}", remedy="Use debug, graph, aot or vm.")
-    module = IRModule() if mod is None else mod
-    if params:
-        module = module.clone()
-        module["main"] = bind_params_by_name(module["main"], params)
+    module = with_params(IRModule() if mod is None else mod, params)
     return Interpreter(module) if kind == "debug" else CompiledExecutor(module)

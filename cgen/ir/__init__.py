@@ -27,6 +27,7 @@ from cgen._ir.relay.types import (
 )
 from cgen._ir.relay.types import RefType as RelayRefType
 from cgen.ir import expr, module
+from cgen.ir._json import load_json, save_json
 
 __all__ = [
     "Attrs",
@@ -55,8 +56,10 @@ __all__ = [
     "TypeVar",
     "assert_structural_equal",
     "expr",
+    "load_json",
     "make_node",
     "module",
+    "save_json",
     "structural_equal",
     "structural_hash",
     "transform",

@@ -26,7 +26,7 @@ from cgen.relay import (
     type_functor,
 )
 from cgen.relay.adt import *  # noqa: F403
-from cgen.relay.build_module import create_executor
+from cgen.relay.build_module import build, create_executor
 from cgen.relay.expr import *  # noqa: F403
 from cgen.relay.expr_functor import *  # noqa: F403
 from cgen.relay.function import Function
@@ -34,6 +34,7 @@ from cgen.relay.op import *  # noqa: F403
 from cgen.relay.parser import *  # noqa: F403
 from cgen.relay.prelude import Prelude
 from cgen.relay.scope_builder import ScopeBuilder
+from cgen.relay.transform import build_config
 from cgen.relay.ty import *  # noqa: F403
 from cgen.relay.type_functor import *  # noqa: F403
 from cgen.runtime import load_param_dict, save_param_dict
@@ -51,6 +52,8 @@ __all__ = [
     "analysis",
     "astext",
     "backend",
+    "build",
+    "build_config",
     "build_module",
     "create_executor",
     "expr",
@@ -89,5 +92,4 @@ def __getattr__(name: str) -> typing.Any:
     # Most scripts need neither, so they are imported on first use.
     if name in ("frontend", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
-    remedy = ": use `cgen.compile`" if name == "build" else ""
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}{remedy}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from cgen._base.errors import Error
+from cgen._base.left_out import missing_name
 from cgen._frontends.tflite import import_tflite
 from cgen._ir.relay.module import IRModule
 from cgen._ir.relay.ndarray import NDArray
@@ -73,3 +74,7 @@ def _require_dtypes(module: IRModule, dtypes: Mapping[str, str], argument: str) 
                 f"the model has no {dtype} input {name!r}",
                 remedy=f"Leave {argument} out: the model has the types of its inputs.",
             )
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise missing_name(__name__, name)

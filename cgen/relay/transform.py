@@ -1,7 +1,9 @@
 """Passes over Relay modules."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NoReturn
 
+from cgen._base.left_out import missing_name
 from cgen._ir.relay.expr import Expr
 from cgen._ir.relay.inference import infer_in_place, infer_types
 from cgen._ir.relay.module import IRModule
@@ -17,10 +19,11 @@ from cgen._ir.relay.passes import (
 )
 from cgen._ir.relay.text import parse_module
 from cgen._ir.relay.types import Type
-from cgen._lowering.passes import folding, normalizations, scales
+from cgen._lowering.passes import algebra, folding, normalizations, scales
 from cgen._lowering.passes.dead_code import remove_dead_code
 from cgen._lowering.passes.effects import has_references
 from cgen._lowering.passes.fusion import MAX_GROUP, fuse_operators
+from cgen._lowering.passes.layouts import sinking
 from cgen._lowering.passes.layouts.conversion import conversion_rules
 from cgen._lowering.passes.rewriting import apply_rules
 from cgen._lowering.passes.sharing import share_common
@@ -41,7 +44,9 @@ __all__ = [
     "InferTypeLocal",
     "PassContext",
     "Sequential",
+    "SimplifyExpr",
     "SimplifyInference",
+    "build_config",
     "function_pass",
     "module_pass",
 ]
@@ -74,6 +79,20 @@ def SimplifyInference() -> ModulePass:
     """Spell out dropout and the normalizations in plain operators, as they act at inference."""
     rules = normalizations.RULES
     return _on_functions("SimplifyInference", 0, lambda f, *_: apply_rules(f, rules))
+
+
+def SimplifyExpr() -> ModulePass:
+    """Merge runs of reshapes, transposes, casts and clips, and drop what changes nothing."""
+    rules = (
+        algebra.drop_same_type,
+        algebra.merge_reshapes,
+        algebra.plain_cast,
+        algebra.merge_casts,
+        algebra.drop_neutral_operand,
+        algebra.merge_clamps,
+        sinking.merge_transposes,
+    )
+    return _on_functions("SimplifyExpr", 0, lambda f, *_: apply_rules(f, rules))
 
 
 def FoldConstant(fold_qnn: bool = False) -> ModulePass:
@@ -148,3 +167,16 @@ def ConvertLayout(desired_layouts: Mapping[str, Sequence[str]]) -> ModulePass:
     """
     rules = conversion_rules(desired_layouts)
     return _on_functions("ConvertLayout", 3, lambda f, *_: share_common(apply_rules(f, rules)))
+
+
+def build_config(
+    opt_level: int = 2,
+    required_pass: Iterable[str] | None = None,
+    disabled_pass: Iterable[str] | None = None,
+) -> PassContext:
+    """What older scripts call `PassContext`."""
+    return PassContext(opt_level, required_pass, disabled_pass)
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise missing_name(__name__, name)

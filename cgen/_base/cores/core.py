@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from cgen._base.cores.instructions import InstructionSet
-from cgen._base.cores.parts import Part, advice_on, part_named
+from cgen._base.cores.parts import Family, Part, advice_on, family_of, part_named
 from cgen._base.cores.timing import SingleIssue, Timing
 from cgen._base.errors import UsageError
 
@@ -226,9 +226,19 @@ def find_target(name: str, clock: float | None = None) -> Core:
         return core if clock is None else _clocked(core, None, clock)
     if part := part_named(name, all_parts()):
         return _clocked(cores[part.core], part, clock or part.megahertz)
-    families = [family for module in _modules_named("parts") for family in module.FAMILIES]
-    remedy = advice_on(name, list(cores), all_parts(), families)
+    remedy = advice_on(name, list(cores), all_parts(), _all_families())
     raise UsageError(f"unknown target {name!r}", remedy=remedy)
+
+
+def core_for_processor(name: str) -> Core | None:
+    """The core whose code runs on a processor, as `-mcpu` or `-march` names it."""
+    cores = {core.name: core for core in all_targets() if core is not GENERIC}
+    family = family_of(name, _all_families())
+    return cores.get(name.lower()) or (cores[family.target] if family else None)
+
+
+def _all_families() -> list[Family]:
+    return [family for module in _modules_named("parts") for family in module.FAMILIES]
 
 
 # Routines are remembered by their core, so equal requests must give the same object.

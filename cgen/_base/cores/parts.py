@@ -104,6 +104,10 @@ def _is_ordering_code(plain: str, device: str) -> bool:
     return re.fullmatch(rf"{device}([a-z][a-z\d]{{0,5}})?", plain) is not None
 
 
+def family_of(name: str, families: Sequence[Family]) -> Family | None:
+    return next((each for each in families if re.match(each.pattern, _plain(name))), None)
+
+
 def advice_on(
     name: str, cores: Sequence[str], parts: Sequence[Part], families: Sequence[Family]
 ) -> str:
@@ -116,9 +120,8 @@ def advice_on(
                 f"Did you mean {part.name}? It has the memories of the {part.device}, so give "
                 "yours with --ram and --flash."
             )
-    for family in (*families, *_PORTABLE_FAMILIES):
-        if re.match(family.pattern, plain):
-            return _family_advice(plain, family, parts)
+    if family := family_of(name, (*families, *_PORTABLE_FAMILIES)):
+        return _family_advice(plain, family, parts)
     names = [*cores, *(part.name for part in parts)]
     endings = [core for core in cores if plain and _plain(core).endswith(plain)]
     nearest = endings or difflib.get_close_matches(name.lower(), names, n=1)

@@ -154,5 +154,7 @@ def _input_shape(tensor: TfliteTensor, input_shapes: InputShapes) -> Shape:
         return tensor.shape
     shape = tuple(map(int, input_shapes[tensor.name]))
     require_positive(shape, "each dimension")
+    if (1, *shape) == tensor.shape:
+        return tensor.shape  # TVM's scripts may leave out the batch.
     require(len(shape) == len(tensor.shape), f"it has rank {len(tensor.shape)}, not {len(shape)}")
     return shape
