@@ -19,7 +19,7 @@ import numpy as np
 from cgen._base.dtypes import Array
 from cgen._base.errors import Error
 from cgen._frontends.budget import ImportBudget
-from cgen._frontends.graph import Graph, shape_of
+from cgen._frontends.graph import GraphBuilder, shape_of
 from cgen._frontends.loading import load_model
 from cgen._frontends.mel import cosine_transform, mel_filters, window_weights
 from cgen._ir.interpreter import run_model
@@ -80,7 +80,7 @@ def melspectrogram(
     delay = max(math.ceil((first_sample + win_length) / hop_length) - 1, 0)
     kept = max(delay * hop_length - first_sample, 0)
 
-    graph = Graph(ImportBudget())
+    graph = GraphBuilder(ImportBudget())
     pcm = Var("pcm", TensorType((1, hop_length), "int16"))
     overlap = [Var("overlap", TensorType((1, kept), "int16"))] if kept else []
     with graph.layer("window", "melspectrogram"):
@@ -109,7 +109,7 @@ def melspectrogram(
     return _module(Function([pcm, *overlap], Tuple([mels, *state]), attrs=attributes))
 
 
-def _levels(graph: Graph, bins: Expr, power: float) -> Expr:
+def _levels(graph: GraphBuilder, bins: Expr, power: float) -> Expr:
     energy = graph.call("sum", graph.call("multiply", bins, bins), axis=(2,))
     if power == 1:
         return graph.call("sqrt", energy)
@@ -129,7 +129,7 @@ def power_to_db(
     require(isinstance(ref, Real), f"ref must be a number, not {ref!r}")
     _require_positive(amin=amin)
 
-    def decibels(graph: Graph, levels: Expr) -> Expr:
+    def decibels(graph: GraphBuilder, levels: Expr) -> Expr:
         logarithms = graph.call("log", graph.call("maximum", levels, amin))
         scaled = graph.call("multiply", logarithms, 10 / math.log(10))
         offset = 10 * math.log10(max(amin, abs(ref)))
@@ -159,7 +159,7 @@ def mfcc(
     _require_counts(n_mfcc=n_mfcc)
     require(isinstance(lifter, Real) and lifter >= 0, f"lifter must be 0 or more, not {lifter!r}")
 
-    def cepstrum(graph: Graph, levels: Expr) -> Expr:
+    def cepstrum(graph: GraphBuilder, levels: Expr) -> Expr:
         bands = shape_of(levels)[-1]
         require(n_mfcc <= bands, f"n_mfcc {n_mfcc} exceeds the {bands} bands")
         matrix = cosine_transform(bands, dct_type, norm)[:n_mfcc]
@@ -200,12 +200,14 @@ def extract(
     return np.stack([features.ravel() for (features,) in runs[delay:]], axis=1)
 
 
-def _followed_by(front_end: IRModule, name: str, step: Callable[[Graph, Expr], Expr]) -> IRModule:
+def _followed_by(
+    front_end: IRModule, name: str, step: Callable[[GraphBuilder, Expr], Expr]
+) -> IRModule:
     is_ours = isinstance(front_end, IRModule) and "frame_delay" in front_end["main"].attrs
     require(
         is_ours, f"S must be a front end that cgen.features made, not {type(front_end).__name__}"
     )
-    main, graph = infer_types(front_end)["main"], Graph(ImportBudget())
+    main, graph = infer_types(front_end)["main"], GraphBuilder(ImportBudget())
     features, *state = graph.fields(main.body)
     with graph.layer(name, name):
         return _module(

@@ -35,7 +35,7 @@ _LEAST_PRICES = {
     **dict.fromkeys(["row", "clipped_row"], 0),
     **dict.fromkeys(["routine", "loop", "branch", "access", "store", "call"], 1),
     **dict.fromkeys(["layer", "layer_loop", "entry", "operand", "clipped_operand"], 2),
-    **dict.fromkeys(["argument", "port", "step"], 6),
+    **dict.fromkeys(["argument", "port", "segment"], 6),
     **dict.fromkeys(["chain", "turn", "statement"], 12),
     **{
         f"{origin}{kind}_{part}": price * share
@@ -104,7 +104,9 @@ def sample_of(compiled: cgen.Compiled, folder: Path) -> Sample:
     Body(plan, symbols)
     sizes = {symbol.name: symbol.size for symbol in symbols_of(link_alone(artifact, folder))}
     counts = {name: routine_counts(routine) for name, routine, _ in symbols.routines}
-    members = [(member, step) for step in plan.steps.values() for member in step.members]
+    members = [
+        (member, segment) for segment in plan.segments.values() for member in segment.members
+    ]
     counts |= {
         f"{symbols.prefix}layer{at}": layer_counts(*member) for at, member in enumerate(members)
     }
@@ -136,8 +138,8 @@ def fitted_prices(target: Core, samples: list[Sample]) -> dict[str, float]:
         for at, column in enumerate(counts.T):
             missing = sizes - counts @ prices
             weighted = weights * np.where(missing > 0, _SHORTFALL_WEIGHT, 1) * column
-            step = weighted @ missing / (weighted @ column + 1e-9)
-            prices[at] = max(least[at], prices[at] + step / 2)
+            segment = weighted @ missing / (weighted @ column + 1e-9)
+            prices[at] = max(least[at], prices[at] + segment / 2)
     assembly = names.index("assembly_byte")
     alike = np.array([_kinship(target, row[2]) > 0.1 for row in rows]) & (counts[:, assembly] > 0)
     prices[assembly] = _ASSEMBLY_MARGIN * max([1, *(sizes[alike] / counts[alike, assembly])])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cgen._frontends.graph import Graph, dtype_of, shape_of
+from cgen._frontends.graph import GraphBuilder, dtype_of, shape_of
 from cgen._ir.ops.checks import require
 from cgen._ir.ops.shapes import shape_text
 from cgen._ir.relay.adt import Match
@@ -19,7 +19,7 @@ Step = Callable[[Expr, Sequence[Expr]], tuple[Sequence[Expr], Sequence[Expr]]]
 
 
 def branch(
-    graph: Graph, condition: Expr, then: Sequence[Expr], other: Sequence[Expr]
+    graph: GraphBuilder, condition: Expr, then: Sequence[Expr], other: Sequence[Expr]
 ) -> list[Expr]:
     """The values of `then` or of `other`. Only the chosen ones are computed."""
     _require_same_types(then, other, "the two branches")
@@ -28,7 +28,7 @@ def branch(
     return graph.fields(choice)
 
 
-def guarded(graph: Graph, condition: Expr, values: Sequence[Expr]) -> list[Expr]:
+def guarded(graph: GraphBuilder, condition: Expr, values: Sequence[Expr]) -> list[Expr]:
     """The values if the condition holds. Otherwise the run ends with an error."""
     unfit = Match(Tuple(()), (), complete=False, span=graph.span)
     choice = If(_scalar_condition(graph, condition), Tuple(values), unfit, graph.span)
@@ -37,7 +37,7 @@ def guarded(graph: Graph, condition: Expr, values: Sequence[Expr]) -> list[Expr]
 
 
 def loop(
-    graph: Graph,
+    graph: GraphBuilder,
     variables: Sequence[Var],
     initial: Sequence[Expr],
     condition: Expr,
@@ -61,7 +61,7 @@ def loop(
 
 
 def capturing_loop(
-    graph: Graph,
+    graph: GraphBuilder,
     variables: Sequence[Var],
     initial: Sequence[Expr],
     condition: Expr,
@@ -89,7 +89,7 @@ def capturing_loop(
 
 
 def counted_loop(
-    graph: Graph, count: int, initial: Sequence[Expr], step: Step, backwards: bool = False
+    graph: GraphBuilder, count: int, initial: Sequence[Expr], step: Step, backwards: bool = False
 ) -> tuple[Sequence[Expr], list[Expr]]:
     """The last state, and each result of the steps stacked by their numbers, from 0."""
     require(0 <= count < 2**31, f"a loop of {count} steps is out of range")
@@ -112,7 +112,7 @@ def counted_loop(
     return final[1 : 1 + len(initial)], final[1 + len(initial) :]
 
 
-def functions_used_by(graph: Graph, main: Function) -> dict[GlobalVar, Function]:
+def functions_used_by(graph: GraphBuilder, main: Function) -> dict[GlobalVar, Function]:
     def reached(node: Expr) -> Sequence[Expr]:
         return [graph.functions[node]] if isinstance(node, GlobalVar) else node.children()
 
@@ -120,13 +120,13 @@ def functions_used_by(graph: Graph, main: Function) -> dict[GlobalVar, Function]
     return {name: function for name, function in graph.functions.items() if name in used}
 
 
-def with_row(graph: Graph, stack: Expr, number: Expr, row: Expr) -> Expr:
+def with_row(graph: GraphBuilder, stack: Expr, number: Expr, row: Expr) -> Expr:
     begin = graph.call("multiply", number, np.eye(len(shape_of(stack)), dtype=np.int32)[0])
     block = graph.reshape(row, (1, *shape_of(row)))
     return graph.call("tflite.dynamic_update_slice", stack, block, begin)
 
 
-def _scalar_condition(graph: Graph, condition: Expr) -> Expr:
+def _scalar_condition(graph: GraphBuilder, condition: Expr) -> Expr:
     require(dtype_of(condition) == "bool", f"the condition is {dtype_of(condition)}, not bool")
     return graph.reshape(condition, ())
 

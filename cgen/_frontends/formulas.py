@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from cgen._frontends.graph import Graph
+from cgen._frontends.graph import GraphBuilder
 from cgen._ir.relay.expr import Expr
 
 
-def gelu(graph: Graph, x: Expr, approximate: bool) -> Expr:
+def gelu(graph: GraphBuilder, x: Expr, approximate: bool) -> Expr:
     call = graph.call
     if approximate:
         square = call("multiply", x, x)
@@ -19,7 +19,7 @@ def gelu(graph: Graph, x: Expr, approximate: bool) -> Expr:
     return call("multiply", call("multiply", x, 0.5), call("add", curve, 1))
 
 
-def exact_floor_mod(graph: Graph, dividend: Expr, divisor: Expr) -> Expr:
+def exact_floor_mod(graph: GraphBuilder, dividend: Expr, divisor: Expr) -> Expr:
     """The remainder with the divisor's sign. Relay's `floor_mod` rounds the quotient first."""
     call = graph.call
     rest = call("mod", dividend, divisor)

@@ -53,7 +53,7 @@ def dtype_of(value: Expr) -> str:
     return value.tensor_type.dtype
 
 
-class Graph:
+class GraphBuilder:
     """Builds expressions, and collects the global functions that its loops need."""
 
     def __init__(self, budget: ImportBudget, always_evaluated: int = _SMALL) -> None:
@@ -65,9 +65,9 @@ class Graph:
         # The calls that depend on constants alone, but were not evaluated at once.
         self._postponed: set[Expr] = set()
 
-    def evaluating(self) -> Graph:
+    def evaluating(self) -> GraphBuilder:
         """An empty graph that evaluates all that it can, at this one's expense."""
-        return Graph(self.budget, always_evaluated=limits.TENSOR_BYTES)
+        return GraphBuilder(self.budget, always_evaluated=limits.TENSOR_BYTES)
 
     @contextlib.contextmanager
     def layer(self, name: str, kind: str) -> Iterator[None]:

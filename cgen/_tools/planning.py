@@ -15,7 +15,7 @@ from cgen._base.errors import Error
 from cgen._lowering.layers.lowering import split_program
 from cgen._lowering.layers.program import Program
 from cgen._lowering.sliding.keeping import Keeping
-from cgen._lowering.sliding.windows import SlidingWindow, find_window
+from cgen._lowering.sliding.windows import WindowState, find_window
 
 # Kernels are less efficient on few rows, so an estimated gain below this is put to the test.
 _CERTAIN_GAIN = 2
@@ -60,7 +60,7 @@ def best_plan(program: Program, goal: Goal, core: Core, plan: Callable[[Program]
     return min(plans, key=lambda each: each.cycles)
 
 
-def _in_order(window: SlidingWindow, goal: Goal) -> list[Keeping]:
+def _in_order(window: WindowState, goal: Goal) -> list[Keeping]:
     """The one that suits the goal best, then those that may fit where it does not."""
     choices, plain = window.choices, window.only_window
     if goal.optimize == "ram":
@@ -74,7 +74,7 @@ def _least_ram(refusal: Error) -> float:
     return refusal.smallest.ram if isinstance(refusal, RamError) else math.inf
 
 
-def _warn_of_strides(window: SlidingWindow) -> None:
+def _warn_of_strides(window: WindowState) -> None:
     gains = window.faster_hops()
     if named := sorted(sorted(gains, key=lambda hop: -gains[hop])[:_HOPS_NAMED]):
         hops = " or ".join(f"{hop} (about {gains[hop]:.1f} times)" for hop in named)

@@ -63,7 +63,7 @@ def test_the_onnx_networks_are_diverse():
 def test_some_tall_programs_run_row_by_row(theme):
     modules = (random_hourglass(seed, theme)[0] for seed in range(10))
     plans = (cgen.compile(each, ram=least_ram(each, "generic"))._artifact.plan for each in modules)
-    assert any(len(step.members) > 1 for plan in plans for step in plan.steps.values())
+    assert any(len(step.members) > 1 for plan in plans for step in plan.segments.values())
 
 
 def test_a_failure_shrinks_to_its_cause(command, tmp_path):

@@ -8,7 +8,7 @@ from cgen._backend.emit.layers import LayerFunction
 from cgen._backend.emit.pointers import Pointers
 from cgen._backend.emit.symbols import Symbols
 from cgen._backend.emit.text import block, indented, table
-from cgen._backend.planner.plan import Plan, Step
+from cgen._backend.planner.plan import PlacedSegment, Plan
 from cgen._lowering.layers.printing import describe
 from cgen._lowering.layers.program import Assign, Block, Branch, Break, Layer, Loop, Tensor
 
@@ -60,8 +60,8 @@ class Body:
     def _block(self, statements: Block) -> Iterator[str]:
         for statement in statements:
             if isinstance(statement, Layer):
-                if statement in self._plan.steps:
-                    yield self._step(self._plan.steps[statement])
+                if statement in self._plan.segments:
+                    yield self._segment(self._plan.segments[statement])
             elif isinstance(statement, Assign):
                 yield self._copy(statement)
             elif isinstance(statement, Branch):
@@ -83,10 +83,10 @@ class Body:
             return f"memset({destination}, {byte}, {count});"
         return f"memcpy({destination}, {self._pointer(source, start)}, {count});"
 
-    def _define_layers(self, step: Step) -> list[LayerFunction]:
+    def _define_layers(self, segment: PlacedSegment) -> list[LayerFunction]:
         layers = [
-            LayerFunction(self._layers + at, step, at, self._plan, self._symbols, self._pointers)
-            for at in range(len(step.members))
+            LayerFunction(self._layers + at, segment, at, self._plan, self._symbols, self._pointers)
+            for at in range(len(segment.members))
         ]
         self._layers += len(layers)
         self.functions += [layer.definition() for layer in layers]
@@ -96,9 +96,9 @@ class Body:
     def _chain_name(self, layers: list[LayerFunction]) -> str:
         return f"{self._symbols.prefix}layers{layers[0].number}_to_{layers[-1].number}"
 
-    def _step(self, step: Step) -> str:
-        """Define the step's functions, and give the statement that runs it."""
-        layers = self._define_layers(step)
+    def _segment(self, segment: PlacedSegment) -> str:
+        """Define the segment's functions, and give the statement that runs it."""
+        layers = self._define_layers(segment)
         if len(layers) == 1:
             return layers[0].invocation()
         name = self._chain_name(layers)
@@ -108,22 +108,22 @@ class Body:
             [
                 "/* These layers take turns, so only a few rows between them exist at a time. */",
                 f"static CGEN_OPAQUE void {name}({parameters})",
-                *block("", _turns(step, layers, f"{self._symbols.prefix}turns")),
+                *block("", _turns(segment, layers, f"{self._symbols.prefix}turns")),
             ]
         )
         return f"{name}({', '.join(map(self._pointers.variable, regions))});"
 
 
-def _turns(step: Step, layers: list[LayerFunction], turns: str) -> list[str]:
-    counts = [member.kernel.calls for member in step.members]
+def _turns(segment: PlacedSegment, layers: list[LayerFunction], turns: str) -> list[str]:
+    counts = [member.kernel.calls for member in segment.members]
     cases = []
     for position, (layer, count) in enumerate(zip(layers, counts)):
-        call = f"{count - 1} - made" if step.upwards else "made"
+        call = f"{count - 1} - made" if segment.upwards else "made"
         cases.append(f"case {position}: {layer.invocation(call)} break;")
     counter = "uint8_t" if max(counts) < 1 << 8 else "uint32_t"
     turn = [f"const int made = (int)calls[{turns}[turn]]++;", f"switch ({turns}[turn]) {{"]
     return [
-        *table(f"static const uint8_t {turns}[]", (call.member for call in step.calls)),
+        *table(f"static const uint8_t {turns}[]", (call.member for call in segment.calls)),
         f"{counter} calls[{len(layers)}] = {{0}};",
         *block(
             f"for (size_t turn = 0; turn < sizeof {turns}; turn++)", [*turn, *indented(cases), "}"]

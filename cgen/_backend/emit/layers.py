@@ -11,7 +11,7 @@ from cgen._backend.emit.symbols import Symbols
 from cgen._backend.emit.text import block, call, comment, grammatical, grouped, table, times
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Reach, Reduction, Routine
-from cgen._backend.planner.plan import Address, Plan, Step, leaves_image, offset_bytes
+from cgen._backend.planner.plan import Address, PlacedSegment, Plan, leaves_image, offset_bytes
 from cgen._backend.planner.slicing import SLICE_PARAMETER
 from cgen._base.names import c_comment
 from cgen._lowering.layers.printing import wrapped
@@ -22,20 +22,26 @@ class LayerFunction:
     """A layer that takes turns gets the number of one call. Any other makes all its calls."""
 
     def __init__(
-        self, number: int, step: Step, position: int, plan: Plan, symbols: Symbols, at: Pointers
+        self,
+        number: int,
+        segment: PlacedSegment,
+        position: int,
+        plan: Plan,
+        symbols: Symbols,
+        at: Pointers,
     ) -> None:
         self.name = f"{symbols.prefix}layer{number}"
         self.number = number
-        self._step = step
+        self._segment = segment
         self._position = position
-        self._binding = step.members[position]
+        self._binding = segment.members[position]
         self._kernel = self._binding.kernel
-        self._scratch = step.scratch[position]
+        self._scratch = segment.scratch[position]
         self._plan = plan
         self._symbols = symbols
         self._pointers = at
         turns = self._binding.batch * self._kernel.calls
-        self._is_numbered = plan.takes_turns(step) and (turns > 1 or len(step.members) > 1)
+        self._is_numbered = plan.takes_turns(segment) and (turns > 1 or len(segment.members) > 1)
         addresses = list(map(self._base, self._binding.operands + self._binding.layer.outputs))
         self.regions = at.needed(addresses + [self._scratch] * bool(self._kernel.scratch_bytes))
         if not self._kernel.routines:
@@ -59,7 +65,7 @@ class LayerFunction:
     def definition(self) -> list[str]:
         macros = f"{self._symbols.prefix.upper()}LAYER"
         binding, calls = self._binding, self._kernel.calls
-        head = comment(bound_layer_lines(self._plan, self._step, self._position, self.number))
+        head = comment(bound_layer_lines(self._plan, self._segment, self._position, self.number))
         if not self._kernel.routines:
             return [*self._row_table(), head]
         body = self._loops_call() if isinstance(self._kernel, LoopsKernel) else self._kernel_call()
@@ -70,7 +76,7 @@ class LayerFunction:
             body = [*definitions, *body]
         if calls > 1 and not self._is_numbered:
             steps = f"0; call < {calls}; call++"
-            steps = f"{calls - 1}; call >= 0; call--" if self._step.upwards else steps
+            steps = f"{calls - 1}; call >= 0; call--" if self._segment.upwards else steps
             body = block(f"for (int call = {steps})", body)
         if binding.batch > 1 and not self._is_numbered:
             body = block(f"for (int item = 0; item < {binding.batch}; item++)", body)
@@ -86,7 +92,7 @@ class LayerFunction:
     def _numbers(self) -> tuple[str, list[str]]:
         """The parameter that numbers the turn, and the C that makes an item and a call of it."""
         calls, has_items = self._kernel.calls, self._binding.batch > 1
-        is_reversed = self._step.upwards and len(self._step.members) == 1
+        is_reversed = self._segment.upwards and len(self._segment.members) == 1
         if calls == 1 and has_items:
             return "item", []
         if not (has_items or is_reversed):
@@ -97,15 +103,15 @@ class LayerFunction:
 
     def _row_table(self) -> list[str]:
         root = self._plan.aliases.root(self._binding.output)
-        if root not in self._step.rows:
+        if root not in self._segment.rows:
             return []
-        offsets = self._step.rows[root]
+        offsets = self._segment.rows[root]
         declaration = f"static const uint{8 * offset_bytes(offsets)}_t {self._table_name(root)}[]"
         purpose = f"/* Where each row of layer {self.number}'s result lies while it is needed. */"
         return [purpose, *table(declaration, offsets), ""]
 
     def _table_name(self, root: Tensor) -> str:
-        results = [self._plan.aliases.root(member.output) for member in self._step.members]
+        results = [self._plan.aliases.root(member.output) for member in self._segment.members]
         first_number = self.number - self._position
         return f"{self._symbols.prefix}layer{first_number + results.index(root)}_rows"
 
@@ -191,12 +197,12 @@ class LayerFunction:
         return row or str(offset)
 
     def _base(self, tensor: Tensor) -> Address:
-        by_rows = self._plan.aliases.root(tensor) in self._step.rows
-        return self._step.workspace if by_rows else self._plan.address(tensor)
+        by_rows = self._plan.aliases.root(tensor) in self._segment.rows
+        return self._segment.workspace if by_rows else self._plan.address(tensor)
 
     def _row(self, tensor: Tensor, reach: Reach, row: str) -> str:
         root, base = self._plan.aliases.root(tensor), self._base(tensor)
-        if root in self._step.rows:
+        if root in self._segment.rows:
             return self._pointers.at(base, f"{self._table_name(root)}[{row}]")
         size = self._binding.row_bytes(tensor, reach)
         item = times("item", size * reach.rows) if self._binding.batch > 1 else ""

@@ -16,7 +16,7 @@ from cgen._backend.emit.symbols import Symbols
 from cgen._backend.emit.text import block, grouped, indented, table, times
 from cgen._backend.planner.arrival import Arrival
 from cgen._backend.planner.bounds import STEP_INSTRUCTIONS, TURN_INSTRUCTIONS, turn_instructions
-from cgen._backend.planner.plan import Plan, Step, number_bytes
+from cgen._backend.planner.plan import PlacedSegment, Plan, number_bytes
 from cgen._base.numbers import ceil_div
 from cgen._ir.loops.worst_case import BYTE_COPY
 from cgen._lowering.layers.program import (
@@ -88,7 +88,7 @@ class Phases(Body):
 
     def _phase(self, statement: Statement, exits: _Exits) -> list[str]:
         if isinstance(statement, Layer):
-            return self._segment(self._plan.steps[statement], exits.after)
+            return self._segment_cases(self._plan.segments[statement], exits.after)
         if isinstance(statement, Assign):
             return self._copy_in_turns(statement, exits.after)
         if isinstance(statement, Branch):
@@ -129,14 +129,14 @@ class Phases(Body):
         work = self._copy(copy, times(_TURN, size), count)
         return [*self._charge(around + size * BYTE_COPY), work, self._count(turns, after)]
 
-    def _segment(self, step: Step, after: int) -> list[str]:
-        layers = self._define_layers(step)
-        (first, *others), kernel = layers, step.members[0].kernel
+    def _segment_cases(self, segment: PlacedSegment, after: int) -> list[str]:
+        layers = self._define_layers(segment)
+        (first, *others), kernel = layers, segment.members[0].kernel
         if isinstance(kernel, Arrival):
             self._define_next_row(first)
         if others:
-            return self._chain(step, layers, after)
-        binding = step.members[0]
+            return self._chain(segment, layers, after)
+        binding = segment.members[0]
         turns = binding.batch * kernel.calls
         if isinstance(kernel, Arrival) and not kernel.is_staged:
             return self._ask(_TURN, turns, after)
@@ -146,7 +146,7 @@ class Phases(Body):
             asks = block(f"if ({_TURN} % 2 == 0)", self._ask(f"{_TURN} / 2", 2 * turns, after))
             work = first.invocation(f"{_TURN} / 2", _SLICE)
             return [*asks, *self._charge(price), work, self._count(2 * turns, after)]
-        if not self._plan.takes_turns(step):
+        if not self._plan.takes_turns(segment):
             return [*self._charge(price * turns), first.invocation(), self._count(1, after)]
         work = first.invocation(_TURN, _SLICE)
         count = [self._count(turns, after)]
@@ -165,19 +165,19 @@ class Phases(Body):
             f"return (void *){grouped(pointer)};",
         ]
 
-    def _chain(self, step: Step, layers: list[LayerFunction], after: int) -> list[str]:
-        name, turns = self._chain_name(layers), len(step.calls)
-        numbers = [call.number for call in step.calls]
+    def _chain(self, segment: PlacedSegment, layers: list[LayerFunction], after: int) -> list[str]:
+        name, turns = self._chain_name(layers), len(segment.calls)
+        numbers = [call.number for call in segment.calls]
         tables = [
             "/* These layers take turns, so only a few rows between them exist at a time. For each",
             " * turn: which of them has it, and which of its calls that is. */",
-            *table(f"static const uint8_t {name}_turns[]", (call.member for call in step.calls)),
+            *table(f"static const uint8_t {name}_turns[]", (call.member for call in segment.calls)),
             *table(f"static const uint{8 * number_bytes(numbers)}_t {name}_calls[]", numbers),
         ]
         self.functions.append(tables)
         call = f"{name}_calls[{_TURN}]"
         lines = [f"switch ({name}_turns[{_TURN}]) {{"]
-        for position, (layer, member) in enumerate(zip(layers, step.members)):
+        for position, (layer, member) in enumerate(zip(layers, segment.members)):
             if isinstance(member.kernel, Arrival):
                 work = self._ask(call, turns, after)
             else:

@@ -13,7 +13,7 @@ from cgen._backend.emit.summaries import buffer_summaries
 from cgen._backend.emit.text import indented
 from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.bounds import turn_instructions
-from cgen._backend.planner.plan import STATE, Address, Plan, Step
+from cgen._backend.planner.plan import STATE, Address, PlacedSegment, Plan
 from cgen._base.names import c_comment, counted
 from cgen._lowering.layers.printing import describe, layer_lines, program_lines, wrapped
 from cgen._lowering.layers.program import Layer, Tensor
@@ -24,11 +24,11 @@ def plan_text(plan: Plan) -> str:
 
     def step_lines(layer: Layer) -> list[str]:
         """A chain stands in the place of its first layer."""
-        if layer not in plan.steps:
+        if layer not in plan.segments:
             return []
-        step, lines = plan.steps[layer], []
-        for position, binding in enumerate(step.members):
-            head, *facts = bound_layer_lines(plan, step, position, next(numbers))
+        segment, lines = plan.segments[layer], []
+        for position, binding in enumerate(segment.members):
+            head, *facts = bound_layer_lines(plan, segment, position, next(numbers))
             constants = counted(binding.constant_bytes, "byte")
             if plan.step_limit and binding.kernel.routines:
                 facts.append(
@@ -36,7 +36,9 @@ def plan_text(plan: Plan) -> str:
                 )
             cost = f"{constants} of constants, about {counted(round(_cycles(binding)), 'cycle')}"
             lines += [head, *indented([*facts, cost])]
-        return ["chain, whose layers take turns:", *indented(lines)] if step.members[1:] else lines
+        return (
+            ["chain, whose layers take turns:", *indented(lines)] if segment.members[1:] else lines
+        )
 
     lines = [*program_lines(plan.program, partial(_places, plan, None), step_lines), ""]
     if plan.step_limit:
@@ -49,15 +51,15 @@ def plan_text(plan: Plan) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def bound_layer_lines(plan: Plan, step: Step, position: int, number: int) -> list[str]:
+def bound_layer_lines(plan: Plan, segment: PlacedSegment, position: int, number: int) -> list[str]:
     """What a layer computes, where its tensors lie, and by which kernel."""
-    binding = step.members[position]
+    binding = segment.members[position]
     layer, kernel = binding.layer, binding.kernel
-    sources, results = (_places(plan, step, side) for side in (layer.inputs, layer.outputs))
+    sources, results = (_places(plan, segment, side) for side in (layer.inputs, layer.outputs))
     facts = [kernel.name, counted(binding.batch * kernel.calls, "call")]
-    facts += ["from the last row up"] * (step.upwards and kernel.calls > 1)
+    facts += ["from the last row up"] * (segment.upwards and kernel.calls > 1)
     if kernel.scratch_bytes:
-        scratch = _place(plan, step.scratch[position])
+        scratch = _place(plan, segment.scratch[position])
         facts.append(f"{counted(kernel.scratch_bytes, 'byte')} of scratch at {scratch}")
     if layer is plan.program.arrival:
         kept = "collected, since the model needs them all" if plan.collects_rows else "never whole"
@@ -72,10 +74,10 @@ def bound_layer_lines(plan: Plan, step: Step, position: int, number: int) -> lis
     ]
 
 
-def _places(plan: Plan, step: Step | None, tensors: Iterable[Tensor]) -> str:
+def _places(plan: Plan, segment: PlacedSegment | None, tensors: Iterable[Tensor]) -> str:
     return ", ".join(
-        f"rows within {_place(plan, step.workspace)}"
-        if step and plan.aliases.root(tensor) in step.rows
+        f"rows within {_place(plan, segment.workspace)}"
+        if segment and plan.aliases.root(tensor) in segment.rows
         else _place(plan, plan.address(tensor))
         for tensor in tensors
     )

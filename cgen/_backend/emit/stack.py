@@ -13,7 +13,7 @@ from cgen._backend.emit.routines import float_types
 from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Routine
 from cgen._backend.planner.binding import Binding
-from cgen._backend.planner.plan import Plan, Step
+from cgen._backend.planner.plan import PlacedSegment, Plan
 from cgen._base.numbers import round_up
 from cgen._ir.loops.c import syntax
 
@@ -38,16 +38,16 @@ def stack_bound(plan: Plan) -> int:
     outer = _SAVED_BYTES + (2 * _FRAME_ALIGNMENT + 3 * ports if ports else 0)
     # `run` then calls `step`, which may call a function that takes the buffers.
     outer += 2 * _SAVED_BYTES * plan.runs_in_steps
-    deepest = max(map(_step_bytes, plan.steps.values()), default=_HELPER_BYTES)
+    deepest = max(map(_segment_bytes, plan.segments.values()), default=_HELPER_BYTES)
     return round_up(outer + deepest, _FRAME_ALIGNMENT)
 
 
-def _step_bytes(step: Step) -> int:
-    deepest = max(map(_layer_bytes, step.members))
-    if len(step.members) == 1:
+def _segment_bytes(segment: PlacedSegment) -> int:
+    deepest = max(map(_layer_bytes, segment.members))
+    if len(segment.members) == 1:
         return deepest
-    counter = 1 if max(member.kernel.calls for member in step.members) < 1 << 8 else 4
-    return _SAVED_BYTES + round_up(counter * len(step.members), _FRAME_ALIGNMENT) + deepest
+    counter = 1 if max(member.kernel.calls for member in segment.members) < 1 << 8 else 4
+    return _SAVED_BYTES + round_up(counter * len(segment.members), _FRAME_ALIGNMENT) + deepest
 
 
 def _layer_bytes(binding: Binding) -> int:

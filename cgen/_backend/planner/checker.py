@@ -16,7 +16,7 @@ from cgen._backend.kernels.kernel import Reach, Reduction
 from cgen._backend.planner.arrival import Arrival
 from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.bounds import STEP_INSTRUCTIONS, turn_instructions
-from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Address, Plan, Step
+from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Address, PlacedSegment, Plan
 from cgen._lowering.layers.program import Assign, Block, Branch, Break, Layer, Loop, Tensor
 
 # Whose bytes these are: a root or a kernel's scratch, and the address that its byte 0 would have.
@@ -117,8 +117,8 @@ class _Replay:
         for statement in block:
             paths: list[_Contents] = []
             if isinstance(statement, Layer):
-                if statement in self._plan.steps:
-                    self._step(self._plan.steps[statement], contents)
+                if statement in self._plan.segments:
+                    self._segment(self._plan.segments[statement], contents)
                 continue
             if isinstance(statement, Assign):
                 source, target = map(self.whole, statement.sources + statement.destinations)
@@ -152,33 +152,37 @@ class _Replay:
                 contents.write(where._replace(owner=None))
         return contents
 
-    def _step(self, step: Step, contents: _Contents) -> None:
-        for position, member in enumerate(step.members):
+    def _segment(self, segment: PlacedSegment, contents: _Contents) -> None:
+        for position, member in enumerate(segment.members):
             if limit := self._plan.step_limit:
                 longest = STEP_INSTRUCTIONS + turn_instructions(member)
                 assert longest <= limit, f"a turn of {member.layer.name} is too long"
             if isinstance(member.kernel, Arrival):
-                self._check_arrival(step, position, member.kernel)
-        for item in range(step.members[0].batch):
-            for position, index in step.calls:
-                self._call(step, position, item, index, contents)
+                self._check_arrival(segment, position, member.kernel)
+        for item in range(segment.members[0].batch):
+            for position, index in segment.calls:
+                self._call(segment, position, item, index, contents)
 
-    def _check_arrival(self, step: Step, position: int, kernel: Arrival) -> None:
-        member = step.members[position]
-        asked = [call.number for call in step.calls if call.member == position]
+    def _check_arrival(self, segment: PlacedSegment, position: int, kernel: Arrival) -> None:
+        member = segment.members[position]
+        asked = [call.number for call in segment.calls if call.member == position]
         assert asked == list(range(kernel.calls)), "rows are not asked for in order, each once"
-        rows = (self._rows(step, member, member.output, kernel.output, 0, row) for row in asked)
-        starts = [step.scratch[position].offset] if kernel.is_staged else [r.start for (r,) in rows]
+        rows = (self._rows(segment, member, member.output, kernel.output, 0, row) for row in asked)
+        starts = (
+            [segment.scratch[position].offset] if kernel.is_staged else [r.start for (r,) in rows]
+        )
         assert not any(start % self._plan.alignment for start in starts), "a row is unaligned"
 
-    def _call(self, step: Step, position: int, item: int, index: int, contents: _Contents) -> None:
-        member, (region, start) = step.members[position], step.scratch[position]
+    def _call(
+        self, segment: PlacedSegment, position: int, item: int, index: int, contents: _Contents
+    ) -> None:
+        member, (region, start) = segment.members[position], segment.scratch[position]
         kernel = member.kernel
         scratch = _Range(region, start, start + kernel.scratch_bytes, (member, 0))
-        inputs = [self._rows(step, member, t, reach, item, index) for t, reach in member.inputs]
+        inputs = [self._rows(segment, member, t, reach, item, index) for t, reach in member.inputs]
         reduces = isinstance(kernel, Reduction)
         outputs = [
-            self._rows(step, member, tensor, kernel.output, item, index)
+            self._rows(segment, member, tensor, kernel.output, item, index)
             for tensor in member.layer.outputs
             if not reduces or index == kernel.calls - 1
         ]
@@ -198,15 +202,21 @@ class _Replay:
             self.read(where, contents)
 
     def _rows(
-        self, step: Step, member: Binding, tensor: Tensor, reach: Reach, item: int, index: int
+        self,
+        segment: PlacedSegment,
+        member: Binding,
+        tensor: Tensor,
+        reach: Reach,
+        item: int,
+        index: int,
     ) -> list[_Range]:
         size = member.row_bytes(tensor, reach)
-        table = step.rows.get(self._plan.aliases.root(tensor))
+        table = segment.rows.get(self._plan.aliases.root(tensor))
         ranges = []
         for row in reach.touched(index):
             first_byte = (item * reach.rows + row) * size
             address = self._plan.address(tensor).plus(first_byte)
-            address = step.workspace.plus(table[row]) if table else address
+            address = segment.workspace.plus(table[row]) if table else address
             ranges.append(self._range(tensor, address, first_byte, size))
         return ranges
 

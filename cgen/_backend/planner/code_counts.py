@@ -10,7 +10,7 @@ from cgen._backend.kernels.generic import LoopsKernel
 from cgen._backend.kernels.kernel import Reduction, Routine
 from cgen._backend.planner.binding import Binding
 from cgen._backend.planner.library_calls import DOUBLE, FLOAT, LONG, library_calls, without_indexing
-from cgen._backend.planner.plan import Plan, Step, leaves_image
+from cgen._backend.planner.plan import PlacedSegment, Plan, leaves_image
 from cgen._ir.loops.c.runtime import header_text
 from cgen._lowering.layers.program import Layer, statements
 
@@ -96,13 +96,13 @@ def _widest_type(text: str) -> str:
     return next(name for name, mark in kinds.items() if re.search(mark, text))
 
 
-def layer_counts(binding: Binding, step: Step) -> Counter[str]:
+def layer_counts(binding: Binding, segment: PlacedSegment) -> Counter[str]:
     """For the function that points at a layer's rows and calls its kernel."""
     kernel = binding.kernel
     if not kernel.routines:
         return Counter()
     reaches = [*kernel.inputs, *[kernel.output] * len(binding.layer.outputs)]
-    chained = len(step.members) > 1
+    chained = len(segment.members) > 1
     counts = Counter(layer=1, layer_loop=(kernel.calls > 1 and not chained) + (binding.batch > 1))
     if isinstance(kernel, LoopsKernel) and kernel.calls == 1:
         counts["argument"] = len(reaches) + bool(kernel.scratch_bytes)
@@ -118,14 +118,16 @@ def layer_counts(binding: Binding, step: Step) -> Counter[str]:
 def frame_counts(plan: Plan) -> Counter[str]:
     """For the public functions, and those that let the layers of a chain take turns."""
     program = plan.program
-    chains = [len(step.members) for step in plan.steps.values() if len(step.members) > 1]
+    chains = [
+        len(segment.members) for segment in plan.segments.values() if len(segment.members) > 1
+    ]
     others = sum(not isinstance(each, Layer) for each in statements(program.body))
     patterns = zip(plan.initial_patterns, program.state)
     filling_loops = sum(1 < len(pattern) < tensor.nbytes for pattern, tensor in patterns)
     return Counter(
         model=1,
         port=len(program.inputs) + len(program.outputs),
-        step=len(plan.steps),
+        segment=len(plan.segments),
         chain=len(chains),
         turn=sum(chains),
         statement=others + len(program.state) + 2 * filling_loops,

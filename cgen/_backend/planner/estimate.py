@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cgen._backend.kernels.kernel import Cost
 from cgen._backend.planner.binding import Binding
-from cgen._backend.planner.plan import Plan, Step
+from cgen._backend.planner.plan import PlacedSegment, Plan
 from cgen._backend.planner.rounds import Rounds, count_rounds
 from cgen._base.cores.core import Core
 from cgen._lowering.layers.program import Assign, Layer, statements
@@ -39,9 +39,9 @@ def estimate_of(plan: Plan, target: Core, rounds: Rounds | None = None) -> Estim
     rounds = rounds or count_rounds(plan.program, plan.aliases)
     runs = dict(zip(statements(plan.program.body), rounds.runs, strict=True))
     layers = {
-        member.layer: _layer_effort(member, step, plan, runs[member.layer])
-        for step in plan.steps.values()
-        for member in step.members
+        member.layer: _layer_effort(member, segment, plan, runs[member.layer])
+        for segment in plan.segments.values()
+        for member in segment.members
     }
     rest = Cost(c_instructions=_RUN_INSTRUCTIONS)
     for statement, times in runs.items():
@@ -54,16 +54,16 @@ def estimate_of(plan: Plan, target: Core, rounds: Rounds | None = None) -> Estim
     return Estimate(round(instructions), round(cycles), layers, rounds.are_known)
 
 
-def _layer_effort(binding: Binding, step: Step, plan: Plan, runs: float) -> Effort:
+def _layer_effort(binding: Binding, segment: PlacedSegment, plan: Plan, runs: float) -> Effort:
     core = binding.core
     turn = _PHASE_TURN_INSTRUCTIONS if plan.runs_in_steps else _TURN_INSTRUCTIONS
-    turns = turn * binding.batch * binding.kernel.calls * plan.takes_turns(step)
+    turns = turn * binding.batch * binding.kernel.calls * plan.takes_turns(segment)
     cycles = binding.zero_wait_cycles + turns * core.timing.c_cycles
-    stalls = _stalls(binding, step, plan, runs) if core.part else 0
+    stalls = _stalls(binding, segment, plan, runs) if core.part else 0
     return Effort((binding.instructions + turns) * runs, cycles * runs + stalls)
 
 
-def _stalls(binding: Binding, step: Step, plan: Plan, runs: float) -> float:
+def _stalls(binding: Binding, segment: PlacedSegment, plan: Plan, runs: float) -> float:
     """A binding knows its stalls when it runs alone and once. Others evict what it leaves."""
     flash, first = binding.core.flash, min(runs, 1)
     stalls = binding.stall_cycles * runs
@@ -71,8 +71,8 @@ def _stalls(binding: Binding, step: Step, plan: Plan, runs: float) -> float:
         stalls -= binding.constant_bytes * flash.cycles_per_byte * (runs - first)
     loads = first if plan.running_code_bytes <= flash.code_cache_bytes else runs
     if (
-        len(step.members) > 1
-        and sum(each.running_code_bytes for each in step.members) > flash.code_cache_bytes
+        len(segment.members) > 1
+        and sum(each.running_code_bytes for each in segment.members) > flash.code_cache_bytes
     ):
         loads *= binding.kernel.calls
     return stalls + loads * binding.loading_stalls

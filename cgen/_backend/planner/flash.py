@@ -71,9 +71,9 @@ def plan_counts(plan: Plan) -> Counter[str]:
     counts = frame_counts(plan)
     for routine in plan.routines:
         counts.update(routine_counts(routine))
-    for step in plan.steps.values():
-        for member in step.members:
-            counts.update(layer_counts(member, step))
+    for segment in plan.segments.values():
+        for member in segment.members:
+            counts.update(layer_counts(member, segment))
     return counts
 
 
@@ -83,6 +83,6 @@ def plan_calls(plan: Plan) -> set[str]:
     calls.update("memcpy" if plan.fill_byte(each) is None else "memset" for each in copies)
     calls.update("memcpy" if len(pattern) > 1 else "memset" for pattern in plan.initial_patterns)
     # A chain clears its counters.
-    if any(len(step.members) > 1 for step in plan.steps.values()):
+    if any(len(segment.members) > 1 for segment in plan.segments.values()):
         calls.add("memset")
     return calls

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cgen._backend.planner.goal import Goal
 from cgen._backend.planner.packing import Lifetime, Overlap, extent, most_live_bytes
-from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Address, Plan, Step
+from cgen._backend.planner.plan import ARENA, PROGRESS_BYTES, STATE, Address, PlacedSegment, Plan
 from cgen._backend.planner.schedule import RowSchedule
 from cgen._backend.planner.segment import Liveness, Segment
 from cgen._backend.planner.sweeping import packer_for
@@ -53,8 +53,10 @@ class Layout:
             {pair: overlap for each in overlaps.values() for pair, overlap in each.items()},
             max(bounds, default=0),
         )
-        steps = {
-            segment.members[0].layer: self._step(segment, blocks[block], overlaps[segment], blocks)
+        placed = {
+            segment.members[0].layer: self._placed(
+                segment, blocks[block], overlaps[segment], blocks
+            )
             for segment, block in workspaces.items()
         }
         roots = {root: blocks[block] for root, block in tensors.items()}
@@ -66,7 +68,7 @@ class Layout:
             self._liveness.program,
             self._liveness.aliases,
             self._liveness.alignment,
-            steps,
+            placed,
             roots,
             pools,
             self.state_bytes,
@@ -162,9 +164,9 @@ class Layout:
             sizes[name] = max(extent(offsets), alignment)
         return addresses, sizes
 
-    def _step(
+    def _placed(
         self, segment: Segment, workspace: Address, overlaps: _Overlaps, at: dict[Lifetime, Address]
-    ) -> Step:
+    ) -> PlacedSegment:
         schedule = segment.downwards
         for (source, result), overlap in overlaps.items():
             distance = at[result].offset - at[source].offset
@@ -173,6 +175,6 @@ class Layout:
                 schedule = segment.upwards
         scratch = tuple(map(workspace.plus, segment.scratch_offsets[:-1]))
         rows = self._workspace(segment, schedule).rows
-        return Step(
+        return PlacedSegment(
             segment.members, tuple(schedule.calls), schedule.upwards, scratch, rows, workspace
         )

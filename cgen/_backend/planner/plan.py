@@ -43,7 +43,7 @@ class Address(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class PlacedSegment:
     """A segment with its addresses."""
 
     members: tuple[Binding, ...]
@@ -61,7 +61,7 @@ class Plan:
     aliases: Aliases
     alignment: int
     # Keyed by their first layer.
-    steps: Mapping[Layer, Step]
+    segments: Mapping[Layer, PlacedSegment]
     roots: Mapping[Tensor, Address]
     pools: Mapping[str, int]
     state_bytes: int
@@ -80,12 +80,12 @@ class Plan:
 
     def is_phase(self, statement: Statement) -> bool:
         """The later layers of a chain belong to the phase of its first."""
-        return not isinstance(statement, Layer) or statement in self.steps
+        return not isinstance(statement, Layer) or statement in self.segments
 
-    def takes_turns(self, step: Step) -> bool:
+    def takes_turns(self, segment: PlacedSegment) -> bool:
         """Whether the function of each layer makes one call or slice, and not all of them."""
-        binding = step.members[0]
-        if len(step.members) > 1 or binding.kernel.is_sliced:
+        binding = segment.members[0]
+        if len(segment.members) > 1 or binding.kernel.is_sliced:
             return True
         if self.step_limit is None:
             return False
@@ -96,14 +96,14 @@ class Plan:
     def input_rows(self) -> int | None:
         """How many rows input 0 arrives in, if it does."""
         arrival = self.program.arrival
-        return self.steps[arrival].members[0].kernel.calls if arrival else None
+        return self.segments[arrival].members[0].kernel.calls if arrival else None
 
     @property
     def collects_rows(self) -> bool:
         """Whether the input is ever whole, as it arrives or after its conversion."""
         if self.program.arrival is None:
             return False
-        members = self.steps[self.program.arrival].members
+        members = self.segments[self.program.arrival].members
         only_converts = all(not each.layer.form for each in members)
         frame, last = self.program.inputs[0], members[-1].output
         is_whole = only_converts and math.prod(last.shape) >= math.prod(frame.shape)
@@ -133,7 +133,7 @@ class Plan:
 
     @property
     def bindings(self) -> Iterator[Binding]:
-        return (member for step in self.steps.values() for member in step.members)
+        return (member for segment in self.segments.values() for member in segment.members)
 
     @property
     def needed_pools(self) -> dict[str, int]:
@@ -180,11 +180,11 @@ class Plan:
         blobs.update(binding.kernel.constants for binding in self.bindings)
         tables = sum(self.padding_rows.values())
         tables += sum(routine.table_bytes for routine in self.routines)
-        for step in self.steps.values():
-            if len(step.members) > 1:
-                numbers = number_bytes([call.number for call in step.calls]) * self.runs_in_steps
-                tables += len(step.calls) * (1 + numbers)
-            tables += sum(len(rows) * offset_bytes(rows) for rows in step.rows.values())
+        for segment in self.segments.values():
+            if len(segment.members) > 1:
+                numbers = number_bytes([call.number for call in segment.calls]) * self.runs_in_steps
+                tables += len(segment.calls) * (1 + numbers)
+            tables += sum(len(rows) * offset_bytes(rows) for rows in segment.rows.values())
         return tables + sum(round_up(len(blob), 4) for blob in blobs)
 
 

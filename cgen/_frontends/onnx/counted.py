@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgen._base.dtypes import Array
-from cgen._frontends.graph import Argument, Graph, shape_of
+from cgen._frontends.graph import Argument, GraphBuilder, shape_of
 from cgen._ir.ops.shapes import replaced
 from cgen._ir.relay.expr import Constant, Expr
 
@@ -35,7 +35,7 @@ class Counted:
     axis: int
     count: Count
 
-    def filled(self, graph: Graph, fill: Argument = 0) -> Expr:
+    def filled(self, graph: GraphBuilder, fill: Argument = 0) -> Expr:
         """With `fill` at the positions that are not valid."""
         shape = shape_of(self.padded)
         start, stop, step = (Constant(np.int32(each)) for each in (0, shape[self.axis], 1))
@@ -65,7 +65,7 @@ class Sizes:
     def at(self, count: int) -> Constant:
         return Constant(np.asarray(self.at_zero + count * self.slopes, self.at_zero.dtype))
 
-    def computed(self, graph: Graph) -> Expr:
+    def computed(self, graph: GraphBuilder) -> Expr:
         """As an ordinary tensor."""
         count = graph.cast(self.count.value, self.at_zero.dtype.name)
         return graph.call("add", graph.call("multiply", count, self.slopes), self.at_zero)

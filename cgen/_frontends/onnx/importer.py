@@ -13,7 +13,7 @@ from cgen._base.dtypes import Shape
 from cgen._base.errors import Error
 from cgen._frontends.budget import require_operations
 from cgen._frontends.control_flow import functions_used_by
-from cgen._frontends.graph import Graph
+from cgen._frontends.graph import GraphBuilder
 from cgen._frontends.onnx import (  # noqa: F401 (each registers its converters)
     activations,
     arithmetic,
@@ -92,7 +92,9 @@ def import_onnx(
     return lower_quantized(typed) if context.is_quantized else typed
 
 
-def _outputs(graph: Graph, proto: GraphProto, values: Sequence[Value]) -> list[tuple[str, Expr]]:
+def _outputs(
+    graph: GraphBuilder, proto: GraphProto, values: Sequence[Value]
+) -> list[tuple[str, Expr]]:
     """A counted tensor is padded with zeros. Each count is one more output, after the model's."""
     outputs, counts = [], dict[Count, str]()
     for name, value in zip((text(output.name) for output in proto.output), values):

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from cgen._base.dtypes import Shape
-from cgen._frontends.graph import Graph, dtype_of, shape_of
+from cgen._frontends.graph import GraphBuilder, dtype_of, shape_of
 from cgen._frontends.onnx.layer import OnnxLayer, converts
 from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._frontends.onnx.windows import OnnxWindow, declared_window, per_axis, window_of
@@ -63,7 +63,7 @@ def _conv_transpose(layer: OnnxLayer) -> Expr:
     return _convolved(layer, f"nn.conv{len(window.kernel)}d_transpose", attributes)
 
 
-def dense(graph: Graph, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
+def dense(graph: GraphBuilder, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
     """Along the last axis of data of any rank."""
     (*leading, depth), units = shape_of(data), shape_of(weights)[0]
     rows = graph.reshape(data, (math.prod(leading), depth))
@@ -71,7 +71,7 @@ def dense(graph: Graph, data: Expr, weights: Expr, out_dtype: str = "") -> Expr:
     return graph.reshape(result, (*leading, units))
 
 
-def _batched_product(graph: Graph, left: Expr, right: Expr) -> Expr:
+def _batched_product(graph: GraphBuilder, left: Expr, right: Expr) -> Expr:
     """numpy's matmul, from a product of [B, M, K] and [B, N, K] in which either B may be 1."""
     a, b = shape_of(left), shape_of(right)
     left = graph.reshape(left, a if a[1:] else (1, *a))

@@ -13,7 +13,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from cgen._base.errors import Error
 from cgen._frontends.budget import ImportBudget
-from cgen._frontends.graph import Graph, dtype_of
+from cgen._frontends.graph import GraphBuilder, dtype_of
 from cgen._frontends.onnx.counted import Count, Counted, Sizes
 from cgen._frontends.onnx.counted_rules import convert_counted
 from cgen._frontends.onnx.halves import converted
@@ -51,7 +51,7 @@ class Context:
 
     def __init__(self, model: ModelProto, folder: Path | None) -> None:
         self.functions = local_functions(model)
-        self.graph = Graph(ImportBudget())
+        self.graph = GraphBuilder(ImportBudget())
         # The scale and zero point with which the model reads or writes each integer tensor.
         self.quantizations: list[tuple[Expr, Quantization]] = []
         # Whether any `qnn` conversion has been emitted.

@@ -8,7 +8,7 @@ from typing import Any
 
 from cgen._base.dtypes import Shape
 from cgen._base.numbers import ceil_div
-from cgen._frontends.graph import Graph, shape_of
+from cgen._frontends.graph import GraphBuilder, shape_of
 from cgen._frontends.onnx.layer import OnnxLayer
 from cgen._frontends.onnx.tensors import DAMAGED
 from cgen._ir.ops.checks import require, require_rank
@@ -82,10 +82,10 @@ def window_of(layer: OnnxLayer, kernel: Shape | None = None) -> OnnxWindow:
     return window.padded_by(totals, auto_pad == "SAME_UPPER")
 
 
-def channels_last(graph: Graph, data: Expr) -> Expr:
+def channels_last(graph: GraphBuilder, data: Expr) -> Expr:
     return graph.transpose(data, (0, *range(2, len(shape_of(data))), 1))
 
 
-def channels_first(graph: Graph, data: Expr) -> Expr:
+def channels_first(graph: GraphBuilder, data: Expr) -> Expr:
     last = len(shape_of(data)) - 1
     return graph.transpose(data, (0, last, *range(1, last)))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from cgen._frontends.graph import Graph
+from cgen._frontends.graph import GraphBuilder
 from cgen._frontends.tflite.quantization import whole_range
 from cgen._ir.relay.expr import Constant, Expr
 
@@ -20,7 +20,7 @@ LOG_2 = 1488522236
 
 
 class FixedPoint:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: GraphBuilder) -> None:
         self.graph = graph
 
     def call(self, name: str, *args: Number, **attributes: object) -> Expr:

@@ -11,7 +11,7 @@ from cgen._base.dtypes import DTYPES, Shape
 from cgen._base.errors import Error
 from cgen._frontends.budget import ImportBudget
 from cgen._frontends.control_flow import functions_used_by
-from cgen._frontends.graph import Graph
+from cgen._frontends.graph import GraphBuilder
 from cgen._frontends.tflite import (  # noqa: F401 (each registers its converters)
     activations,
     arithmetic,
@@ -57,7 +57,7 @@ def import_tflite(data: bytes, input_shapes: InputShapes | None = None) -> IRMod
     """`input_shapes` replaces the stored shapes of inputs by name. All others are inferred."""
     # Extreme scales overflow to infinity, which the checks on factors then refuse.
     with np.errstate(all="ignore"):
-        graph = Graph(ImportBudget())
+        graph = GraphBuilder(ImportBudget())
         model = read_model(data, graph.budget)
         _require_supported(model)
         graph.budget.expect_operations(sum(len(subgraph.operations) for subgraph in model))
@@ -105,7 +105,9 @@ def _unsupported_form(operation: TfliteOperation) -> str:
     return "" if runs_signed(operation) else f"{operation.kind} on {data.dtype}"
 
 
-def _main_function(model: Sequence[Subgraph], graph: Graph, input_shapes: InputShapes) -> Function:
+def _main_function(
+    model: Sequence[Subgraph], graph: GraphBuilder, input_shapes: InputShapes
+) -> Function:
     entry = model[0]
     require(entry.outputs, "the model has no outputs", DAMAGED)
     params = _parameters(entry.inputs, input_shapes)

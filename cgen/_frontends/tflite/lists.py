@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgen._frontends.control_flow import with_row
-from cgen._frontends.graph import Graph, dtype_of, shape_of
+from cgen._frontends.graph import GraphBuilder, dtype_of, shape_of
 from cgen._frontends.tflite.layer import Convert, Deferred, TfliteLayer, converts
 from cgen._frontends.tflite.model import DAMAGED
 from cgen._ir.ops.checks import require, require_min_rank
@@ -29,7 +29,7 @@ class EmptyList(Deferred):
     length: int
     refusal = "it takes a list in which nothing is stored"
 
-    def zeros(self, graph: Graph, item: TensorType) -> Expr:
+    def zeros(self, graph: GraphBuilder, item: TensorType) -> Expr:
         return graph.call("zeros", shape=(self.length, *item.concrete_shape), dtype=item.dtype)
 
 

@@ -16,7 +16,7 @@ from cgen._base import limits
 from cgen._base.dtypes import DTYPES, Array
 from cgen._base.errors import Error
 from cgen._frontends.control_flow import branch
-from cgen._frontends.graph import Graph, dtype_of, shape_of
+from cgen._frontends.graph import GraphBuilder, dtype_of, shape_of
 from cgen._frontends.tflite.custom import convert_custom, is_built_in
 from cgen._frontends.tflite.layer import CONVERTERS, Deferred, TfliteLayer, Value, as_tensor
 from cgen._frontends.tflite.model import DAMAGED, Subgraph, TfliteOperation, TfliteTensor
@@ -42,7 +42,7 @@ class SubgraphScope:
     def __init__(
         self,
         model: Sequence[Subgraph],
-        graph: Graph,
+        graph: GraphBuilder,
         parent: SubgraphScope | None,
         is_function: bool,
     ) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cgen._base.errors import Error
-from cgen._frontends.graph import Graph, shape_of
+from cgen._frontends.graph import GraphBuilder, shape_of
 from cgen._frontends.tflite.layer import (
     CONVERTERS,
     FLOAT,
@@ -53,7 +53,7 @@ def convert_parts(layer: TfliteLayer) -> Spectrum:
     return Spectrum(*moved)
 
 
-def _cut(graph: Graph, data: Expr, axis: int, size: int) -> Expr:
+def _cut(graph: GraphBuilder, data: Expr, axis: int, size: int) -> Expr:
     return graph.slice_axis(data, axis, range(min(size, shape_of(data)[axis])))
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cgen._frontends.graph import Graph
+from cgen._frontends.graph import GraphBuilder
 from cgen._frontends.tflite.layer import CONVERTERS
 from cgen._frontends.tflite.model import TfliteOperation, TfliteTensor
 from cgen._ir.relay.expr import Expr
@@ -38,7 +38,7 @@ def signed(tensor: TfliteTensor) -> TfliteTensor:
     return replace(tensor, dtype="int8", data=data, zero_points=tensor.zero_points - 128)
 
 
-def flipped(graph: Graph, value: Expr, dtype: str) -> Expr:
+def flipped(graph: GraphBuilder, value: Expr, dtype: str) -> Expr:
     """From uint8 to int8, or back."""
     low, high = (-128, 127) if dtype == "int8" else (0, 255)
     fields = {"a_min": low, "a_max": high, "out_dtype": dtype, "rounding": "upward"}

@@ -18,7 +18,7 @@ from cgen._ir.relay.traversal import rewrite
 from cgen._lowering.interface.ends import Ends, Input
 from cgen._lowering.interface.hop import time_axis_of, with_hop
 from cgen._lowering.passes.building import reshaped
-from cgen._lowering.passes.quantized.grids import Grid, Quantized, emit
+from cgen._lowering.passes.quantized.grids import Grid, QuantizedTensor, emit
 
 _PREFIX = "features_"
 
@@ -108,7 +108,9 @@ def _converted(features: Expr, made: Port, wanted: Port) -> Expr:
         return emit("qnn.quantize", real, *_parameters(wanted), out_dtype=wanted.dtype)
     if wanted.scale and made.dtype in STORED:
         source, target = (Grid.of(p.dtype, p.scale or 1, p.zero_point) for p in (made, wanted))
-        return features if source == target else Quantized(features, source).requantized(target)
+        return (
+            features if source == target else QuantizedTensor(features, source).requantized(target)
+        )
     raise Error(
         f"the front end gives {made.dtype}, which has no known conversion to the {wanted.dtype} "
         f"of the input {wanted.name!r}",

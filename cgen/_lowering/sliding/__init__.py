@@ -5,6 +5,6 @@ Most layers over it slide too: a *row*, which is their slice for one point in ti
 they have computed before, unless it is new or padding has touched it. So such rows are kept as
 state in place of the window, and only the others are computed. Every bit stays the same.
 
-`steps` tells which rows an operator reads, `streams` follows them through a graph, `keeping`
+`rules` tells which rows an operator reads, `streams` follows them through a graph, `keeping`
 chooses which to keep, and `rewriting` builds the graph for that choice.
 """

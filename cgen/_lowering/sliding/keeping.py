@@ -53,20 +53,20 @@ def keeping(streams: Sequence[Stream], hop: int, passed: Set[Stream], rest: floa
         new = range(steady.stop - shift, steady.stop)
         starts = (max(each.start, steady.start) for each in rows if each.stop > steady.start)
         oldest = min(starts, default=steady.stop)
-        may_keep = stream.step is None or (stream.may_be_kept and stream not in passed)
+        may_keep = stream.rule is None or (stream.may_be_kept and stream not in passed)
         if may_keep and shift and oldest < new.start:
             kept[stream] = range(oldest, steady.stop)
             before = (range(each.start, min(each.stop, oldest)) for each in rows)
             after = (range(max(each.start, steady.stop), each.stop) for each in rows)
             rows = _merged([*before, new, *after])
             cost += _CALL_COST + len(kept[stream]) * stream.row_bytes * _BYTE_COST
-        if len(rows) > _MOST_PIECES and stream.step:
+        if len(rows) > _MOST_PIECES and stream.rule:
             rows = [range(rows[0].start, rows[-1].stop)]
         computed[stream] = rows
-        if stream.step and not stream.is_view:
+        if stream.rule and not stream.is_view:
             cost += len(rows) * _CALL_COST + sum(map(len, rows)) * stream.row_cost
         for source in stream.sources:
-            needed[source] += map(stream.step.reads, rows) if stream.step else ()
+            needed[source] += map(stream.rule.reads, rows) if stream.rule else ()
     state = sum(len(rows) * stream.row_bytes for stream, rows in kept.items())
     return Keeping(hop, kept, computed, cost, state, state + arena)
 
@@ -90,7 +90,7 @@ def trade(streams: Sequence[Stream], hop: int, rest: float) -> list[Keeping]:
     for stream in current.kept:
         tried.append(keeping(streams, hop, set(streams[streams.index(stream) :]), rest))
     # Without whichever streams buy the least time for their bytes.
-    while options := [stream for stream in current.kept if stream.step]:
+    while options := [stream for stream in current.kept if stream.rule]:
         without = {each: keeping(streams, hop, passed | {each}, rest) for each in options}
         tried += without.values()
         options.sort(key=lambda each: _loss(current, without[each]))

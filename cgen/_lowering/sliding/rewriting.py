@@ -13,7 +13,7 @@ from cgen._ir.relay.types import TensorType
 from cgen._lowering.passes.building import build, dtype_of, shape_of
 from cgen._lowering.sliding.keeping import Keeping, shift_of
 from cgen._lowering.sliding.queues import Queue, joined, sliced
-from cgen._lowering.sliding.steps import Step
+from cgen._lowering.sliding.rules import RowRule
 from cgen._lowering.sliding.streams import Stream
 
 
@@ -38,32 +38,32 @@ class Rewriting:
         self._pieces: dict[Stream, list[_Piece]] = {}
         for stream in streams:
             given = [_Piece(range(stream.length - choice.hop, stream.length), newest)]
-            self._pieces[stream] = self._computed(stream, stream.step) if stream.step else given
+            self._pieces[stream] = self._computed(stream, stream.rule) if stream.rule else given
             if stream in choice.kept:
                 self._keep(stream, choice.kept[stream])
 
     def whole(self, stream: Stream) -> Expr:
         return self._gathered(stream, [range(stream.length)])
 
-    def _computed(self, stream: Stream, step: Step) -> list[_Piece]:
+    def _computed(self, stream: Stream, rule: RowRule) -> list[_Piece]:
         pieces = []
-        for group in self._groups(stream, step):
-            read = list(map(step.reads, group))
+        for group in self._groups(stream, rule):
+            read = list(map(rule.reads, group))
             parts = [self._gathered(source, read) for source in stream.sources]
             rows = group[0] if len(group) == 1 else range(sum(map(len, group)))
-            holder, offset = step.computed(parts, rows), 0
+            holder, offset = rule.computed(parts, rows), 0
             for each in group:
                 pieces.append(_Piece(each, holder, offset))
                 offset += len(each)
         return pieces
 
-    def _groups(self, stream: Stream, step: Step) -> list[Sequence[range]]:
+    def _groups(self, stream: Stream, rule: RowRule) -> list[Sequence[range]]:
         """The pieces that each call computes together. One call stores its weights once."""
         pieces = self._choice.computed[stream]
         source = self._pieces[stream.sources[0]]
         # A bias or an activation stays with the call that it finishes.
         follows = [each.rows for each in source if not each.offset] == pieces
-        if type(step) is Step and pieces and (stream.has_weights or not follows):
+        if type(rule) is RowRule and pieces and (stream.has_weights or not follows):
             return [pieces]
         return [[each] for each in pieces]
 

@@ -18,7 +18,7 @@ from cgen._ir.relay.types import TensorType
 from cgen._lowering.passes.building import RESHAPES, call_of, shape_of, size_of
 from cgen._lowering.passes.evaluation import KnownValues
 from cgen._lowering.passes.pointwise import pointwise_operands
-from cgen._lowering.sliding.steps import Step, step_of
+from cgen._lowering.sliding.rules import RowRule, rule_of
 
 # Choosing among streams takes quadratic time. Layers after this many are computed whole.
 _MOST_STREAMS = 512
@@ -32,7 +32,7 @@ class Stream:
     node: Expr
     axis: int
     # None for the window itself.
-    step: Step | None
+    rule: RowRule | None
     sources: tuple[Stream, ...]
     # The rows that it slides for each entry that the window does.
     rate: Fraction
@@ -50,8 +50,8 @@ class Stream:
         self.length = shape_of(self.node)[self.axis]
         self.row_bytes = self.node.tensor_type.nbytes // self.length
         self.is_view = call_of(self.node, *_VIEWS) is not None
-        self.has_weights = self.step is not None and bool(products(self.step.call))
-        work = products(self.step.call) + _ELEMENT_COST * size_of(self.node) if self.step else 0
+        self.has_weights = self.rule is not None and bool(products(self.rule.call))
+        work = products(self.rule.call) + _ELEMENT_COST * size_of(self.node) if self.rule else 0
         self.row_cost = 0 if self.is_view else work / self.length
 
 
@@ -90,18 +90,18 @@ def _stream(
         return None
     if not isinstance(node, Call) or not isinstance(node.checked_type, TensorType):
         return None
-    step = step_of(node, {each: streams[each].axis for each in operands}) if size_of(node) else None
-    sources = tuple(streams[each] for each in step.operands) if step else ()
-    if step is None or len({each.rate for each in sources}) != 1:
+    rule = rule_of(node, {each: streams[each].axis for each in operands}) if size_of(node) else None
+    sources = tuple(streams[each] for each in rule.operands) if rule else ()
+    if rule is None or len({each.rate for each in sources}) != 1:
         return None
-    rate = sources[0].rate * step.rate
+    rate = sources[0].rate * rule.rate
     period = math.lcm(rate.denominator, *(each.period for each in sources))
     shared = range(max(s.steady.start for s in sources), min(s.steady.stop for s in sources))
-    steady = step.within(shared) if shared else range(0)
+    steady = rule.within(shared) if shared else range(0)
     initial = values.value(node)
     if initial is None:
         return None
-    return Stream(node, step.axis, step, sources, rate, period, steady, initial)
+    return Stream(node, rule.axis, rule, sources, rate, period, steady, initial)
 
 
 def _finishes(user: Stream | None, stream: Stream) -> bool:

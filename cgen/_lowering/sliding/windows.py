@@ -22,12 +22,12 @@ from cgen._lowering.sliding import keeping
 from cgen._lowering.sliding.keeping import Keeping
 from cgen._lowering.sliding.queues import Queue, queue_of
 from cgen._lowering.sliding.rewriting import Rewriting
-from cgen._lowering.sliding.steps import as_slice
+from cgen._lowering.sliding.rules import as_slice
 from cgen._lowering.sliding.streams import Stream, find_streams
 
 
 @dataclass(frozen=True)
-class SlidingWindow:
+class WindowState:
     program: Program
     # The subgraph that slides the window, and the window before and after that.
     layer: Layer
@@ -111,7 +111,7 @@ class SlidingWindow:
         return 1 + sum(products(node) for node in others if isinstance(node, Call))
 
 
-def find_window(program: Program) -> SlidingWindow | None:
+def find_window(program: Program) -> WindowState | None:
     """The last tensor of state, if it is a queue whose old value nothing else reads."""
     last = program.body[-1] if program.body else None
     if not program.state or not isinstance(last, Assign):
@@ -132,7 +132,7 @@ def find_window(program: Program) -> SlidingWindow | None:
         return None
     uses, staying = use_counts(body), _fields(layer)[after].children()[0].children()[0]
     is_private = uses[queue.before] == uses[staying] == _readers(program, before) == 1
-    return SlidingWindow(program, layer, before, after, queue) if is_private else None
+    return WindowState(program, layer, before, after, queue) if is_private else None
 
 
 def with_kept_rows(program: Program) -> Program:

@@ -17,7 +17,7 @@ import numpy as np
 from cgen._backend.emit.artifact import Artifact
 from cgen._backend.kernels.kernel import WHOLE, Reach, Reduction
 from cgen._backend.planner.binding import Binding
-from cgen._backend.planner.plan import ARENA, Address, Plan, Step
+from cgen._backend.planner.plan import ARENA, Address, PlacedSegment, Plan
 from cgen._base.dtypes import Array, item_bytes
 from cgen._base.templates import render
 from cgen._ir.relay.signature import Port
@@ -77,13 +77,15 @@ class _Trace:
         self._turns: list[int] = []
         self._copies: list[_Copy] = []
         self._recorded: dict[int, list[slice]] = defaultdict(list)
-        for step in plan.steps.values():
-            for position, member in enumerate(step.members):
-                calls = [call.number for call in step.calls if call.member == position]
+        for segment in plan.segments.values():
+            for position, member in enumerate(segment.members):
+                calls = [call.number for call in segment.calls if call.member == position]
                 turns = [(item, call) for item in range(member.batch) for call in calls]
-                self._add_layer(step, member, turns if plan.takes_turns(step) else [None])
+                self._add_layer(segment, member, turns if plan.takes_turns(segment) else [None])
 
-    def _add_layer(self, step: Step, member: Binding, calls: Sequence[_Call | None]) -> None:
+    def _add_layer(
+        self, segment: PlacedSegment, member: Binding, calls: Sequence[_Call | None]
+    ) -> None:
         """None stands for one turn that makes all the calls."""
         number, kernel = len(self._turns), member.kernel
         self._turns.append(max(len(calls), 1))
@@ -99,23 +101,23 @@ class _Trace:
                 unfinished = isinstance(kernel, Reduction) and after and (turn + 1) % per_item
                 if unfinished:
                     continue
-                rows = self._rows(step, tensor, WHOLE, 1, (0, 0))
+                rows = self._rows(segment, tensor, WHOLE, 1, (0, 0))
                 if call is not None:
-                    rows = self._rows(step, tensor, reach, member.batch, call)
+                    rows = self._rows(segment, tensor, reach, member.batch, call)
                 for source, start, size in rows:
                     self._copies.append(_Copy(number, turn, after, source, slot + start, size))
                     self._recorded[slot].append(slice(start, start + size))
 
     def _rows(
-        self, step: Step, tensor: Tensor, reach: Reach, batch: int, call: _Call
+        self, segment: PlacedSegment, tensor: Tensor, reach: Reach, batch: int, call: _Call
     ) -> Iterator[tuple[Address, int, int]]:
         root, size = self._plan.aliases.root(tensor), tensor.nbytes // (batch * reach.rows)
         item, number = call
         rows = (item * reach.rows + row for row in reach.touched(number))
         for row in rows if size and root.constant is None else ():
             address = self._plan.address(tensor).plus(row * size)
-            if root in step.rows:
-                address = step.workspace.plus(step.rows[root][row])
+            if root in segment.rows:
+                address = segment.workspace.plus(segment.rows[root][row])
             elif isinstance(address.region, Tensor):
                 address = Address(ARENA, self._plan.port_offsets[address.region] + address.offset)
             yield address, row * size, size

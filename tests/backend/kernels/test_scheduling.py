@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cgen._backend.kernels.assembly.code import Comment
-from cgen._backend.kernels.assembly.dependences import dependent_steps
+from cgen._backend.kernels.assembly.dependences import dependent_bundles
 from cgen._backend.kernels.assembly.scheduling import scheduled
 from cgen._backend.kernels.offers import rowwise_kernel
 from cgen._base.cores.core import find_target
@@ -198,4 +198,4 @@ def test_areas_decide_which_accesses_keep_their_order(first, second, stays):
     for number, (verb, area) in enumerate(each.split() for each in (first, second)):
         text = f"{'str' if verb == 'store' else 'ldr'} r{number + 2}, [r{number}]"
         block.append(in_area(thumb.decode(text), Area[area]))
-    assert bool(dependent_steps(block, thumb)[1].after) == stays
+    assert bool(dependent_bundles(block, thumb)[1].after) == stays

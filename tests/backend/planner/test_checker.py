@@ -31,17 +31,17 @@ def test_a_result_too_close_to_its_input_is_caught():
 
 
 def test_a_ring_that_is_too_short_is_caught(fused):
-    ((layer, step),) = fused.steps.items()
-    ((root, offsets),) = step.rows.items()
+    ((layer, segment),) = fused.segments.items()
+    ((root, offsets),) = segment.rows.items()
     two_slots = tuple(offsets[row % 2] for row in range(len(offsets)))
     with pytest.raises(AssertionError, match="overwritten"):
-        check_plan(replace(fused, steps={layer: replace(step, rows={root: two_slots})}))
+        check_plan(replace(fused, segments={layer: replace(segment, rows={root: two_slots})}))
 
 
 def test_a_missing_call_is_caught(fused):
-    ((layer, step),) = fused.steps.items()
+    ((layer, segment),) = fused.segments.items()
     with pytest.raises(AssertionError, match="never written"):
-        check_plan(replace(fused, steps={layer: replace(step, calls=step.calls[:-1])}))
+        check_plan(replace(fused, segments={layer: replace(segment, calls=segment.calls[:-1])}))
 
 
 def test_an_arena_that_is_too_small_is_caught(fused):

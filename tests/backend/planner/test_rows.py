@@ -105,10 +105,10 @@ def test_a_model_without_an_input_is_refused():
 
 def test_the_checker_wants_each_row_once_in_order():
     plan = cgen.compile(layers.module_of(_small_network()), io="rows")._artifact.plan
-    step = plan.steps[plan.program.arrival]
+    step = plan.segments[plan.program.arrival]
     swapped = replace(step, calls=(step.calls[1], step.calls[0], *step.calls[2:]))
     with pytest.raises(AssertionError, match="in order"):
-        check_plan(replace(plan, steps={**plan.steps, plan.program.arrival: swapped}))
+        check_plan(replace(plan, segments={**plan.segments, plan.program.arrival: swapped}))
 
 
 def test_rows_and_steps_keep_to_their_pools():

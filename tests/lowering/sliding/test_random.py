@@ -33,5 +33,5 @@ def test_every_choice_gives_the_plain_outputs(seed):
 def test_the_random_models_keep_rows_and_meet_padding():
     programs = (optimized_program(random_hops(seed, runs=1)[0], CORE) for seed in range(48))
     choices = [window.choices[0] for window in map(find_window, programs) if window]
-    assert sum(any(stream.step for stream in each.kept) for each in choices) >= 16
+    assert sum(any(stream.rule for stream in each.kept) for each in choices) >= 16
     assert sum(any(len(rows) > 1 for rows in each.computed.values()) for each in choices) >= 5

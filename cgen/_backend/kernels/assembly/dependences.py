@@ -15,11 +15,11 @@ from cgen._base.cores.instructions import Area, Instruction, InstructionSet, Jum
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class Bundle:
     """What moves as one: an instruction, with those that are conditional on it."""
 
     instructions: Sequence[Instruction]
-    # The indices of the earlier steps that it must follow, and of those whose results it reads.
+    # The indices of the earlier bundles that it must follow, and of those whose results it reads.
     after: set[int] = field(default_factory=set)
     producers: set[int] = field(default_factory=set)
     # For an access that may cross an increment of its base: all the block had added to it so far.
@@ -29,27 +29,29 @@ class Step:
 class _Bytes(NamedTuple):
     """The memory of an access. `start` counts from what `origin` stands for."""
 
-    step: int
+    bundle: int
     area: Area
-    # The base register, and the step that last set it to anything but itself plus a constant.
+    # The base register, and the bundle that last set it to anything but itself plus a constant.
     origin: tuple[str, int | None]
     start: int | None
     size: int
 
 
-def dependent_steps(block: Sequence[Instruction], instruction_set: InstructionSet) -> list[Step]:
-    steps = [Step(unit) for unit in _units(block)]
-    registers, memory = _Registers(steps, instruction_set), _Memory()
+def dependent_bundles(
+    block: Sequence[Instruction], instruction_set: InstructionSet
+) -> list[Bundle]:
+    bundles = [Bundle(unit) for unit in _units(block)]
+    registers, memory = _Registers(bundles, instruction_set), _Memory()
     fence = None
-    for index, step in enumerate(steps):
-        memory.follow(index, step)
+    for index, bundle in enumerate(bundles):
+        memory.follow(index, bundle)
         registers.follow(index)
-        if any(map(_is_fence, step.instructions)):
-            step.after.update(range(fence or 0, index))
+        if any(map(_is_fence, bundle.instructions)):
+            bundle.after.update(range(fence or 0, index))
             fence = index
         elif fence is not None:
-            step.after.add(fence)
-    return steps
+            bundle.after.add(fence)
+    return bundles
 
 
 def _units(block: Sequence[Instruction]) -> Iterator[Sequence[Instruction]]:
@@ -71,8 +73,8 @@ def _is_fence(instruction: Instruction) -> bool:
 class _Registers:
     """A plain access may cross the one increment of its base before it, and the one after it."""
 
-    def __init__(self, steps: list[Step], instruction_set: InstructionSet) -> None:
-        self._steps, self._displaced = steps, instruction_set.displaced
+    def __init__(self, bundles: list[Bundle], instruction_set: InstructionSet) -> None:
+        self._bundles, self._displaced = bundles, instruction_set.displaced
         self._writers: dict[str, list[int]] = defaultdict(list)
         # Those that the register's next writer must follow.
         self._readers: dict[str, list[int]] = defaultdict(list)
@@ -81,51 +83,51 @@ class _Registers:
         self._moved: dict[str, int] = defaultdict(int)
 
     def follow(self, index: int) -> None:
-        step = self._steps[index]
-        base = _movable_base(step)
-        reads = [name for each in step.instructions for name in each.reads if name != base]
+        bundle = self._bundles[index]
+        base = _movable_base(bundle)
+        reads = [name for each in bundle.instructions for name in each.reads if name != base]
         for name in reads:
-            step.producers.update(self._writers[name][-1:])
+            bundle.producers.update(self._writers[name][-1:])
             self._readers[name].append(index)
         if base:
             self._read_base(index, base)
-        step.after |= step.producers
-        for name in {name for each in step.instructions for name in each.changes}:
+        bundle.after |= bundle.producers
+        for name in {name for each in bundle.instructions for name in each.changes}:
             self._write(index, name)
-        step.after.discard(index)
+        bundle.after.discard(index)
 
     def _read_base(self, index: int, base: str) -> None:
-        step, writers = self._steps[index], self._writers[base]
-        amount = _increment_of(self._steps[writers[-1]], base) if writers else 0
-        crosses = amount and self._displaced(step.instructions[0], amount)
-        step.producers.update(writers[-2:-1] if crosses else writers[-1:])
-        step.base_moved = self._moved[base]
+        bundle, writers = self._bundles[index], self._writers[base]
+        amount = _increment_of(self._bundles[writers[-1]], base) if writers else 0
+        crosses = amount and self._displaced(bundle.instructions[0], amount)
+        bundle.producers.update(writers[-2:-1] if crosses else writers[-1:])
+        bundle.base_moved = self._moved[base]
         self._accesses[base].append(index)
 
     def _write(self, index: int, name: str) -> None:
-        step = self._steps[index]
-        step.after.update(self._writers[name][-1:], self._readers.pop(name, ()))
-        amount = _increment_of(step, name)
+        bundle = self._bundles[index]
+        bundle.after.update(self._writers[name][-1:], self._readers.pop(name, ()))
+        amount = _increment_of(bundle, name)
         for access in self._accesses.pop(name, ()):
-            if amount and self._displaced(self._steps[access].instructions[0], -amount):
+            if amount and self._displaced(self._bundles[access].instructions[0], -amount):
                 self._readers[name].append(access)
             else:
-                step.after.add(access)
+                bundle.after.add(access)
         self._writers[name].append(index)
         self._moved[name] += amount
 
 
-def _movable_base(step: Step) -> str | None:
-    instruction = step.instructions[0]
+def _movable_base(bundle: Bundle) -> str | None:
+    instruction = bundle.instructions[0]
     access = instruction.access
     if not access or access.offset is None or access.base == "sp" or instruction.is_opaque:
         return None
     return None if access.base in instruction.changes + instruction.late else access.base
 
 
-def _increment_of(step: Step, register: str) -> int:
-    """What the step always adds to the register, or 0 if it changes it in any other way."""
-    increment = step.instructions[0].increment
+def _increment_of(bundle: Bundle, register: str) -> int:
+    """What the bundle always adds to the register, or 0 if it changes it in any other way."""
+    increment = bundle.instructions[0].increment
     return increment.amount if increment and increment.register == register else 0
 
 
@@ -136,25 +138,25 @@ class _Memory:
         self._set_in: dict[str, int] = {}
         self._moved: dict[str, int] = defaultdict(int)
 
-    def follow(self, index: int, step: Step) -> None:
-        for instruction in step.instructions:
+    def follow(self, index: int, bundle: Bundle) -> None:
+        for instruction in bundle.instructions:
             if (access := instruction.access) and access.area is not Area.CONSTANTS:
-                is_known = access.offset is not None and len(step.instructions) == 1
+                is_known = access.offset is not None and len(bundle.instructions) == 1
                 start = self._moved[access.base] + (access.offset or 0) if is_known else None
                 origin = access.base, self._set_in.get(access.base)
                 touched = _Bytes(index, access.area, origin, start, access.size)
-                self._order(step, touched, instruction.stores)
+                self._order(bundle, touched, instruction.stores)
             for name in instruction.changes:
-                if amount := _increment_of(step, name):
+                if amount := _increment_of(bundle, name):
                     self._moved[name] += amount
                 else:
                     self._set_in[name] = index
 
-    def _order(self, step: Step, touched: _Bytes, stores: bool) -> None:
+    def _order(self, bundle: Bundle, touched: _Bytes, stores: bool) -> None:
         earlier = self._stores + self._loads if stores else self._stores
         # A load of the source wants what was there before the call, so sooner is never wrong.
         if touched.area is not Area.SOURCE:
-            step.after.update(other.step for other in earlier if _may_overlap(other, touched))
+            bundle.after.update(other.bundle for other in earlier if _may_overlap(other, touched))
         (self._stores if stores else self._loads).append(touched)
 
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 from itertools import islice
 
 from cgen._backend.kernels.assembly.code import Code, Comment, Loop, Region, basic_blocks, lines
-from cgen._backend.kernels.assembly.dependences import Step, dependent_steps
+from cgen._backend.kernels.assembly.dependences import Bundle, dependent_bundles
 from cgen._base.cores.instructions import Area, Instruction, InstructionSet, Jump, Kind, in_area
 from cgen._base.cores.timing import BasicBlock, Pipeline, Timing
 
@@ -93,15 +93,15 @@ def _best_order(
     def cycles(order: Block) -> float:
         return timing.cycles([BasicBlock(order, 8, 7, True) if is_loop else BasicBlock(order, 1)])
 
-    steps = dependent_steps([_placed(each, private) for each in block], instruction_set)
+    bundles = dependent_bundles([_placed(each, private) for each in block], instruction_set)
     best, fewest = block, cycles(block)
-    for urgency in islice(_urgencies(steps), timing.orders_tried):
+    for urgency in islice(_urgencies(bundles), timing.orders_tried):
         pipeline = timing.pipeline()
         if is_loop:  # Results of the round before may still be under way.
             for instruction in best[-_CANDIDATES:]:
                 pipeline.issue(instruction)
             pipeline.refill()
-        order = tuple(_instructions(_list_scheduled(steps, urgency, pipeline), instruction_set))
+        order = tuple(_instructions(_list_scheduled(bundles, urgency, pipeline), instruction_set))
         if (found := cycles(order)) < fewest:
             best, fewest = order, found
     return best
@@ -114,30 +114,32 @@ def _placed(instruction: Instruction, private_frame: bool) -> Instruction:
     return instruction
 
 
-def _urgencies(steps: list[Step]) -> Iterator[list[int]]:
-    """The indices of the steps, the most urgent first, by each of several rules."""
-    indices = range(len(steps))
-    # About the cycles from the start of each step to the end of the block.
-    heights = [0] * len(steps)
+def _urgencies(bundles: list[Bundle]) -> Iterator[list[int]]:
+    """The indices of the bundles, the most urgent first, by each of several rules."""
+    indices = range(len(bundles))
+    # About the cycles from the start of each bundle to the end of the block.
+    heights = [0] * len(bundles)
     for index in reversed(indices):
-        step = steps[index]
-        for earlier in step.after:
-            is_slow = steps[earlier].instructions[-1].kind in _SLOW_KINDS
-            height = heights[index] + (earlier in step.producers) * (1 + is_slow)
+        bundle = bundles[index]
+        for earlier in bundle.after:
+            is_slow = bundles[earlier].instructions[-1].kind in _SLOW_KINDS
+            height = heights[index] + (earlier in bundle.producers) * (1 + is_slow)
             heights[earlier] = max(heights[earlier], height)
     by_height = sorted(indices, key=lambda index: -heights[index])
     yield by_height
     yield list(indices)
-    yield sorted(by_height, key=lambda index: _SCARCITY.get(steps[index].instructions[0].kind, 2))
+    yield sorted(by_height, key=lambda index: _SCARCITY.get(bundles[index].instructions[0].kind, 2))
 
 
-def _list_scheduled(steps: list[Step], urgency: list[int], pipeline: Pipeline) -> Iterator[Step]:
-    ranked = [steps[index] for index in urgency]
-    followers: list[list[int]] = [[] for _ in steps]
-    for rank, step in enumerate(ranked):
-        for earlier in step.after:
+def _list_scheduled(
+    bundles: list[Bundle], urgency: list[int], pipeline: Pipeline
+) -> Iterator[Bundle]:
+    ranked = [bundles[index] for index in urgency]
+    followers: list[list[int]] = [[] for _ in bundles]
+    for rank, bundle in enumerate(ranked):
+        for earlier in bundle.after:
             followers[earlier].append(rank)
-    waiting = [len(step.after) for step in ranked]
+    waiting = [len(bundle.after) for bundle in ranked]
     ready = [rank for rank, count in enumerate(waiting) if not count]
     while ready:
         starts = [pipeline.start(ranked[rank].instructions[0]) for rank in ready[:_CANDIDATES]]
@@ -151,17 +153,21 @@ def _list_scheduled(steps: list[Step], urgency: list[int], pipeline: Pipeline) -
                 insort(ready, rank)
 
 
-def _instructions(steps: Iterator[Step], instruction_set: InstructionSet) -> Iterator[Instruction]:
-    """The instructions of steps, with new offsets for accesses that crossed an increment."""
+def _instructions(
+    bundles: Iterator[Bundle], instruction_set: InstructionSet
+) -> Iterator[Instruction]:
+    """The instructions of bundles, with new offsets for accesses that crossed an increment."""
     moved: dict[str, int] = defaultdict(int)
-    for step in steps:
-        first = step.instructions[0]
-        if first.access and step.base_moved not in (None, moved[first.access.base]):
-            assert step.base_moved is not None
-            displaced = instruction_set.displaced(first, step.base_moved - moved[first.access.base])
+    for bundle in bundles:
+        first = bundle.instructions[0]
+        if first.access and bundle.base_moved not in (None, moved[first.access.base]):
+            assert bundle.base_moved is not None
+            displaced = instruction_set.displaced(
+                first, bundle.base_moved - moved[first.access.base]
+            )
             assert displaced is not None
             yield displaced
         else:
-            yield from step.instructions
+            yield from bundle.instructions
         if first.increment:
             moved[first.increment.register] += first.increment.amount

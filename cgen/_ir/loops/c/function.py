@@ -118,7 +118,7 @@ def _define_tables(tables: Sequence[Buffer], scope: Scope) -> int:
     return sum(len(content) for _, content in defined)
 
 
-def _point_into_scratch(placement: memory.Placement, scope: Scope) -> None:
+def _point_into_scratch(placement: memory.ScratchArray, scope: Scope) -> None:
     buffer = placement.buffer
     name, kind = scope.name(buffer.name), syntax.memory_type(buffer.dtype)
     scope.memories[buffer.data] = Storage(name, buffer.dtype)

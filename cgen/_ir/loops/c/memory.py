@@ -38,7 +38,7 @@ def table_lines(buffer: Buffer, name: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Placement:
+class ScratchArray:
     """An array in the scratch block, and the top-level statements during which it is live."""
 
     buffer: Buffer
@@ -47,10 +47,10 @@ class Placement:
     live: range
 
 
-def scratch_plan(body: s.Stmt, elsewhere: set[Var]) -> list[Placement]:
+def scratch_plan(body: s.Stmt, elsewhere: set[Var]) -> list[ScratchArray]:
     """Place every declared array, but for those `elsewhere`, at the lowest offset that is free."""
     users = [mentioned(part) for part in s.parts(body)]
-    placed: dict[Var, Placement] = {}
+    placed: dict[Var, ScratchArray] = {}
     for statement in statements(body):
         if not isinstance(statement, s.Declare) or statement.buffer.size == 1:
             continue
@@ -64,7 +64,7 @@ def scratch_plan(body: s.Stmt, elsewhere: set[Var]) -> list[Placement]:
             is_alive = other.live.start < live.stop and live.start < other.live.stop
             if is_alive and other.offset < offset + size and offset < other.offset + other.size:
                 offset = round_up(other.offset + other.size, item)
-        placed[buffer.data] = Placement(buffer, offset, size, live)
+        placed[buffer.data] = ScratchArray(buffer, offset, size, live)
     return list(placed.values())
 
 

@@ -16,7 +16,7 @@ from cgen._lowering.passes.algebra import CLAMPS, clamp_bounds
 from cgen._lowering.passes.building import RESHAPES, altered, inverse, rank_of, shape_of
 from cgen._lowering.passes.quantized import words
 from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
-from cgen._lowering.passes.quantized.grids import Affine, Grid, Quantized, emit, in_16_bits
+from cgen._lowering.passes.quantized.grids import Affine, Grid, QuantizedTensor, emit, in_16_bits
 from cgen._lowering.passes.weights import quantized_weights
 
 
@@ -43,7 +43,12 @@ def store_sum(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph) 
 
 
 def product_of(
-    name: str, first: Quantized, second: Quantized, grid: Grid, gain: float = 1, terms: int = 1
+    name: str,
+    first: QuantizedTensor,
+    second: QuantizedTensor,
+    grid: Grid,
+    gain: float = 1,
+    terms: int = 1,
 ) -> Expr | None:
     """The layer `name`. Sums of so many products as to need 64 bits get a coarser factor."""
     is_narrow = first.grid.reach * second.grid.reach * terms < 2**31
@@ -77,7 +82,7 @@ def store_gate(call: Call, op: Any, request: GridRequest, graph: QuantizedGraph)
     if data.grid.zero_point or not 2**-30 < data.grid.scale < 1:
         return None
     gate = words.sigmoid(emit, data.stored, data.grid.scale, isinstance(op, tensor.Tanh))
-    return Quantized(gate, words.FRACTIONS).on(request.grid)
+    return QuantizedTensor(gate, words.FRACTIONS).on(request.grid)
 
 
 def _real_values(node: Expr, graph: QuantizedGraph) -> Array | None:

@@ -19,7 +19,7 @@ from cgen._lowering.passes.quantized.grids import (
     SIGN_OFFSETS,
     Affine,
     Grid,
-    Quantized,
+    QuantizedTensor,
     conversion_grid,
     emit,
     rounded_steps,
@@ -61,7 +61,7 @@ class QuantizedGraph(Graph):
         self._rules = rules
         self._approximate = approximate
         # The float and unsigned tensors whose values signed integers hold exactly.
-        self.quantized: dict[Expr, Quantized] = {}
+        self.quantized: dict[Expr, QuantizedTensor] = {}
         # Of an int16 source, a table has the values at the knots.
         self._tables: dict[Expr, Table] = {}
         self._signed_copies: dict[Expr, Expr] = {}
@@ -119,7 +119,7 @@ class QuantizedGraph(Graph):
 
     def _signed(self, node: Expr) -> Expr:
         if (dtype := dtype_of(node)) in SIGN_OFFSETS and node not in self._signed_copies:
-            unsigned = Quantized(node, Grid.of(dtype, 1, SIGN_OFFSETS[dtype]))
+            unsigned = QuantizedTensor(node, Grid.of(dtype, 1, SIGN_OFFSETS[dtype]))
             self._signed_copies[node] = self._adopt(unsigned.requantized(Grid.of(dtype[1:])))
         return self._signed_copies.get(node, node)
 
@@ -127,7 +127,7 @@ class QuantizedGraph(Graph):
         """Undoes `_signed`. Between two layers nothing uses the result, so it costs nothing."""
         if dtype not in SIGN_OFFSETS:
             return signed
-        copy = Quantized(signed, Grid.of(dtype[1:], 1, -SIGN_OFFSETS[dtype]))
+        copy = QuantizedTensor(signed, Grid.of(dtype[1:], 1, -SIGN_OFFSETS[dtype]))
         node = copy.requantized(Grid.of(dtype))
         self.quantized[node], self._signed_copies[node] = copy, signed
         return node
@@ -148,7 +148,7 @@ class QuantizedGraph(Graph):
                 return result
             if isinstance(node.checked_type, TensorType) and dtype_of(node) in SIGN_OFFSETS:
                 return self._with_dtype(result, dtype_of(node))
-            self._declare(node, Quantized(result, grid))
+            self._declare(node, QuantizedTensor(result, grid))
         return self._sign_test(node) if call_of(node, tensor.Less) else None
 
     def _sign_test(self, node: Expr) -> Expr | None:
@@ -171,10 +171,10 @@ class QuantizedGraph(Graph):
             # Spelled out, for the float layers that may remain to merge with their own arithmetic.
             steps = emit("subtract", emit("cast", signed, dtype="float32"), grid.zero_point)
             real = emit("multiply", steps, grid.scale)
-        self._declare(real or call, Quantized(signed, grid))
+        self._declare(real or call, QuantizedTensor(signed, grid))
         return real
 
-    def _declare(self, node: Expr, value: Quantized) -> None:
+    def _declare(self, node: Expr, value: QuantizedTensor) -> None:
         self.quantized[node] = value
         is_tensor = isinstance(node.checked_type, TensorType)
         is_byte = value.grid.dtype == "int8"

@@ -112,7 +112,7 @@ def conversion_grid(call: Expr, graph: Graph) -> Grid | None:
     return grid if grid.low <= grid.zero_point <= grid.high else None
 
 
-class Quantized(NamedTuple):
+class QuantizedTensor(NamedTuple):
     stored: Expr
     grid: Grid
 
@@ -151,6 +151,8 @@ def rounded_steps(call: Callable[..., Expr], ratio: Expr, zero_points: Expr) -> 
     return call("cast", call("add", steps, call("cast", zero_points, dtype="int32")), dtype=dtype)
 
 
-def in_16_bits(numbers: Array) -> Quantized:
+def in_16_bits(numbers: Array) -> QuantizedTensor:
     scale = float(abs(numbers).max()) / 32767 or 1.0
-    return Quantized(Constant(np.rint(numbers / scale).astype(np.int16)), Grid.of("int16", scale))
+    return QuantizedTensor(
+        Constant(np.rint(numbers / scale).astype(np.int16)), Grid.of("int16", scale)
+    )

@@ -22,7 +22,7 @@ from cgen._lowering.passes.normalizations import (
     expand_layer_norm,
 )
 from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
-from cgen._lowering.passes.quantized.grids import Quantized, emit
+from cgen._lowering.passes.quantized.grids import QuantizedTensor, emit
 from cgen._lowering.passes.rewriting import Graph
 
 # The most fractional bits of the deviation; those of its inverse, and of a normalized value.
@@ -87,7 +87,7 @@ def _cast(node: Expr, dtype: str) -> Expr:
     return node if dtype_of(node) == dtype else emit("cast", node, dtype=dtype)
 
 
-def _normalized(data: Quantized, form: Standardization) -> Expr | None:
+def _normalized(data: QuantizedTensor, form: Standardization) -> Expr | None:
     """In int64, with `_NORMAL_BITS` fractional bits."""
     count, grid = math.prod(shape_of(data.stored)[axis] for axis in form.axes), data.grid
     # The mean takes the zero point along.

@@ -28,7 +28,7 @@ from cgen._lowering.passes.layouts.channels_last import pool_one_row
 from cgen._lowering.passes.quantized import words
 from cgen._lowering.passes.quantized.elementwise import product_of, with_rank
 from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
-from cgen._lowering.passes.quantized.grids import Grid, Quantized, emit, in_16_bits
+from cgen._lowering.passes.quantized.grids import Grid, QuantizedTensor, emit, in_16_bits
 from cgen._lowering.passes.quantized.picking import pool_channels_last
 from cgen._lowering.passes.quantized.weighted import depthwise
 from cgen._lowering.passes.rewriting import Graph
@@ -103,7 +103,7 @@ def store_average(call: Call, op: Any, request: GridRequest, graph: QuantizedGra
         return None
     stored = graph.store(means, fine)
     return stored and product_of(
-        "integer.multiply", Quantized(stored, fine), in_16_bits(factors), grid
+        "integer.multiply", QuantizedTensor(stored, fine), in_16_bits(factors), grid
     )
 
 
@@ -160,7 +160,7 @@ def store_resized(call: Call, _: Any, request: GridRequest, graph: QuantizedGrap
         sums = altered(total, emit("multiply", wide, whole))
     unit **= len(stages)
     fine = Grid.of("int32", data.grid.scale / unit, data.grid.zero_point * unit)
-    return Quantized(sums, fine).requantized(request.grid)
+    return QuantizedTensor(sums, fine).requantized(request.grid)
 
 
 @stores(nn.Softmax)
@@ -175,7 +175,7 @@ def store_softmax(call: Call, op: Any, request: GridRequest, graph: QuantizedGra
     return shares and transposed(shares.on(request.grid), order)
 
 
-def _shares_of_bytes(rows: Quantized, grid: Grid) -> Quantized | None:
+def _shares_of_bytes(rows: QuantizedTensor, grid: Grid) -> QuantizedTensor | None:
     # Shares have 16 fractional bits, and their denominator has 12 whole and 19 fractional.
     length, largest = shape_of(rows.stored)[-1], min((grid.high - grid.zero_point) * grid.scale, 1)
     if not 2**-26 < rows.grid.scale < 31 or length >= 2**12:
@@ -185,14 +185,14 @@ def _shares_of_bytes(rows: Quantized, grid: Grid) -> Quantized | None:
     native = grid if grid == BYTE_SHARES else WORD_SHARES
     multiplier, shift = split_factor(rows.grid.scale * 2**26)
     fields = {"multiplier": multiplier, "shift": shift, "out_dtype": native.dtype}
-    return Quantized(emit("integer.softmax", rows.stored, **fields), native)
+    return QuantizedTensor(emit("integer.softmax", rows.stored, **fields), native)
 
 
-def _shares_of_words(rows: Quantized, grid: Grid) -> Quantized | None:
+def _shares_of_words(rows: QuantizedTensor, grid: Grid) -> QuantizedTensor | None:
     # With more, the sum of a row's powers or an exponent would overflow.
     if not grid.is_approximate or shape_of(rows.stored)[-1] >= 2**16 or rows.grid.scale > 2:
         return None
-    return Quantized(words.softmax(emit, rows.stored, rows.grid.scale), words.FRACTIONS)
+    return QuantizedTensor(words.softmax(emit, rows.stored, rows.grid.scale), words.FRACTIONS)
 
 
 RULES = (store_total, store_whole_window, store_average, store_resized, store_softmax)

@@ -26,7 +26,7 @@ from cgen._lowering.passes.integers.sums import holds, narrowest
 from cgen._lowering.passes.layouts.channels_last import convolve_one_row
 from cgen._lowering.passes.quantized.elementwise import product_of, with_rank
 from cgen._lowering.passes.quantized.graph import GridRequest, QuantizedGraph, stores
-from cgen._lowering.passes.quantized.grids import Affine, Quantized, emit
+from cgen._lowering.passes.quantized.grids import Affine, QuantizedTensor, emit
 from cgen._lowering.passes.weights import Hybrid, quantized_weights
 
 # A filter that can move its output by less than this part of a step gives its bias alone.
@@ -36,7 +36,12 @@ _SMALLEST_FACTOR = 2.0**-31
 
 
 def _layer(
-    kind: Any, data: Quantized, filters: Hybrid, request: GridRequest, axis: int, **geometry: Any
+    kind: Any,
+    data: QuantizedTensor,
+    filters: Hybrid,
+    request: GridRequest,
+    axis: int,
+    **geometry: Any,
 ) -> Expr | None:
     """None unless integers hold its sums finely enough. `axis` is the request's for the filters."""
     grid, count, rank = request.grid, len(filters.stored), rank_of(data.stored)

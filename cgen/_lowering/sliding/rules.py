@@ -1,6 +1,6 @@
 """Which rows of its operands each row of an operator's result reads, and how to compute only some.
 
-An operator has a step only if it does the same at every point in time.
+An operator has a rule only if it does the same at every point in time.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ _ALONG_LAST_AXIS = (nn.Dense, integer.IntegerDense, integer.IntegerSoftmax, Rfft
 
 
 @dataclass(frozen=True)
-class Step:
+class RowRule:
     """Each row comes from the same row of the operands, so any rows can be computed together."""
 
     call: Call
@@ -83,7 +83,7 @@ def _with_operands(argument: Expr, given: Mapping[Expr, Expr]) -> Expr:
 
 
 @dataclass(frozen=True)
-class _Windowed(Step):
+class _Windowed(RowRule):
     """A convolution, a pool, a framing, a padding or a slice along time."""
 
     slide: Slide
@@ -128,7 +128,7 @@ class _Windowed(Step):
 
 
 @dataclass(frozen=True)
-class _Regrouped(Step):
+class _Regrouped(RowRule):
     """A reshape that cuts the same elements into longer or shorter rows."""
 
     # The elements in a row, counting only the axes after that of time.
@@ -156,7 +156,7 @@ class _Regrouped(Step):
 
 
 def as_slice(node: Expr) -> Expr | None:
-    """A part of a split, or what one constant index takes, in the form that has a step."""
+    """A part of a split, or what one constant index takes, in the form that has a rule."""
     if isinstance(node, TupleGetItem) and (split := call_of(node.tuple_value, tensor.Split)):
         data, op = split.args[0], operator_of(split)
         sizes = op.sizes(shape_of(data)[op.axis])
@@ -172,7 +172,7 @@ def as_slice(node: Expr) -> Expr | None:
     return None
 
 
-def step_of(call: Call, axes: Mapping[Expr, int]) -> Step | None:
+def rule_of(call: Call, axes: Mapping[Expr, int]) -> RowRule | None:
     """`axes` has the axis of time of each argument, or field of one, that is not constant."""
     op, data = operator_of(call), call.args[0]
     if operands := pointwise_operands(call):
@@ -181,7 +181,7 @@ def step_of(call: Call, axes: Mapping[Expr, int]) -> Step | None:
         found = {axes.get(field) for field in data.fields}
         axis = found.pop() if len(found) == 1 else None
         is_across = axis is not None and axis != op.axis % rank_of(call)
-        return Step(call, tuple(axes), axis) if axis is not None and is_across else None
+        return RowRule(call, tuple(axes), axis) if axis is not None and is_across else None
     if list(axes) != [data] or data in call.args[1:]:
         return None
     axis = axes[data]
@@ -196,10 +196,10 @@ def step_of(call: Call, axes: Mapping[Expr, int]) -> Step | None:
     if isinstance(op, tensor.SlidingWindow | tensor.Stft):
         return _frames(call, op, axis)
     result_axis = _axis_across(call, op, axis)
-    return None if result_axis is None else Step(call, (data,), result_axis)
+    return None if result_axis is None else RowRule(call, (data,), result_axis)
 
 
-def _pointwise(call: Call, operands: Sequence[Expr], axes: Mapping[Expr, int]) -> Step | None:
+def _pointwise(call: Call, operands: Sequence[Expr], axes: Mapping[Expr, int]) -> RowRule | None:
     # Broadcasting counts axes from the last.
     places = {axis - rank_of(node) for node, axis in axes.items()}
     if len(places) != 1 or not set(axes) <= set(operands):
@@ -209,7 +209,7 @@ def _pointwise(call: Call, operands: Sequence[Expr], axes: Mapping[Expr, int]) -
         length = shape_of(operand)[place] if rank_of(operand) >= -place else 1
         if length != (shape_of(call)[place] if operand in axes else 1):
             return None
-    return Step(call, tuple(axes), place + rank_of(call))
+    return RowRule(call, tuple(axes), place + rank_of(call))
 
 
 def _axis_across(call: Call, op: Any, axis: int) -> int | None:
@@ -236,7 +236,7 @@ def _axis_across(call: Call, op: Any, axis: int) -> int | None:
     return axis + growth * sum(each < axis for each in used)
 
 
-def _reshape(call: Call, source_axis: int) -> Step | None:
+def _reshape(call: Call, source_axis: int) -> RowRule | None:
     source, shape = shape_of(call.args[0]), shape_of(call)
     lines = math.prod(source[:source_axis])
     fitting = [axis for axis in range(len(shape)) if math.prod(shape[:axis]) == lines]
@@ -246,11 +246,11 @@ def _reshape(call: Call, source_axis: int) -> Step | None:
     axis = fitting[-1]
     sizes = math.prod(source[source_axis + 1 :]), math.prod(shape[axis + 1 :])
     if sizes[0] == sizes[1]:
-        return Step(call, call.args[:1], axis)
+        return RowRule(call, call.args[:1], axis)
     return _Regrouped(call, call.args[:1], axis, *sizes)
 
 
-def _slice(call: Call, op: tensor.StridedSlice, axis: int) -> Step | None:
+def _slice(call: Call, op: tensor.StridedSlice, axis: int) -> RowRule | None:
     shape = shape_of(call.args[0])
     parts = [range(size)[part] for size, part in zip(shape, op.slices(len(shape)))]
     if any(part.step < 0 for part in parts):
@@ -265,23 +265,23 @@ def _slice(call: Call, op: tensor.StridedSlice, axis: int) -> Step | None:
     return _Windowed(call, call.args, axis, slide, shape[axis], attributes)
 
 
-def _pad(call: Call, op: nn.Pad, axis: int) -> Step | None:
+def _pad(call: Call, op: nn.Pad, axis: int) -> RowRule | None:
     if not any(op.pad_width[axis]):
-        return Step(call, call.args[:1], axis)
+        return RowRule(call, call.args[:1], axis)
 
     def attributes(_: int, *widths: int) -> dict[str, Any]:
         return {"pad_width": (*op.pad_width[:axis], widths, *op.pad_width[axis + 1 :])}
 
     slide = Slide(1, before=op.pad_width[axis][0])
-    step = _Windowed(call, call.args[:1], axis, slide, shape_of(call.args[0])[axis], attributes)
-    return step if op.pad_mode == "constant" and step.meeting else None
+    rule = _Windowed(call, call.args[:1], axis, slide, shape_of(call.args[0])[axis], attributes)
+    return rule if op.pad_mode == "constant" and rule.meeting else None
 
 
-def _frames(call: Call, op: tensor.SlidingWindow | tensor.Stft, axis: int) -> Step | None:
+def _frames(call: Call, op: tensor.SlidingWindow | tensor.Stft, axis: int) -> RowRule | None:
     source = shape_of(call.args[0])
     at = axis - getattr(op, "axis", -1) % len(source)
     if at < 0:
-        return Step(call, call.args[:1], axis)
+        return RowRule(call, call.args[:1], axis)
     if isinstance(op, tensor.Stft):
         # A spectrum has its frequencies before its frames.
         slide, result_axis = Slide(op.n_fft, op.hop_length), axis + 1
@@ -290,7 +290,7 @@ def _frames(call: Call, op: tensor.SlidingWindow | tensor.Stft, axis: int) -> St
     return _Windowed(call, call.args[:1], result_axis, slide, source[axis], lambda *_: {})
 
 
-def _window(call: Call, op: Any, source_axis: int) -> Step | None:
+def _window(call: Call, op: Any, source_axis: int) -> RowRule | None:
     source = shape_of(call.args[0])
     layout = result_layout = getattr(op, "layout", "NHWC")
     if isinstance(op, Conv):
@@ -302,7 +302,7 @@ def _window(call: Call, op: Any, source_axis: int) -> Step | None:
         window = op.window
     letter, is_pool = layout[source_axis] if layout.isalpha() else "", len(call.args) == 1
     if letter == "N" or (letter == "C" and is_pool):
-        return Step(call, call.args[:1], result_layout.index(letter))
+        return RowRule(call, call.args[:1], result_layout.index(letter))
     slides = list(window)
     letters, rounds_up = "DHW"[-len(slides) :], getattr(op, "ceil_mode", False)
     # What rounding up adds is not counted like other padding, so it cannot be spelled as such.
@@ -310,11 +310,11 @@ def _window(call: Call, op: Any, source_axis: int) -> Step | None:
         return None
     at, axis = letters.index(letter), result_layout.index(letter)
     if slides[at] == Slide(1):
-        return Step(call, call.args[:1], axis)
+        return RowRule(call, call.args[:1], axis)
 
     def attributes(_: int, before: int, after: int) -> dict[str, Any]:
         cut = (*slides[:at], replace(slides[at], before=before, after=after), *slides[at + 1 :])
         return {"padding": padding_of(Window(cut)), **({"ceil_mode": False} if rounds_up else {})}
 
-    step = _Windowed(call, call.args[:1], axis, slides[at], source[source_axis], attributes)
-    return step if step.meeting else None
+    rule = _Windowed(call, call.args[:1], axis, slides[at], source[source_axis], attributes)
+    return rule if rule.meeting else None
