@@ -23,20 +23,21 @@ _G4 = FlashInterface(8, 34, code_cache_bytes=1024, data_cache_bytes=256, prefetc
 _L4 = _G4._replace(read_rate=16)
 # With two banks, as it is shipped. The wait states are those in the clock driver of ST's HAL.
 _L4_PLUS = _G4._replace(read_rate=20, assumed="caches")
-# Zephyr's page on the NUCLEO-U575ZI-Q gives the size.
-_U5 = shared_cache(8 * KIB, word_bytes=16, ways=2, read_rate=32, assumed="width")
+# Zephyr's page on the NUCLEO-U575ZI-Q gives the size. ECC covers words of 128 bits.
+_U5 = shared_cache(8 * KIB, word_bytes=16, ways=2, read_rate=32)
 
 
-def _level_one(size: int, word_bytes: int, read_rate: float, assumed: str) -> FlashInterface:
+def _level_one(size: int, word_bytes: int, read_rate: float, assumed: str = "") -> FlashInterface:
     """Flash behind the core's own two caches, each of this size."""
     return FlashInterface(word_bytes, read_rate, 0, size, size, ways=4, assumed=assumed)
 
 
-# Cache sizes are from ST's lists of features. The H743's flash runs at half of the core's clock.
+# Cache sizes are from ST's lists of features, and RM0410, figure 1. The H7's words are those of
+# ST's CMSIS headers and OpenOCD's driver. The H743's flash runs at half of the core's clock.
 _F746 = _level_one(4 * KIB, 32, 30, assumed="width")
-_F767 = _level_one(16 * KIB, 32, 30, assumed="width, caches")
-_H743 = _level_one(16 * KIB, 32, 48, assumed="width")
-_H7A3 = _level_one(16 * KIB, 16, 42, assumed="width, caches")
+_F767 = _level_one(16 * KIB, 32, 30, assumed="width")
+_H743 = _level_one(16 * KIB, 32, 48)
+_H7A3 = _level_one(16 * KIB, 16, 42, assumed="caches")
 _L4R5_RUNS = (
     "A separate model of this chip came within 8% of eight published MLPerf Tiny runs, "
     "with prefetch off."
