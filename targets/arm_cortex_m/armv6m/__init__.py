@@ -1,4 +1,4 @@
-"""The int8 kernels for Armv6-M: Cortex-M0, M0+ and M23."""
+"""The integer kernels for Armv6-M: Cortex-M0, M0+ and M23."""
 
 from functools import partial
 

@@ -18,9 +18,10 @@ from cgen._base.dtypes import Array
 from ..thumb import address, listed
 from .assembly import LOW_REGISTERS, Armv6
 
-_SUFFIXES = {"word": "", "byte": "b"}
-# A signed byte takes its offset from a register, and one `movs` sets that.
-_REACH = {"word": 124, "byte": 31, "signed byte": 255}
+_SUFFIXES = {"word": "", "half": "h", "signed half": "sh", "byte": "b", "signed byte": "sb"}
+# A signed load takes its offset from a register, and one `movs` sets that.
+_REACH = {"word": 124, "half": 62, "byte": 31, "signed half": 255, "signed byte": 255}
+_OFFSET_UNITS = {"word": 4, "half": 2}
 _HALFWORD_PAIR_OFFSETS = range(0, 62, 2)
 _SHORT_SCALING_OFFSETS = range(0, 54, 2)
 _MNEMONICS = {
@@ -72,13 +73,14 @@ class Armv6Machine(ScalarMachine):
         self.code.place(done)
 
     def reaches(self, offset: int, access: Access) -> bool:
-        return 0 <= offset <= _REACH[access] and (access != "word" or offset % 4 == 0)
+        return 0 <= offset <= _REACH[access] and offset % _OFFSET_UNITS.get(access, 1) == 0
 
     def load_at(self, register: Register, base: Register, offset: int, access: Access) -> None:
-        if access == "signed byte":
-            self.code(f"movs {register}, #{offset}", f"ldrsb {register}, [{base}, {register}]")
+        load = f"ldr{_SUFFIXES[access]} {register}"
+        if access.startswith("signed"):
+            self.code(f"movs {register}, #{offset}", f"{load}, [{base}, {register}]")
         else:
-            self.code(f"ldr{_SUFFIXES[access]} {register}, {address(base, offset)}")
+            self.code(f"{load}, {address(base, offset)}")
 
     def store_at(self, register: Register, base: Register, offset: int, access: Access) -> None:
         self.code(f"str{_SUFFIXES[access]} {register}, {address(base, offset)}")
@@ -180,6 +182,20 @@ class Armv6Machine(ScalarMachine):
                 f"asrs {middle}, {middle}, #16",
                 f"adds {register}, {register}, {low}",
                 f"adds {register}, {register}, {middle}",
+            )
+
+    def multiply_high_half(self, register: Register, multiplier: Place) -> None:
+        assert isinstance(multiplier, Location)
+        with self.scope():
+            low, half = self.take_several(2)
+            self.load(half, Location(multiplier.pointer, multiplier.position + 2), "half")
+            self.code(
+                f"uxth {low}, {register}",
+                f"muls {low}, {half}, {low}",
+                f"lsrs {low}, {low}, #16",
+                f"asrs {register}, {register}, #16",
+                f"muls {register}, {half}, {register}",
+                f"adds {register}, {register}, {low}",
             )
 
     @staticmethod

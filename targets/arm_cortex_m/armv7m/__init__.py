@@ -1,4 +1,4 @@
-"""The int8 kernels for Armv7-M without DSP instructions: Cortex-M3."""
+"""The integer kernels for Armv7-M without DSP instructions: Cortex-M3."""
 
 from functools import partial
 

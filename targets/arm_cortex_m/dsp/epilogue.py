@@ -21,6 +21,7 @@ from cgen._backend.kernels.requantization import (
 from cgen._base.dtypes import Array, integer_range
 from cgen._lowering.layers.forms import Requantization, Rescale
 
+from ..saturation import Saturation
 from ..thumb import Thumb
 
 RESULT_TYPES = ("int8", "uint8", "int16")
@@ -42,40 +43,6 @@ class Method(Enum):
 
     def __init__(self, words: tuple[str, ...], temporaries: int) -> None:
         self.words, self.temporaries = words, temporaries
-
-
-@dataclass(frozen=True)
-class Saturation:
-    """Clamps by saturating, which takes no register and no branch."""
-
-    dtype: str
-    low: int
-    high: int
-
-    @property
-    def _is_signed_range(self) -> bool:
-        return self.low < 0 and (self.low, self.high) == integer_range(self.dtype)
-
-    @property
-    def origin(self) -> int:
-        """What the value must be counted from."""
-        return 0 if self._is_signed_range else self.low
-
-    def emit(self, asm: Thumb, value: str, shift: int = 0) -> None:
-        """Shifts right, adds the origin and clamps."""
-        shifted = f"{value}, asr #{shift}" if shift else value
-        span = self.high - self.low
-        bits = span.bit_length()
-        if self._is_signed_range:
-            if bits < 32 or shift:
-                asm(f"ssat {value}, #{bits}, {shifted}")
-            return
-        asm(f"usat {value}, #{bits}, {shifted}")
-        excess = (1 << bits) - 1 - span
-        if excess:
-            asm.add(value, value, excess)
-            asm(f"usat {value}, #{bits}, {value}")
-        asm.add(value, value, self.low - excess)
 
 
 @dataclass(frozen=True)

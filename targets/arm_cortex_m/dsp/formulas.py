@@ -13,8 +13,9 @@ from cgen._backend.kernels.requantization import product_bounds, scaled_bound, u
 from cgen._base.dtypes import Array, integer_range
 from cgen._lowering.layers.forms import Add, Multiply, Requantization
 
+from ..saturation import Saturation
 from ..thumb import LOAD, Thumb
-from .epilogue import DspEpilogue, Saturation, best_scaling
+from .epilogue import DspEpilogue, best_scaling
 
 _TABLE_BYTES = 4 * 256
 

@@ -13,8 +13,9 @@ from cgen._base.cores.core import Core
 from cgen._base.dtypes import integer_range, item_bytes
 from cgen._lowering.layers.forms import AveragePool, Form, Image, MaxPool
 
+from ..saturation import Saturation
 from ..thumb import LOAD, REGISTERS, STORE, Thumb, address
-from .epilogue import RESULT_TYPES, Saturation
+from .epilogue import RESULT_TYPES
 
 _TABLE, _OUT, _OFFSET, _ROW = REGISTERS[:4]
 _VALUES, _SUMS = REGISTERS[4:6], REGISTERS[6:10]

@@ -1,4 +1,4 @@
-"""The int8 kernels for RV32IM."""
+"""The integer kernels for RV32IM."""
 
 from functools import partial
 

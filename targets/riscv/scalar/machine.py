@@ -9,9 +9,9 @@ from cgen._backend.kernels.scalar.values import Place, Register, Value
 
 from ..assembly import CALLEE_SAVED, REGISTERS, RiscV, is_immediate
 
-_LOADS = {"word": "lw", "byte": "lbu", "signed byte": "lb"}
+_LOADS = {"word": "lw", "signed half": "lh", "byte": "lbu", "signed byte": "lb"}
 _BYTE_RANGE = 255
-_STORES = {"word": "sw", "byte": "sb"}
+_STORES = {"word": "sw", "half": "sh", "byte": "sb"}
 _MNEMONICS = {
     "add": "add",
     "subtract": "sub",

@@ -1,4 +1,4 @@
-"""int8 kernels for cores without SIMD, written once in the operations of a `ScalarMachine`."""
+"""Integer kernels for cores without SIMD, written once in the operations of a `ScalarMachine`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from cgen._backend.kernels.scalar.binary import binary_kernels
 from cgen._backend.kernels.scalar.convolution import convolution_kernels
 from cgen._backend.kernels.scalar.depthwise import depthwise_kernels
 from cgen._backend.kernels.scalar.epilogue import plan_scaling
+from cgen._backend.kernels.scalar.long_sums import long_sum_bounds
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import item_bytes
@@ -23,7 +24,10 @@ def scalar_kernels(isa: type[ScalarMachine], form: Form, core: Core) -> Iterable
         return binary_kernels(isa, form, core)
     if not isinstance(form, IntegerConv) or not _is_supported(form):
         return ()
-    scaling = plan_scaling(isa, form.output, accumulator_bounds(form))
+    bounds = accumulator_bounds(form)
+    scaled = bounds if bounds.fit(32).all() else long_sum_bounds(form, bounds)
+    size = item_bytes(form.result.dtype)
+    scaling = plan_scaling(isa, form.output, scaled, size) if scaled else None
     if scaling is None:
         return ()
     return (depthwise_kernels if form.depthwise else convolution_kernels)(isa, core, form, scaling)
@@ -31,9 +35,8 @@ def scalar_kernels(isa: type[ScalarMachine], form: Form, core: Core) -> Iterable
 
 def _is_supported(conv: IntegerConv) -> bool:
     return (
-        conv.source.dtype == "int8"
-        and item_bytes(conv.result.dtype) == 1
-        and conv.weights_fit(8)
+        conv.source.dtype in ("int8", "int16")
+        and conv.weights_fit(16 if conv.depthwise else 8)
         and conv.window.size[0] < MAX_POINTERS
         and is_worth_peeling(conv)
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.scalar.machine import ScalarMachine
@@ -70,6 +70,9 @@ class Accumulators:
         values = self._machine.read_values(self._words, self._reader)
         self._reader.advance(self._span_bytes - 4 * self._words)
         return values
+
+    def all_spans(self) -> AbstractContextManager[None]:
+        return self._machine.loop(self._spans, self._reader) if self._reader else nullcontext()
 
     def later_spans(self) -> AbstractContextManager[None]:
         """A loop over all spans but the first."""

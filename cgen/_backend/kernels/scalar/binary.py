@@ -122,15 +122,15 @@ def _routine(
                 _look_up(machine, result, (first, second), constants)
             else:
                 other = machine.take()
-                machine.read_byte(result, first)
-                machine.read_byte(other, second)
+                machine.read(result, first)
+                machine.read(other, second)
                 combine = _add if formula.method == "add" else _multiply
                 combine(machine, result, other, values[: formula.words])
         if formula.epilogue:
             formula.epilogue.emit(machine, result, values[formula.words :])
         else:
             machine.clamp(result, formula.low, formula.high)
-        machine.write_byte(result, out)
+        machine.write(result, out)
     return machine.finish(f"{formula.method}_run", f"Combines {length} pairs.", _PARAMETERS)
 
 

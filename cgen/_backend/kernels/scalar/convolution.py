@@ -26,11 +26,17 @@ from cgen._backend.kernels.scalar.dense import (
 )
 from cgen._backend.kernels.scalar.epilogue import ScalarScaling
 from cgen._backend.kernels.scalar.im2col import Pixel
-from cgen._backend.kernels.scalar.lanes import FOUR_IN_THREE, simple_group, sum_bits
+from cgen._backend.kernels.scalar.lanes import FOUR_IN_THREE, simple_group
 from cgen._backend.kernels.scalar.layer import PassRecords, ScalarConv, walk_in_c
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.products import product_records
-from cgen._backend.kernels.scalar.tiles import ConvTile, compact_tile, row_tiles, simple_tile
+from cgen._backend.kernels.scalar.tiles import (
+    ConvTile,
+    compact_tile,
+    pixel_tile,
+    row_tiles,
+    simple_tile,
+)
 from cgen._base.cores.core import Core
 from cgen._lowering.layers.forms import IntegerConv
 
@@ -80,7 +86,7 @@ def _across_rows(layer: ScalarConv) -> list[Kernel]:
     Nothing is offered where the row pointers are too many, or not evenly spaced.
     """
     conv, (height, width) = layer.conv, (layer.conv.result.height, layer.conv.result.width)
-    sums = simple_group(sum_bits(layer.weights)).sums
+    sums = simple_group(layer.sum_bits()).sums
     step = min(sums // gcd(width, sums), height)
     tile = simple_tile(layer, step * width, groups=2)
     reach = window_rows(conv.source, conv.window, step)
@@ -133,7 +139,11 @@ def _call_across_rows(
 
 
 def _dense_passes(layer: ScalarConv, compact: bool) -> tuple[PassRecords, list[Built]]:
-    packed, tuning = sum_bits(layer.weights) <= FOUR_IN_THREE.field_bits, layer.isa.tuning
+    if not layer.sums_bytes:
+        tile = pixel_tile(layer, compact)
+        constants = layer.constants([tile.filters], product_records)
+        return constants, tile.routines(layer, 1, constants)
+    packed, tuning = layer.sum_bits() <= FOUR_IN_THREE.field_bits, layer.isa.tuning
     groups = tuning.packed_dense_groups if packed else tuning.dense_groups
     size = GROUP_FILTERS * (min(groups, 2) if compact else groups)
     rest = layer.filters % size // GROUP_FILTERS * GROUP_FILTERS
@@ -159,7 +169,7 @@ def _by_pixels(layer: ScalarConv, compact: bool) -> Kernel:
         else:
             im2col = layer.im2col(layer.neighbours(run.inside), None, compact)
             code.call(im2col, "in", source_offset, SCRATCH)
-            source, scratch_bytes = SCRATCH, layer.steps
+            source, scratch_bytes = SCRATCH, layer.steps * layer.source_bytes
         constants.multiply(code, routines, source, out, group)
     name = "dense_compact" if compact else "dense"
     row = code.built(name, layer.summary)

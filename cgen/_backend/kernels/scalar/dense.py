@@ -101,7 +101,7 @@ def _sum_inputs(machine: ScalarMachine, dense: DenseLoop, source: Pointer) -> Re
     total = machine.in_register(0)
     for _ in machine.steps(dense.steps, source, min(dense.unroll, 4)):
         value = machine.take()
-        machine.read_byte(value, source)
+        machine.read(value, source)
         machine.add(total, total, value)
     source.advance(-dense.steps)
     return total
@@ -128,7 +128,7 @@ def _multiply_step(
     mask: Register | None,
 ) -> None:
     value, part = machine.take_several(2)
-    machine.read_byte(value, source)
+    machine.read(value, source)
     # With the input in the top byte, the high word of a product comes shifted right by a byte.
     raised = machine.take() if mask and machine.has_fast_high_products else None
     if raised:
@@ -164,7 +164,7 @@ def _finish_group(
             )
             machine.add(register, bias, value)
             dense.epilogue.emit(machine, register, scaling)
-            machine.write_byte(register, out)
+            machine.write(register, out, dense.epilogue.result_bytes)
 
 
 def _unpacked(machine: ScalarMachine, row: Sequence[Place]) -> Iterator[tuple[Register, Value]]:

@@ -3,7 +3,7 @@ they lie. Each input of a tile is loaded once for every tap that reads it.
 
 Taps outside the image are left out. In their place a filter has one bias for each way in which a
 window of the layer meets the borders. The constants hold a record for each tile of channels: the
-biases, the weights as `[row][channel][tap]` bytes padded to a word, and the epilogue words.
+biases, the weights as `[row][channel][tap]` padded to a word, and the epilogue words.
 """
 
 from __future__ import annotations
@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import cycle
 
-import numpy as np
-
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.c_builder import CALLER, CBuilder
 from cgen._backend.kernels.kernel import Built, Kernel
@@ -25,11 +23,12 @@ from cgen._backend.kernels.patches import border_cases
 from cgen._backend.kernels.requantization import border_biases
 from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue, ScalarScaling
 from cgen._backend.kernels.scalar.layer import walk_in_c
-from cgen._backend.kernels.scalar.machine import ScalarMachine
+from cgen._backend.kernels.scalar.machine import LOADS, ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register
 from cgen._backend.kernels.walk import Row
 from cgen._base.cores.core import Core
 from cgen._base.cores.instructions import Area
+from cgen._base.dtypes import item_bytes
 from cgen._base.numbers import ceil_div
 from cgen._lowering.layers.forms import IntegerConv, Window
 
@@ -49,6 +48,8 @@ class _Shape:
     borders: tuple[range, ...]
     epilogue: ScalarEpilogue
     unrolled: bool
+    source_bytes: int
+    weight_bytes: int
 
 
 def depthwise_kernels(
@@ -77,7 +78,10 @@ def _kernel(
 ) -> Kernel:
     row, window, (pixels, channels) = Row.of(conv), conv.window, tile
     borders, multiplier = border_cases(row.runs(pixels)), conv.result.channels // conv.groups
-    shape = _Shape(window, conv.groups, multiplier, channels, borders, scaling.epilogue, unrolled)
+    sizes = item_bytes(conv.source.dtype), 1 if conv.weights_fit(8) else 2
+    shape = _Shape(
+        window, conv.groups, multiplier, channels, borders, scaling.epilogue, unrolled, *sizes
+    )
     code = CBuilder(CALLER)
     for run, _, source_offset, out in walk_in_c(code, row, pixels):
         code.call(_routine(isa, core, shape, run.inside), "in", source_offset, "constants", out)
@@ -90,8 +94,8 @@ def _kernel(
 def _constants(conv: IntegerConv, scaling: ScalarScaling, shape: _Shape) -> PackedConstants:
     weights, size = conv.weights[..., 0], shape.tile_channels
     biases = border_biases(conv, shape.borders) + scaling.adjustment[:, None]
-    by_row = tiled(weights.astype(np.int8), size).transpose(0, 2, 1, 3)
-    flat = padded(by_row.reshape(len(by_row), -1), 4, axis=1)
+    by_row = tiled(weights.astype(f"<i{shape.weight_bytes}"), size).transpose(0, 2, 1, 3)
+    flat = padded(by_row.reshape(len(by_row), -1), 4 // shape.weight_bytes, axis=1)
     layout = f"{for_each(size, 'filter')}: biases for each border case; weights by row; scaling"
     return PackedConstants(
         records(tiled(words(biases), size), flat, tiled(scaling.words, size)), layout
@@ -138,7 +142,7 @@ class _DepthwiseTile:
                 for channel in sums:
                     self._finish(channel)
             if not self.rows:
-                machine.add(self.offset, self.offset, shape.tile_channels)
+                machine.add(self.offset, self.offset, shape.tile_channels * shape.source_bytes)
 
     def _row(self, start: Location) -> Pointer:
         row = self.machine.pointer(Area.SOURCE)
@@ -169,13 +173,14 @@ class _DepthwiseTile:
             for channel in sums:
                 with machine.scope():
                     self._multiply_row(channel, row)
-                row.advance(1)
+                row.advance(self.shape.source_bytes)
         self.table.advance(-4 * height)
-        self.constants.advance(-window.taps * len(sums) % 4)
+        self.constants.advance(-window.taps * len(sums) * self.shape.weight_bytes % 4)
 
     def _multiply_row(self, sums: list[Register], row: Pointer) -> None:
         machine, window = self.machine, self.shape.window
         width, spare = window.size[1], machine.take()
+        size, weight_size = self.shape.source_bytes, self.shape.weight_bytes
         room = machine.free - machine.borrows_for_products
         weights = machine.take_several(ceil_div(width, ceil_div(width, room)))
         # With several registers for inputs, the scheduler can gather their loads.
@@ -185,18 +190,19 @@ class _DepthwiseTile:
             for tap, weight in zip(range(first, width), weights):
                 readers = [x for x, taps in enumerate(self.inside) if tap in taps]
                 if readers:
-                    machine.load(weight, self.constants.at(tap), "signed byte")
+                    machine.load(weight, self.constants.at(tap * weight_size), LOADS[weight_size])
                 for x in readers:
                     uses[x * window.strides[1] + tap * window.dilation[1]].append((sums[x], weight))
             for (column, products), value in zip(sorted(uses.items()), values):
-                machine.load(value, row.at(column * self.shape.channels), "signed byte")
+                machine.load(value, row.at(column * self.shape.channels * size), LOADS[size])
                 for total, weight in products:
                     addend, spent = self.biases.pop(total, total), total == products[-1][0]
                     machine.multiply_add(total, value, weight, addend, spent)
-        self.constants.advance(width)
+        self.constants.advance(width * weight_size)
 
     def _finish(self, sums: list[Register]) -> None:
         machine, shape = self.machine, self.shape
+        size = shape.epilogue.result_bytes
         working = 3 if shape.epilogue.method == "exact" else 1
         with machine.scope():
             scaling = machine.read_values(shape.epilogue.words, self.constants, working=working)
@@ -207,5 +213,5 @@ class _DepthwiseTile:
                     register = machine.in_register(total)
                     shape.epilogue.emit(machine, register, scaling)
                     offset = x * shape.channels * shape.multiplier
-                    machine.store(register, self.out.at(offset), "byte")
-        self.out.advance(1)
+                    shape.epilogue.store(machine, register, self.out.at(offset * size))
+        self.out.advance(size)

@@ -1,4 +1,4 @@
-"""From a 32-bit sum to a stored byte: the cheapest scaling that is proved exact, then the clamp.
+"""From a 32-bit sum to a stored element: the cheapest scaling that is proved exact, then the clamp.
 
 The words of a channel are made here and read here. They include the zero point, and the amount that
 the instruction set's clamp wants subtracted.
@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from cgen._backend.kernels.assembly.pointers import Location
 from cgen._backend.kernels.packing import words
 from cgen._backend.kernels.requantization import (
     Bounds,
@@ -19,15 +20,16 @@ from cgen._backend.kernels.requantization import (
     linear_scaling,
     signed_scaling,
 )
-from cgen._backend.kernels.scalar.machine import ScalarMachine
+from cgen._backend.kernels.scalar.machine import STORES, ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register, Shifted
-from cgen._base.dtypes import Array
+from cgen._base.dtypes import Array, integer_range
 from cgen._lowering.layers.forms import Requantization
 
 Method = Literal["linear", "signed", "exact"]
 
 # A high word is smaller than this too, so their sum cannot overflow.
 _OFFSET_LIMIT = 1 << 30
+_WORD_RANGE = integer_range("int32")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class ScalarEpilogue:
     high: int
     # Every sum fits the instruction set's `short_bits`.
     is_short: bool = False
+    # The lower half of every multiplier is 0, as under the "wide" rounding.
+    has_half_multipliers: bool = False
+    result_bytes: int = 1
 
     @property
     def words(self) -> int:
@@ -70,12 +75,17 @@ class ScalarEpilogue:
             else:
                 if left:
                     machine.compute("left", value, value, left)
-                machine.multiply_high(value, multiplier)
+                halves = self.has_half_multipliers
+                (machine.multiply_high_half if halves else machine.multiply_high)(value, multiplier)
             if self.method == "signed":
                 _lower_if_negative(machine, value)
             machine.add(value, value, offset)
             machine.compute("right", value, value, shift)
-        machine.clamp(value, self.low, self.high)
+        if (self.low, self.high) != _WORD_RANGE:
+            machine.clamp(value, self.low, self.high)
+
+    def store(self, machine: ScalarMachine, value: Register, place: Location) -> None:
+        machine.store(value, place, STORES[self.result_bytes])
 
 
 def _lower_if_negative(machine: ScalarMachine, value: Register) -> None:
@@ -120,18 +130,23 @@ class ScalarScaling:
 
 
 def plan_scaling(
-    isa: type[ScalarMachine], output: Requantization, bounds: Bounds
+    isa: type[ScalarMachine], output: Requantization, bounds: Bounds, result_bytes: int = 1
 ) -> ScalarScaling | None:
-    """None if a left shift may overflow."""
-    origin = isa.clamp_origin(output.low, output.high)
+    """None if a left shift may overflow, or if `clamp` cannot serve a result of several bytes."""
+    is_clamped = (output.low, output.high) != _WORD_RANGE
+    if is_clamped and result_bytes > 1 and not 1 << 8 <= output.high - output.low < 1 << 16:
+        return None
+    origin = isa.clamp_origin(output.low, output.high) if is_clamped else 0
     unadjusted = np.zeros_like(bounds.low)
 
     def scaling(method: Method, adjustment: Array, *fields: Array) -> ScalarScaling:
         is_short = method != "exact" and _are_short(isa, bounds.moved(adjustment), fields[0])
+        halves = result_bytes > 1 and method != "exact" and not (fields[0] & 0xFFFF).any()
+        is_short = is_short and not halves
         if is_short:
             multiplier, shift = isa.short_scaling(fields[0], fields[2])
             fields = (multiplier, fields[1], shift)
-        epilogue = ScalarEpilogue(method, output.low, output.high, is_short)
+        epilogue = ScalarEpilogue(method, output.low, output.high, is_short, halves, result_bytes)
         return ScalarScaling(epilogue, adjustment, words(np.stack(fields, axis=1)))
 
     if line := linear_scaling(output, bounds):

@@ -1,7 +1,7 @@
 """im2col: copies the windows of a tile's pixels into scratch, as a product loop reads them.
 
 For each tap and channel there is one word for each accumulator of a filter, packed as `lanes`
-describes. A lone pixel can also be gathered as plain bytes. Taps outside the image are given the
+describes. A lone pixel can also be gathered as plain elements. Taps outside the image are given the
 zero point, so that the product loop knows nothing of borders.
 """
 
@@ -15,7 +15,7 @@ from itertools import groupby
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.scalar.lanes import ALONE, LaneGroup
-from cgen._backend.kernels.scalar.machine import ScalarMachine
+from cgen._backend.kernels.scalar.machine import LOADS, ScalarMachine
 from cgen._backend.kernels.scalar.values import Register, Shifted
 from cgen._base.cores.core import Core
 from cgen._base.cores.instructions import Area
@@ -38,7 +38,7 @@ class Pixel:
 @dataclass(frozen=True)
 class ScalarIm2col:
     pixels: tuple[Pixel, ...]
-    # None for one pixel as bytes.
+    # None for one pixel as plain elements.
     groups: tuple[LaneGroup, ...] | None
     window_size: tuple[int, int]
     # From one tap to the next: row pointers downwards, and bytes to the right.
@@ -47,6 +47,7 @@ class ScalarIm2col:
     channels: int
     zero_point: int
     compact: bool
+    item_bytes: int
 
 
 @lru_cache(maxsize=512)
@@ -73,7 +74,7 @@ def _gather_row(
     def who_is_inside(tap: int) -> list[bool]:
         return [tap in pixel.inside for pixel in im2col.pixels]
 
-    gap = im2col.tap_bytes - im2col.channels
+    gap = im2col.tap_bytes - im2col.channels * im2col.item_bytes
     for inside, alike in groupby(range(im2col.window_size[1]), key=who_is_inside):
         taps = len(list(alike))
         runs, length = (taps, im2col.channels) if gap else (1, taps * im2col.channels)
@@ -85,7 +86,7 @@ def _gather_row(
                 ]
                 _gather_step(machine, im2col, sources, operands)
                 for row in rows.values():
-                    row.advance(1)
+                    row.advance(im2col.item_bytes)
             for row in rows.values():
                 row.advance(gap)
 
@@ -96,15 +97,16 @@ def _gather_step(
     sources: Sequence[Location | int],
     operands: Pointer,
 ) -> None:
+    size = im2col.item_bytes
     if im2col.groups is None:
-        machine.write_byte(_fetch(machine, sources[0]), operands)
+        machine.write(_fetch(machine, sources[0], size=size), operands, size)
         return
     remaining = iter(sources)
     for group in im2col.groups:
         members = [next(remaining) for _ in range(group.sums)]
         with machine.scope():
             if group == ALONE:
-                machine.write_words([_fetch(machine, members[0])], operands)
+                machine.write_words([_fetch(machine, members[0], size=size)], operands)
             else:
                 _pack_group(machine, group, members, operands)
 
@@ -131,10 +133,12 @@ def _pack_group(
             machine.write_words(packed, operands)
 
 
-def _fetch(machine: ScalarMachine, source: Location | int, into: Register = "") -> Register:
+def _fetch(
+    machine: ScalarMachine, source: Location | int, into: Register = "", size: int = 1
+) -> Register:
     register = into or machine.take()
     if isinstance(source, Location):
-        machine.load(register, source, "signed byte")
+        machine.load(register, source, LOADS[size])
     else:
         machine.move(register, source)
     return register

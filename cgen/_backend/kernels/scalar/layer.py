@@ -13,14 +13,15 @@ from cgen._backend.kernels.c_builder import OUT, CAddress, CBuilder, CIndex
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.packing import PackedConstants, for_each, words
 from cgen._backend.kernels.patches import TileRun
-from cgen._backend.kernels.requantization import folded_bias
+from cgen._backend.kernels.requantization import accumulator_bounds, folded_bias
 from cgen._backend.kernels.scalar.epilogue import ScalarScaling
 from cgen._backend.kernels.scalar.im2col import Pixel, ScalarIm2col, im2col_routine
-from cgen._backend.kernels.scalar.lanes import LaneGroup
+from cgen._backend.kernels.scalar.lanes import LaneGroup, sum_bits
+from cgen._backend.kernels.scalar.long_sums import coarse_bias, span_counts
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.walk import Level, Row, walk_row
 from cgen._base.cores.core import Core
-from cgen._base.dtypes import Array
+from cgen._base.dtypes import Array, item_bytes
 from cgen._lowering.layers.forms import IntegerConv
 
 
@@ -40,6 +41,7 @@ class PassRecords:
     passes: tuple[FilterPass, ...]
     pass_bytes: tuple[int, ...]
     packed: PackedConstants
+    result_bytes: int
 
     def multiply(
         self,
@@ -53,7 +55,9 @@ class PassRecords:
         filters = sum(each.filters * each.tiles for each in self.passes)
         records = CAddress("constants", read_only=True) + group * sum(self.pass_bytes)
         for each, routine, size in zip(self.passes, routines, self.pass_bytes):
-            code.call(routine, source, records, out + (group * filters + each.first))
+            code.call(
+                routine, source, records, out + (group * filters + each.first) * self.result_bytes
+            )
             records += size
 
 
@@ -91,7 +95,20 @@ class ScalarConv:
         self.channels = conv.source.channels // conv.groups
         self.filters = conv.result.channels // conv.groups
         bias = words(folded_bias(conv) + scaling.adjustment)
-        self._channel_words = np.column_stack([bias, scaling.words])
+        self.source_bytes = item_bytes(conv.source.dtype)
+        self.has_long_sums = not accumulator_bounds(conv).fit(32).all()
+        # The numbers of equal spans into which a sum may be cut, ascending.
+        self.span_counts = span_counts(conv, self.has_long_sums)
+        coarse = [coarse_bias(conv)] if self.has_long_sums else []
+        self._channel_words = np.column_stack([*coarse, bias, scaling.words])
+
+    @property
+    def sums_bytes(self) -> bool:
+        """Whether its sums can share accumulators."""
+        return self.source_bytes == 1 and not self.has_long_sums
+
+    def sum_bits(self, spans: int = 1) -> int:
+        return sum_bits(self.weights, spans) if self.sums_bytes else 32
 
     @property
     def summary(self) -> str:
@@ -121,7 +138,8 @@ class ScalarConv:
         sizes = [len(record) for record in records[: len(passes)]]
         tile = for_each(passes[0].filters, "filter")
         layout = f"{tile}: weights by tap, channel and filter; each one's bias and scaling"
-        return PassRecords(tuple(passes), tuple(sizes), PackedConstants(b"".join(records), layout))
+        packed = PackedConstants(b"".join(records), layout)
+        return PassRecords(tuple(passes), tuple(sizes), packed, self.epilogue.result_bytes)
 
     def neighbours(self, inside: Sequence[range]) -> tuple[Pixel, ...]:
         return tuple(Pixel(0, x * self.row.window_step, taps) for x, taps in enumerate(inside))
@@ -138,7 +156,6 @@ class ScalarConv:
         # A routine that does not need the zero point can serve layers that differ in it.
         meets_border = any(len(pixel.inside) < window.size[1] for pixel in pixels)
         zero_point = self.conv.input_zero_point if meets_border else 0
-        im2col = ScalarIm2col(
-            pixels, groups, window.size, tap_rows, tap_bytes, self.channels, zero_point, compact
-        )
+        taps = (window.size, tap_rows, tap_bytes, self.channels)
+        im2col = ScalarIm2col(pixels, groups, *taps, zero_point, compact, self.source_bytes)
         return im2col_routine(self.isa, self.core, im2col)

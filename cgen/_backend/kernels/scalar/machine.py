@@ -25,7 +25,10 @@ from cgen._base.dtypes import Array
 Operation = Literal[
     "add", "subtract", "and", "multiply", "high product", "left", "right", "unsigned right"
 ]
-Access = Literal["word", "byte", "signed byte"]
+Access = Literal["word", "half", "signed half", "byte", "signed byte"]
+# By the bytes of an element: what loads one that has a sign, and what stores one.
+LOADS: Mapping[int, Access] = {1: "signed byte", 2: "signed half", 4: "word"}
+STORES: Mapping[int, Access] = {1: "byte", 2: "half", 4: "word"}
 
 
 @dataclass(frozen=True)
@@ -219,14 +222,14 @@ class ScalarMachine(ABC):
             self.point_at(memory)
         return memory.pointer.register, memory.offset
 
-    def read_byte(self, register: Register, pointer: Pointer) -> None:
-        """Loads a signed byte. Reading and writing advance the pointer."""
-        self.load(register, pointer.at(), "signed byte")
-        pointer.advance(1)
+    def read(self, register: Register, pointer: Pointer, size: int = 1) -> None:
+        """Loads a signed element of so many bytes. Reading and writing advance the pointer."""
+        self.load(register, pointer.at(), LOADS[size])
+        pointer.advance(size)
 
-    def write_byte(self, register: Register, pointer: Pointer) -> None:
-        self.store(register, pointer.at(), "byte")
-        pointer.advance(1)
+    def write(self, register: Register, pointer: Pointer, size: int = 1) -> None:
+        self.store(register, pointer.at(), STORES[size])
+        pointer.advance(size)
 
     def read_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         for register in registers:
@@ -375,6 +378,10 @@ class ScalarMachine(ABC):
     def multiply_high(self, register: Register, multiplier: Place) -> None:
         """Keeps the high word of the signed product with a multiplier that is not negative."""
 
+    def multiply_high_half(self, register: Register, multiplier: Place) -> None:
+        """Like `multiply_high`, for a multiplier whose lower half is 0."""
+        self.multiply_high(register, multiplier)
+
     @staticmethod
     def short_scaling(multiplier: Array, shift: Array) -> tuple[Array, Array]:
         """The words that `multiply_short` wants in place of a multiplier and a shift."""
@@ -395,4 +402,4 @@ class ScalarMachine(ABC):
 
     @abstractmethod
     def clamp(self, register: Register, low: int, high: int) -> None:
-        """Clamps in constant time. Only the low byte of the result is right."""
+        """Clamps in constant time. Between the bounds of a byte, only the low byte is right."""

@@ -1,7 +1,7 @@
 """The product loop of a convolution: one tile of gathered pixels against a run of filters.
 
 The constants hold a record for each tile of filters: its weights as `[step][filter]` bytes, padded
-to a word, and then each filter's bias and epilogue words.
+to a word, and then each filter's bias and epilogue words. A long sum has a coarse bias before them.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from cgen._backend.kernels.packing import padded, records, tiled
 from cgen._backend.kernels.scalar.accumulators import Accumulators
 from cgen._backend.kernels.scalar.epilogue import ScalarEpilogue
 from cgen._backend.kernels.scalar.lanes import LaneGroup, separated, word_count
+from cgen._backend.kernels.scalar.long_sums import COARSE_SHIFT, saturate
 from cgen._backend.kernels.scalar.machine import ScalarMachine
 from cgen._backend.kernels.scalar.values import Place, Register, Value
 from cgen._base.cores.core import Core
@@ -41,6 +42,9 @@ class ProductLoop:
     pixel_bytes: int  # of the result
     epilogue: ScalarEpilogue
     unroll: int
+    # Of an operand: a word, or for a single pixel an element of the source.
+    item_bytes: int
+    has_long_sums: bool
 
     @property
     def depth(self) -> int:
@@ -69,8 +73,10 @@ def product_routine(isa: type[ScalarMachine], core: Core, products: ProductLoop)
         sums = Accumulators(machine, filters, words, products.spans)
         with sums.accumulating(out, constants, needed=words * filters + min(words, filters) + 2):
             for step in machine.steps(products.steps, constants, products.unroll, peel=1):
-                _multiply_step(machine, sums.rows, operands, constants, is_first=step == 0)
-        operands.advance(-4 * words * depth)
+                _multiply_step(
+                    machine, sums.rows, operands, constants, products.item_bytes, step == 0
+                )
+        operands.advance(-products.item_bytes * words * depth)
         constants.advance(-filters * depth % 4)
         machine.code.comment("for each filter: separate the pixels, requantize, store")
         machine.point_at(operands.at())
@@ -89,6 +95,7 @@ def _multiply_step(
     sums: list[list[Register]],
     operands: Pointer,
     weights: Pointer,
+    item_bytes: int,
     is_first: bool,
 ) -> None:
     """Holds the operands or the weights, whichever are fewer, and streams the others past them."""
@@ -96,10 +103,13 @@ def _multiply_step(
 
     def read_weights(registers: Sequence[Register]) -> None:
         for register in registers:
-            machine.read_byte(register, weights)
+            machine.read(register, weights)
 
     def read_operands(registers: Sequence[Register]) -> None:
-        machine.read_operands(registers, operands)
+        if item_bytes == 4:
+            machine.read_operands(registers, operands)
+        else:
+            machine.read(registers[0], operands, item_bytes)
 
     if words <= filters and filters > 1:
         read_held, read_streamed, totals = read_operands, read_weights, sums
@@ -129,9 +139,9 @@ def _finish_filter(
 
     def finish(pixel: int, register: Register, scaling: Sequence[Place]) -> None:
         epilogue.emit(machine, register, scaling)
-        machine.store(register, out.at(pixel * products.pixel_bytes), "byte")
+        epilogue.store(machine, register, out.at(pixel * products.pixel_bytes))
 
-    if products.spans == 1:
+    if products.spans == 1 and not products.has_long_sums:
         # Separating holds one register throughout.
         bias, *scaling = machine.read_values(1 + epilogue.words, constants)
         scaling = epilogue.held(machine, scaling, others=1)
@@ -140,12 +150,13 @@ def _finish_filter(
             machine.add(register, bias, value)
             finish(pixel, register, scaling)
     else:
-        totals = _totals(machine, products, sums, constants)
+        add_spans = _long_totals if products.has_long_sums else _totals
+        totals = add_spans(machine, products, sums, constants)
         scaling = epilogue.held(machine, machine.read_values(epilogue.words, constants, working=2))
         for pixel, total in enumerate(totals):
             with machine.scope():
                 finish(pixel, machine.in_register(total), scaling)
-    out.advance(1)
+    out.advance(epilogue.result_bytes)
 
 
 def _next_span(
@@ -170,4 +181,27 @@ def _totals(
     with sums.later_spans():
         for pixel, (_, value) in enumerate(_next_span(machine, products, sums)):
             machine.add(totals[pixel], totals[pixel], value)
+    return totals
+
+
+def _long_totals(
+    machine: ScalarMachine, products: ProductLoop, sums: Accumulators, constants: Pointer
+) -> Sequence[Place]:
+    """Like `_totals`, for sums that can pass 32 bits. They are saturated."""
+    totals = machine.variables(products.pixels, working=5)
+    with machine.scope():
+        coarse = machine.variables(products.pixels, working=4)
+        for places in (coarse, totals):
+            with machine.scope():
+                bias = machine.in_register(constants.at())
+                for place in places:
+                    machine.move(place, bias)
+            constants.advance(4)
+        with sums.all_spans():
+            for pixel, (register, _) in enumerate(_next_span(machine, products, sums)):
+                machine.add(totals[pixel], totals[pixel], register)
+                machine.compute("right", register, register, COARSE_SHIFT)
+                machine.add(coarse[pixel], coarse[pixel], register)
+        for total, estimate in zip(totals, coarse):
+            saturate(machine, total, estimate)
     return totals

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cgen._backend.kernels.kernel import Built
 from cgen._backend.kernels.scalar.lanes import (
@@ -10,7 +10,6 @@ from cgen._backend.kernels.scalar.lanes import (
     groups_for,
     separating_instructions,
     simple_group,
-    sum_bits,
     word_count,
 )
 from cgen._backend.kernels.scalar.layer import PassRecords, ScalarConv
@@ -22,8 +21,6 @@ _PARTIAL_TILE_BURDEN = 1.3
 # The most steps in a product loop: in that of a whole tile, and in one that seldom runs.
 _LONG_LOOP, _SHORT_LOOP = 24, 4
 _COMPACT_FILTERS = 4
-# Each span keeps a tile's accumulators on the stack.
-_MOST_SPANS = 8
 # About the cycles that a filter costs in each tile, besides its products and its sums.
 _FILTER_CYCLES = 12
 # And those that a turn of the loop over spans costs.
@@ -38,6 +35,8 @@ class ConvTile:
     bits: int
     spans: int = 1
     compact: bool = False
+    # Of each operand of the product loop.
+    item_bytes: int = 4
 
     @property
     def name(self) -> str:
@@ -62,7 +61,8 @@ class ConvTile:
             unroll = 1 if self.compact else max(1, min(room, _LONG_LOOP if whole else _SHORT_LOOP))
             shape = (each.filters, each.tiles, self.spans, layer.steps // self.spans)
             pixel_bytes = layer.conv.result.pixel_bytes
-            products = ProductLoop(groups, *shape, pixel_bytes, layer.epilogue, unroll)
+            kinds = (self.item_bytes, layer.has_long_sums)
+            products = ProductLoop(groups, *shape, pixel_bytes, layer.epilogue, unroll, *kinds)
             routines.append(product_routine(layer.isa, layer.core, products))
         return routines
 
@@ -70,15 +70,14 @@ class ConvTile:
 def row_tiles(layer: ScalarConv, width: int) -> list[ConvTile]:
     """The fastest tile, and the fastest of those that need less stack, code or scratch."""
     most_words = max(layer.isa.tuning.convolution_filters)
-    cuts = [count for count in range(1, _MOST_SPANS + 1) if layer.steps % count == 0]
     tiles = [
         _tile(layer, pixels, bits, spans)
-        for spans, bits in [(count, sum_bits(layer.weights, count)) for count in cuts]
+        for spans, bits in [(count, layer.sum_bits(count)) for count in layer.span_counts]
         for pixels in range(2, min(width, 2 * most_words) + 1)
         if word_count(groups_for(pixels, bits)) <= most_words
     ]
     tiles.sort(key=lambda tile: _row_cycles(layer, tile, width))
-    uncut = [tile for tile in tiles if tile.spans == 1]
+    uncut = [tile for tile in tiles if tile.spans == layer.span_counts[0]]
     even = [tile for tile in tiles if width % tile.pixels == 0]
     narrow = [tile for tile in tiles if tile.words <= max(2, min(3, tiles[0].words - 1))]
     return list(dict.fromkeys([tiles[0], uncut[0], *even[:1], *narrow[:1]]))
@@ -86,27 +85,37 @@ def row_tiles(layer: ScalarConv, width: int) -> list[ConvTile]:
 
 def simple_tile(layer: ScalarConv, most_pixels: int, groups: int) -> ConvTile:
     """So many groups with one shared sum each, or as many as the registers hold."""
-    group, counts = simple_group(sum_bits(layer.weights)), layer.isa.tuning.convolution_filters
+    group, counts = simple_group(layer.sum_bits()), layer.isa.tuning.convolution_filters
     fitting = [count for count in sorted(counts) if count % group.words == 0][:groups]
     pixels = min(fitting[-1] // group.words * group.sums, most_pixels)
-    return _tile(layer, pixels, group.field_bits, spans=1)
+    return _tile(layer, pixels, group.field_bits, layer.span_counts[0])
 
 
 def compact_tile(layer: ScalarConv, width: int) -> ConvTile:
     tile = simple_tile(layer, width, groups=1)
-    return ConvTile(tile.pixels, min(tile.filters, _COMPACT_FILTERS), tile.bits, compact=True)
+    return replace(tile, filters=min(tile.filters, _COMPACT_FILTERS), compact=True)
+
+
+def pixel_tile(layer: ScalarConv, compact: bool) -> ConvTile:
+    """For one pixel, whose inputs are not widened to words."""
+    most = _COMPACT_FILTERS * (1 if compact else layer.isa.tuning.dense_groups)
+    filters = _even_tile(layer.filters, most)
+    return ConvTile(1, filters, 32, layer.span_counts[0], compact, layer.source_bytes)
 
 
 def _tile(layer: ScalarConv, pixels: int, bits: int, spans: int) -> ConvTile:
-    """Every tile of filters loads the operands anew, so fewer tiles are better."""
     filters_for = layer.isa.tuning.convolution_filters
     most = filters_for[max(word_count(groups_for(pixels, bits)), min(filters_for))]
+    return ConvTile(pixels, _even_tile(layer.filters, most), bits, spans)
+
+
+def _even_tile(filters: int, most: int) -> int:
+    """Every tile of filters loads the operands anew, so fewer tiles are better."""
 
     def burden(size: int) -> float:
-        return ceil_div(layer.filters, size) * (_PARTIAL_TILE_BURDEN if layer.filters % size else 1)
+        return ceil_div(filters, size) * (_PARTIAL_TILE_BURDEN if filters % size else 1)
 
-    filters = min(range(min(most, layer.filters), 0, -1), key=burden)
-    return ConvTile(pixels, filters, bits, spans)
+    return min(range(min(most, filters), 0, -1), key=burden)
 
 
 def _row_cycles(layer: ScalarConv, tile: ConvTile, width: int) -> float:
