@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from cgen._base.dtypes import integer_range
-from cgen._ir.ops import integer, nn
+from cgen._ir.ops import integer, nn, tensor
 from cgen._ir.ops.integer.arithmetic import split_factor
+from cgen._ir.ops.tflite.sigmoid import TfliteLogistic, TfliteTanh
 from cgen._ir.relay.analysis import free_vars
 from cgen._ir.relay.expr import Constant, Expr, Function, Tuple, Var, apply
 from cgen._ir.relay.inference import infer_types
@@ -158,3 +159,40 @@ def mean(rng, source, dtype="int8", **fields):
     defaults = {"input_zero_point": _zero_point(rng, dtype), **_output(rng, dtype, relu=False)}
     defaults |= _factor(rng.uniform(0.5, 1.5) / (height * width))
     return apply(integer.IntegerSum(axis=(1, 2), **{**defaults, **fields}), x)
+
+
+def sigmoid(rng, x, is_tanh=False):
+    """Of int16, with the factor of TFLite's LSTM or with any other."""
+    any_factor = int(rng.integers(1 << 14, 1 << 15)), int(rng.integers(11, 15))
+    multiplier, right_shift = pick(rng, (3, 0), (6, 0), any_factor, any_factor)
+    kind = TfliteTanh if is_tanh else TfliteLogistic
+    return apply(kind(multiplier=multiplier, right_shift=right_shift), x)
+
+
+def cell(rng, first, second, state):
+    """The next state of an LSTM or a GRU, from two products of three gates each, in int16."""
+    units = state.tensor_type.shape[-1]
+    rounding = pick(rng, "double", "upward", "wide")
+
+    def columns(x, gate):
+        run = {"begin": (gate * units,), "end": ((gate + 1) * units,)}
+        return apply(tensor.StridedSlice(**run, strides=(1,), axes=(-1,)), x)
+
+    def plus(a, b, **fields):
+        plain = {"left_shift": 0, **_factor(1), "input_shifts": (1, 1)}
+        plain["input_multipliers"] = (1 << 30, 1 << 30)
+        return add(rng, a, b, **pick(rng, plain, {}), rounding=rounding, **fields)
+
+    def times(a, b):
+        factor = pick(rng, {}, _factor(2.0 ** -int(rng.integers(14, 18))))
+        return multiply(rng, a, b, dtype="int16", rounding=rounding, **factor)
+
+    def gate(number, is_tanh=False):
+        return sigmoid(rng, plus(columns(first, number), columns(second, number)), is_tanh)
+
+    if pick(rng, "LSTM", "GRU") == "LSTM":
+        bound = pick(rng, 32767, int(rng.integers(100, 30000)))
+        added = times(gate(1), gate(2, is_tanh=True))
+        return plus(times(gate(0), state), added, a_min=-bound, a_max=bound)
+    new = sigmoid(rng, plus(columns(first, 2), times(gate(1), columns(second, 2))), is_tanh=True)
+    return plus(new, times(gate(0), plus(state, new, subtract=True)))

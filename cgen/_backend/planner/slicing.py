@@ -180,7 +180,8 @@ class Slicer:
 
 
 def _sides(kernel: Kernel) -> list[str]:
-    return [*["source", "other"][: len(kernel.inputs)], "result"]
+    further = (f"operand_{number}" for number in range(2, len(kernel.inputs)))
+    return [*["source", "other"][: len(kernel.inputs)], *further, "result"]
 
 
 def _next_slice(

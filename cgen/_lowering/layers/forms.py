@@ -7,8 +7,10 @@ The arithmetic is that of the `integer.*` operators, or plain float32.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cgen._base.dtypes import Array, item_bytes
+from cgen._ir.relay.operator import Operator
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,45 @@ class MatMul:
     output: Requantization
 
 
+class Columns(NamedTuple):
+    """The channels of an operand that begin at `start`, as many as the result has."""
+
+    operand: int
+    start: int
+
+
+@dataclass(frozen=True, eq=False)
+class GateStep:
+    """A sigmoid or tanh of int16, or an integer sum, product or requantization."""
+
+    operator: Operator
+    operands: tuple[GateValue, ...]
+
+
+GateValue = GateStep | Columns | int
+
+
+@dataclass(frozen=True, eq=False)
+class Gates:
+    """Steps that go element by element, with a sigmoid among them: a recurrent cell's next state.
+
+    Rows are one pixel wide if an operand has more channels than the result.
+    """
+
+    sources: tuple[Image, ...]
+    result: Image
+    value: GateValue
+
+    @property
+    def source(self) -> Image:
+        return self.sources[0]
+
+    @property
+    def units(self) -> int:
+        """The elements in a row of the result."""
+        return self.result.width * self.result.channels
+
+
 Form = (
     IntegerConv
     | FloatConv
@@ -203,4 +244,5 @@ Form = (
     | Lookup
     | Softmax
     | MatMul
+    | Gates
 )

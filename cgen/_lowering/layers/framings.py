@@ -15,6 +15,7 @@ from cgen._lowering.layers.forms import (
     Binary,
     Convolution,
     Form,
+    Gates,
     Image,
     IntegerConv,
     Lookup,
@@ -104,10 +105,17 @@ def _is_pointwise(form: Form) -> bool:
         return form.window == Window() and _size(form.source) == _size(form.result)
     if isinstance(form, Binary):
         return _size(form.other) in ((1, 1), _size(form.result))
+    if isinstance(form, Gates):
+        return all(source.channels == form.result.channels for source in form.sources)
     return isinstance(form, Lookup | Softmax)
 
 
 def _resized(form: Any, height: int, width: int) -> Any:
+    if isinstance(form, Gates):
+        *sources, result = (
+            replace(image, height=height, width=width) for image in (*form.sources, form.result)
+        )
+        return replace(form, sources=tuple(sources), result=result)
     sides = ["source", "result"]
     sides += ["other"] if isinstance(form, Binary) and _size(form.other) != (1, 1) else []
     images = {side: replace(getattr(form, side), height=height, width=width) for side in sides}

@@ -17,6 +17,7 @@ from cgen._lowering.layers.forms import (
     Convolution,
     FloatConv,
     Form,
+    Gates,
     IntegerConv,
     Lookup,
     MatMul,
@@ -27,6 +28,8 @@ from cgen._lowering.layers.forms import (
 _MOST_SLICES = 4096
 # Sizes that fill the tiles of most kernels, the best first.
 _PIXEL_MULTIPLES, _FILTER_MULTIPLES = (12, 6, 4, 3, 2, 1), (12, 4, 2, 1)
+# So many elements keep a slice as aligned as its row.
+_UNIT_MULTIPLE = 4
 _Windowed = Convolution | MaxPool | AveragePool
 
 
@@ -59,6 +62,8 @@ def _sides(form: Form) -> tuple[str, ...]:
 
 def by_pixels(form: Form, batch: int, share: float) -> list[Slice]:
     """Slices of at most this share of a row, or none if there are no such."""
+    if isinstance(form, Gates):
+        return _runs_of_units(form, int(form.units * share) // _UNIT_MULTIPLE * _UNIT_MULTIPLE)
     if not isinstance(form, _Windowed | Binary | Lookup | Softmax | MatMul):
         return []
     sizes = _sizes(int(form.result.width * share), _PIXEL_MULTIPLES, form.result.width)
@@ -108,6 +113,15 @@ def _aligned(form: Form, batch: int, slices: Sequence[Slice]) -> list[Slice]:
         return []
     scatters = any(each.is_scattered or is_odd(each, "result") for each in slices)
     return [s._replace(is_gathered=is_odd(s, "source"), is_scattered=scatters) for s in slices]
+
+
+def _runs_of_units(gates: Gates, size: int) -> list[Slice]:
+    def run(start: int) -> Slice:
+        result = replace(gates.result, width=1, channels=min(size, gates.units - start))
+        offsets = tuple(start * item_bytes(image.dtype) for image in (*gates.sources, result))
+        return Slice(replace(gates, result=result), offsets, (result,))
+
+    return list(map(run, range(0, gates.units, size))) if gates.units <= size * _MOST_SLICES else []
 
 
 def _runs_of_columns(form: Form, pixels: int) -> list[Slice]:

@@ -59,7 +59,7 @@ def _recognized(order: Sequence[Expr]) -> dict[Expr, Recognized]:
     taken: set[Expr] = set()
     layers = {}
     for node in reversed(order):
-        found = None if node in taken else recognize(node, lambda inner: uses[inner] == 1)
+        found = None if node in taken else recognize(node, uses.__getitem__)
         if found:
             taken.update(found.nodes)
             layers[node] = found

@@ -17,6 +17,7 @@ from cgen._lowering.passes import (
 )
 from cgen._lowering.passes.channels import prune_channels
 from cgen._lowering.passes.constants import ConstantTally
+from cgen._lowering.passes.gates import separate_gates
 from cgen._lowering.passes.integers import averages, elementwise, epilogues, products, signs
 from cgen._lowering.passes.integers.tables import tabulate
 from cgen._lowering.passes.layouts import channels_last, sinking
@@ -51,7 +52,7 @@ def optimize(function: Function, target: Core) -> Function:
         body = apply_rules(body, [sweep])
     body = tabulate(apply_rules(body, (*signs.RULES, products.split_wide_weights)))
     body = share_common(apply_rules(body, _FINISHING))
-    body = prune_channels(body, target)
+    body = separate_gates(prune_channels(body, target))
     result = with_children(function, [*function.params, body])
     assert isinstance(result, Function)
     return result

@@ -2,8 +2,10 @@
 
 from functools import partial
 
+from cgen._backend.kernels.gates.assembly import gate_kernels
 from cgen._backend.kernels.scalar import scalar_kernels
 
+from .gates import ThumbGates
 from .machine import Armv7Machine
 
-GENERATORS = (partial(scalar_kernels, Armv7Machine),)
+GENERATORS = (partial(scalar_kernels, Armv7Machine), partial(gate_kernels, ThumbGates))

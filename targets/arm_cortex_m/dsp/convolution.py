@@ -22,7 +22,7 @@ from .filters import FilterLoop, PatchTiles
 from .patch import Patch
 from .pipelined import products_for
 from .products import WeightStorage
-from .records import filter_records, second_filters, weight_storage
+from .records import alike_filters, filter_records, second_filters, weight_storage
 from .rows import Tiles, longest_loop, row_routine
 from .strips import strips_of
 from .wide_winograd import WideWinogradTiles, suits_wide_winograd, wide_winograd_constants
@@ -151,11 +151,11 @@ class _DspConvolution:
         products = products_for(self._core)(
             patch, tile.pixels, pairs, weights, tile.direct, tile.code_bytes, self.long_sums
         )
-        constants = filter_records(seen, products, scaling, shared)
+        alike = 1 if shared else alike_filters(conv, products, scaling)
+        constants = filter_records(seen, products, scaling, shared, alike)
         result = replace(conv.result, height=1)
-        loop = FilterLoop(products, result, scaling.epilogue, shared, tile.vertical).fitted(
-            self._core
-        )
+        loop = FilterLoop(products, result, scaling.epilogue, shared, tile.vertical, alike)
+        loop = loop.fitted(self._core)
         pointed = patch.columns(tile.pixels) if tile.vertical else ()
         tiles = PatchTiles(loop, conv.input_zero_point, len(constants.data) // conv.groups, pointed)
         method = f"{tile.pixels}x{2 * pairs}" + ("_direct" if tile.direct else "")

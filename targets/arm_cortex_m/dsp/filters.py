@@ -40,6 +40,8 @@ class FilterLoop:
     shared_words: bool
     # Each pixel of the tile lies in a row of its own.
     scattered: bool
+    # So many neighbours of a tile share the epilogue's words, as the filters of one gate do.
+    alike: int = 1
 
     @property
     def filters(self) -> int:
@@ -86,7 +88,8 @@ class FilterLoop:
         else:
             asm.load_slots([INPUTS, _END, _OUT])
         spares = free[len(free) - temporaries :]
-        batch = 1 if self.shared_words else (len(free) - temporaries) // epilogue.words
+        is_shared = self.shared_words or self.alike > 1
+        batch = 1 if is_shared else (len(free) - temporaries) // epilogue.words
         for index in range(tile):
             if index and index == self.filters % tile:
                 self._compare(asm, spares[0] if crowded else None)
@@ -94,7 +97,7 @@ class FilterLoop:
             if self.shared_words and index == 0:
                 for word, register in enumerate(free[: epilogue.words]):
                     asm.load_word(register, "sp", _SHARED_WORDS + 4 * word)
-            elif not self.shared_words and index % batch == 0:
+            elif not self.shared_words and index % (batch * self.alike) == 0:
                 asm.load_words(free[: min(batch, tile - index) * epilogue.words], STREAM)
             held = free[index % batch * epilogue.words :][: epilogue.words]
             self._store_filter(asm, index, [*held, *spares])

@@ -47,8 +47,18 @@ def weight_tiles(weights: Array, products: DspProducts) -> Array:
     return tiles.transpose(0, 3, 1, 4, 2)
 
 
+def alike_filters(conv: IntegerConv, products: DspProducts, scaling: DspScaling) -> int:
+    """How many neighbours in each tile of a dense layer have the same words for the epilogue."""
+    if (conv.result.height, conv.result.width, conv.groups) != (1, 1, 1):
+        return 1
+    finish = scaling.words_when(second_filters(conv) & products.packed)
+    counts = (count for count in (8, 4, 2) if count <= 2 * products.pairs)
+    firsts = {count: finish[np.arange(len(finish)) // count * count] for count in counts}
+    return next((count for count, first in firsts.items() if (first == finish).all()), 1)
+
+
 def filter_records(
-    conv: IntegerConv, products: DspProducts, scaling: DspScaling, shared: bool
+    conv: IntegerConv, products: DspProducts, scaling: DspScaling, shared: bool, alike: int
 ) -> PackedConstants:
     raised = second_filters(conv) & products.packed
     seconds = np.flatnonzero(raised)
@@ -63,9 +73,10 @@ def filter_records(
         fields = [tiled(bias[filters], tile), weight_tiles(weights[filters], products)]
         if shared:
             return finish.tobytes() + records(*fields)
-        return records(*fields, tiled(finish[filters], tile))
+        return records(*fields, tiled(finish[filters[::alike]], tile // alike))
 
     data = b"".join(map(group, np.split(np.arange(len(weights)), conv.groups)))
     record = f"for each {2 * products.pairs} filters: biases; weights in order of use"
-    layout = f"the scaling of all filters, then {record}" if shared else f"{record}; scaling"
+    scalings = f"a scaling for each {alike}" if alike > 1 else "scaling"
+    layout = f"the scaling of all filters, then {record}" if shared else f"{record}; {scalings}"
     return PackedConstants(data, layout if conv.groups == 1 else f"for each group: {layout}")

@@ -55,6 +55,7 @@ def strips_of(tiles: PatchTiles, core: Core) -> Iterator[StripTiles]:
         loop.products.pixels < 3
         or loop.scattered
         or loop.shared_words
+        or loop.alike > 1
         or loop.filters % 2
         or tiles.patch.groups > 1
         or loop.epilogue.registers > len(PAIR_REGISTERS)

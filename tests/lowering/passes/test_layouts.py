@@ -83,7 +83,7 @@ def test_batch_blocks_become_dilation():
         nn.relu(nn.batch_to_space_nd(%1, block_shape=[2, 2], crops=[[0, 1], [0, 0]])) }"""
     function = optimized(parsed(text))
     assert operators(function) == "nn.conv2d add nn.relu"
-    assert recognize(function.body, lambda _: True).form.window.dilation == (2, 2)
+    assert recognize(function.body, lambda _: 1).form.window.dilation == (2, 2)
 
 
 def test_a_transposed_convolution_becomes_a_plain_one_and_a_shuffle():

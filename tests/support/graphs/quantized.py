@@ -12,6 +12,7 @@ import numpy as np
 from cgen._base.dtypes import integer_range
 from cgen._ir.ops.integer.arithmetic import ROUNDINGS, split_factor
 from cgen._ir.relay.expr import Constant, apply
+from cgen._lowering.passes.integers.sums import stored_as
 from tests.support import layers
 from tests.support.graphs import images
 from tests.support.graphs.graph import call, constant, dtype_of, shape_of, step, tuple_of
@@ -211,6 +212,14 @@ def integer_binary(g, x):
         shifts = (y.operator.input_shifts[0], g.int(-31, -3))
         return apply(replace(y.operator, input_shifts=shifts), *y.args)
     return y
+
+
+@step("integer", NARROW, [2, 3, 4])
+def integer_cell(g, x):
+    rows, units = call("reshape", x, newshape=(g.pick(1, shape_of(x)[0]), -1)), g.int(1, 9)
+    wide = {**stored_as("int16"), **({} if dtype_of(x) == "int16" else {"shift": -2})}
+    products = (layers.dense(g.rng, rows, count * units, False, **wide) for count in (3, 3, 1))
+    return layers.cell(g.rng, *products)
 
 
 @step("integer", NARROW, [4], weight=2)

@@ -4,6 +4,7 @@ from cgen._backend.kernels.kernel import Generator
 from cgen._backend.kernels.portable.convolution import convolution_kernels
 from cgen._backend.kernels.portable.dense import dense_reductions
 from cgen._backend.kernels.portable.elementwise import binary_kernels, lookup_kernels
+from cgen._backend.kernels.portable.gates import gate_kernels
 from cgen._backend.kernels.portable.matmul import matmul_kernels
 from cgen._backend.kernels.portable.pooling import pool_kernels
 from cgen._backend.kernels.portable.soft_float import soft_float_kernels
@@ -16,4 +17,5 @@ GENERATORS: tuple[Generator, ...] = (
     lookup_kernels,
     binary_kernels,
     matmul_kernels,
+    gate_kernels,
 )

@@ -16,6 +16,7 @@ from cgen._ir.relay.expr import Call, Expr
 from cgen._lowering.layers.forms import Form
 from cgen._lowering.layers.recognition import elementwise, pools
 from cgen._lowering.layers.recognition.convolutions import float_convolution, integer_convolution
+from cgen._lowering.layers.recognition.gates import gates
 from cgen._lowering.layers.recognition.parts import Found, Match
 from cgen._lowering.passes.algebra import CLAMPS, clamp_bounds
 from cgen._lowering.passes.building import operator_of
@@ -42,10 +43,12 @@ class Recognized(NamedTuple):
     nodes: tuple[Expr, ...]
 
 
-def recognize(root: Expr, is_private: Callable[[Expr], bool]) -> Recognized | None:
-    """The layer that ends at `root`. `is_private` tells whether a node has only one user."""
-    match = Match(root, is_private)
-    found = None if _has_far_zero_point(root) else _layer_at(root, match)
+def recognize(root: Expr, uses: Callable[[Expr], int]) -> Recognized | None:
+    """The layer that ends at `root`. `uses` tells how often a node is read."""
+    match = Match(root, lambda node: uses(node) == 1)
+    if _has_far_zero_point(root):
+        return None
+    found = gates(root, uses, match.nodes) or _layer_at(root, match)
     return None if found is None else Recognized(*found, tuple(match.nodes))
 
 
