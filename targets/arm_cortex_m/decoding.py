@@ -84,7 +84,10 @@ _LONG_SHIFTS = (
 )
 _LONG_SUMS = ("vmlaldav", "vmlalv", "vmlsldav", "vaddlv", "vrmlal", "vrmlsl")
 # These change only a part of their destination.
-_INSERTS = ("movt", "bfi", "bfc", "vqmovn", "vmovn", "vqrshrn", "vqshrn", "vshrn", "vrshrn", "vsli")
+_INSERTS = (
+    *("movt", "bfi", "bfc", "vsli", "vsri"),
+    *("vqmovn", "vmovn", "vqrshrn", "vqshrn", "vshrn", "vrshrn"),
+)
 # The scalar instructions of Armv8.1-M that neither table above has.
 _CONDITIONAL_SELECTS = ("cs", "cin", "cneg")
 _SATURATING_SHIFTS = ("sqshl", "sqrshr", "srshr", "urshr")

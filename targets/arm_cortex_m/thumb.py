@@ -9,7 +9,7 @@ from functools import cache
 from cgen._backend.kernels.assembly import CountingAssembly, spelled
 from cgen._base.cores.core import Core
 from cgen._base.cores.timing import BasicBlock
-from cgen._base.numbers import round_up
+from cgen._base.numbers import ceil_div, round_up
 
 from .decoding import decode
 
@@ -153,6 +153,15 @@ class Thumb(CountingAssembly):
         with self.looping(times) as top:
             yield
             self(f"le lr, {top}b")
+
+    @contextmanager
+    def predicated_loop(self, count: int, lanes: int) -> Iterator[None]:
+        """A low-overhead loop, in whose last turn no instruction touches the lanes past `count`."""
+        self.constant("lr", count)
+        self(f"dlstp.{128 // lanes} lr, lr")
+        with self.looping(ceil_div(count, lanes)) as top:
+            yield
+            self(f"letp lr, {top}b")
 
     def branch_back(self, condition: str, top: int) -> None:
         self(f"b{condition}{'.w' * (self.loop_bytes > _NARROW_REACH)} {top}b")

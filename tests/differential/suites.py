@@ -14,6 +14,7 @@ from cgen._ir.samples import random_samples
 from cgen._tools.runner import RunOptions
 from tests.differential.cases import MODES, Build, Case
 from tests.differential.onnx_networks import random_onnx
+from tests.differential.onnx_networks.transformers import random_transformer
 from tests.differential.tflite_networks import random_tflite
 from tests.support.graphs import random_graph, random_hourglass
 from tests.support.graphs.graph import SAMPLES
@@ -25,6 +26,7 @@ from tests.support.windows import random_hops
 # Consecutive seeds that share one firmware image.
 BATCH = 10
 CORES = tuple(target.name for target in all_targets() if target.machine)
+_FLOAT_CORES = ("cortex-m55", "cortex-m4", "cortex-m55", "rv32imafc", "cortex-m55", "cortex-m7")
 
 # Optimizing takes most of the time, so only a share of the batches asks for it.
 _HOST_FLAGS = ("-O2", "-O0", "sanitize", "-O0", "-O1", "-O0", "-O0", "-Os", "-O0", "-O0", "-O3")
@@ -98,6 +100,16 @@ def _onnx(seed):
     return {"module": import_onnx(data), "samples": samples, "expected": expected, "steps": steps}
 
 
+def _transformers(seed):
+    data, samples = random_transformer(seed, SAMPLES)
+    expected = run_onnx_runtime(data, samples)
+    return {"module": import_onnx(data), "samples": samples, "expected": expected}
+
+
+def _with_an_fpu(batch):
+    return Build(_FLOAT_CORES[batch % len(_FLOAT_CORES)], _on_cores(batch).options)
+
+
 def _hops(seed):
     module, samples, expected = random_hops(seed, runs=16)
     return {"module": module, "samples": samples, "expected": expected}
@@ -122,5 +134,6 @@ SUITES = {
     ),
     "tflite": Suite(20, 1_000, _tflite, _mostly_on_host),
     "onnx": Suite(20, 1_000, _onnx, _mostly_on_host),
+    "transformer": Suite(10, 200, _transformers, _with_an_fpu),
     "hop": Suite(10, 1_000, _hops, lambda batch: (_on_host, _on_cores)[batch % 2](batch // 2 + 1)),
 }

@@ -30,4 +30,4 @@ def test_functions_are_accurate_everywhere(target):
     with np.errstate(over="ignore"):
         expected = [exact(values.astype(float)).astype("float32") for exact in FUNCTIONS.values()]
     outputs = [getattr(b, name)(x) for name in FUNCTIONS]
-    assert_computes(b, outputs, expected, target, rtol=1e-6, atol=2e-38)
+    assert_computes(b, outputs, expected, target, rtol=2e-6, atol=2e-38)

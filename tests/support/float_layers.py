@@ -58,6 +58,10 @@ def dense(rng, source, filters, bounds=RELU, hybrid=False):
     return _activated(rng, apply(nn.Dense(units=filters), x, weights), bounds)
 
 
+def matmul(first, second):
+    return apply(nn.BatchMatmul(), operand(first, "float32"), operand(second, "float32"))
+
+
 def average_pool(source, size, **fields):
     return apply(nn.AvgPool2D(pool_size=size, layout="NHWC", **fields), operand(source, "float32"))
 

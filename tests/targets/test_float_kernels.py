@@ -41,6 +41,16 @@ def test_random_convolutions(target, seed):
     check_kernels(target, generators(target), calls, samples=1)
 
 
+@each_target
+@pytest.mark.parametrize("seed", SEEDS)
+def test_products_of_two_matrices(target, seed):
+    rng = np.random.default_rng(seed)
+    sizes = [(3, 300, 5), (2, 3, 600), (1, 1, 4), *rng.integers((1, 1, 4), 30, (6, 3)).tolist()]
+    stacks = [(1, 1), (2, 2), (1, 3), (3, 1)] * 3
+    calls = [float_layers.matmul((a, m, k), (b, k, n)) for (m, k, n), (a, b) in zip(sizes, stacks)]
+    check_kernels(target, generators(target), calls, samples=1)
+
+
 @pytest.mark.parametrize(
     ("target", "options"),
     [
@@ -54,6 +64,7 @@ def test_other_calling_conventions_and_assemblers(target, options):
     calls = [
         float_layers.conv2d(rng, (1, 3, 9, 12), 10, (3, 3), bounds=float_layers.RELU6),
         float_layers.depthwise(rng, (1, 3, 9, 7), hybrid=True),
+        float_layers.matmul((2, 5, 7), (2, 7, 9)),
     ]
     check_kernels(target, generators(target), calls, options, samples=1)
 

@@ -206,6 +206,7 @@ def _bindings(
     """The layer's tuned kernels from the best tier that has any, or else its generic loops.
 
     Later tiers are asked only for what is still missing: a kernel that can run row by row.
+    A formula's kernels compete with the loops, which may be smaller or overlap more.
     """
     ways = list(framings(layer))
     has_rows = any(way.batch == 1 and way.form.source.height > 1 for way in ways)
@@ -215,7 +216,9 @@ def _bindings(
         found += [one for one in offered if one.streams or not found]
         if found and (not has_rows or any(one.streams for one in found)):
             break
-    return found or [Binding(core, layer, *offer) for offer in loop_kernels(layer, known)]
+    if found and layer.form:
+        return found
+    return found + [Binding(core, layer, *offer) for offer in loop_kernels(layer, known)]
 
 
 def tuned_bindings(

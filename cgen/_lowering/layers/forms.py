@@ -7,9 +7,12 @@ The arithmetic is that of the `integer.*` operators, or plain float32.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 from cgen._base.dtypes import Array, item_bytes
+from cgen._ir.loops import tir
 from cgen._ir.relay.operator import Operator
 
 
@@ -27,6 +30,10 @@ class Image:
     @property
     def row_bytes(self) -> int:
         return self.width * self.pixel_bytes
+
+    @property
+    def nbytes(self) -> int:
+        return self.height * self.row_bytes
 
 
 @dataclass(frozen=True)
@@ -194,6 +201,49 @@ class MatMul:
     output: Requantization
 
 
+@dataclass(frozen=True, eq=False)
+class FloatMatMul:
+    """Likewise in float32, but `result[b, m, n]` sums `source[b, m, k] * other[b, k, n]`."""
+
+    source: Image
+    other: Image
+    result: Image
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    """Where a formula reads an operand of float32 or bool, in elements from the start of a row."""
+
+    name: tir.Var
+    image: Image
+    start: int
+    # How far it moves with each trip of each loop.
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class FloatFormula:
+    """Loops that fill each row in order with a float32 expression, which may reduce the innermost.
+
+    An operand of one row serves every row of the result.
+    """
+
+    reads: tuple[Read, ...]
+    result: Image
+    # Their trips, from the innermost on.
+    loops: tuple[int, ...]
+    value: tir.PrimExpr
+
+    @property
+    def source(self) -> Image:
+        return self.reads[0].image
+
+    def reads_in_place(self, read: Read) -> bool:
+        """Whether each element of the result reads the operand's at its own position."""
+        in_order = tuple(accumulate(self.loops[:-1], mul, initial=1))
+        return read.image == self.result and read.steps == in_order
+
+
 class Columns(NamedTuple):
     """The channels of an operand that begin at `start`, as many as the result has."""
 
@@ -244,5 +294,7 @@ Form = (
     | Lookup
     | Softmax
     | MatMul
+    | FloatMatMul
+    | FloatFormula
     | Gates
 )

@@ -23,6 +23,7 @@ from cgen._lowering.layers.forms import (
     Softmax,
     Window,
 )
+from cgen._lowering.layers.formulas import formulas
 from cgen._lowering.layers.program import Layer, Tensor
 
 _Windowed = Convolution | MaxPool | AveragePool
@@ -57,6 +58,7 @@ def _is_tunable(framing: Framing) -> bool:
 def _all_framings(layer: Layer) -> Iterator[Framing]:
     form, operands, batch = layer.form, layer.operands, layer.batch
     if form is None:
+        yield from (Framing(*found, 1, b"") for found in formulas(layer))
         return
     padding = _padding(form)
     if isinstance(form, Convolution) and _covers_image(form):

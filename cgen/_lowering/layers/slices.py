@@ -16,6 +16,7 @@ from cgen._lowering.layers.forms import (
     Binary,
     Convolution,
     FloatConv,
+    FloatMatMul,
     Form,
     Gates,
     IntegerConv,
@@ -31,6 +32,7 @@ _PIXEL_MULTIPLES, _FILTER_MULTIPLES = (12, 6, 4, 3, 2, 1), (12, 4, 2, 1)
 # So many elements keep a slice as aligned as its row.
 _UNIT_MULTIPLE = 4
 _Windowed = Convolution | MaxPool | AveragePool
+_MatMul = MatMul | FloatMatMul
 
 
 class Slice(NamedTuple):
@@ -57,14 +59,14 @@ def with_finest_pixels(form: Any) -> Any:
 
 
 def _sides(form: Form) -> tuple[str, ...]:
-    return ("source", *["other"] * isinstance(form, Binary | MatMul), "result")
+    return ("source", *["other"] * isinstance(form, Binary | _MatMul), "result")
 
 
 def by_pixels(form: Form, batch: int, share: float) -> list[Slice]:
     """Slices of at most this share of a row, or none if there are no such."""
     if isinstance(form, Gates):
         return _runs_of_units(form, int(form.units * share) // _UNIT_MULTIPLE * _UNIT_MULTIPLE)
-    if not isinstance(form, _Windowed | Binary | Lookup | Softmax | MatMul):
+    if not isinstance(form, _Windowed | Binary | Lookup | Softmax | _MatMul):
         return []
     sizes = _sizes(int(form.result.width * share), _PIXEL_MULTIPLES, form.result.width)
     return _least_copied(_aligned(form, batch, _runs_of_columns(form, size)) for size in sizes)
@@ -134,7 +136,7 @@ def _columns(form: Any, start: int, stop: int) -> Slice | None:
     """None if all their windows lie in the padding."""
     spans = dict.fromkeys(_sides(form), (start, stop))
     changes: dict[str, Any] = {}
-    if isinstance(form, MatMul) or (isinstance(form, Binary) and form.other.width == 1):
+    if isinstance(form, _MatMul) or (isinstance(form, Binary) and form.other.width == 1):
         spans["other"] = (0, form.other.width)
     if isinstance(form, _Windowed):
         window, source = form.window, form.source

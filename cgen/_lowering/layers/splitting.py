@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from cgen._ir.relay.expr import Call, Constant, Expr, Function, Tuple, TupleGetItem, Var
@@ -12,6 +13,7 @@ from cgen._ir.relay.types import TensorType, TupleType, Type
 from cgen._lowering.layers.narrowing import narrowed
 from cgen._lowering.layers.program import Layer, Statement, Tensor
 from cgen._lowering.layers.recognition import Recognized, recognize
+from cgen._lowering.layers.row_groups import reduces_rows, row_groups
 from cgen._lowering.passes.dataflow import leaves
 from cgen._lowering.passes.fusion import FusionGroup, find_groups, outline
 
@@ -21,7 +23,12 @@ def split_layer(whole: Layer) -> list[Statement]:
     body = narrowed(whole.function.body)
     order = post_order(body)
     recognized = _recognized(order)
-    groups = find_groups(order, (found.nodes for found in recognized.values()))
+    # By itself the mean of a row is a pool, but it is better off within a normalization.
+    tuned = (found.nodes for node, found in recognized.items() if not reduces_rows(node))
+    rows = list(row_groups(order, chain.from_iterable(tuned)))
+    for member in chain.from_iterable(rows):
+        recognized.pop(member, None)
+    groups = find_groups(order, [*rows, *(found.nodes for found in recognized.values())])
     wanted: dict[Expr, Tensor] = {}
     for node, output in zip(_result_nodes(body), whole.outputs):
         if node in groups:

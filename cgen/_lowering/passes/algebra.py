@@ -143,6 +143,26 @@ def drop_neutral_operand(call: Call, op: Operator, graph: Graph) -> Expr | None:
     return data if graph.number(other) == 1 else None
 
 
+@rule(tensor.Add, tensor.Multiply)
+def filled_as_number(call: Call, _: Operator, graph: Graph) -> Expr | None:
+    data, filled = call.args[0], call_of(call.args[1], tensor.Full)
+    return altered(call, data, filled.args[0]) if filled and _stands_for(filled, call) else None
+
+
+def _stands_for(filled: Call, user: Call) -> bool:
+    """Whether the number that a tensor is filled with can take its place."""
+    number = filled.args[0]
+    is_same = rank_of(number) == 0 and dtype_of(number) == dtype_of(filled)
+    return is_same and shape_of(user.args[0]) == shape_of(user)
+
+
+@rule(tensor.Where)
+def drop_settled_choice(call: Call, _: Operator, graph: Graph) -> Expr | None:
+    condition = graph.number(call.args[0])
+    chosen = call.args[1 if condition else 2]
+    return chosen if condition is not None and shape_of(chosen) == shape_of(call) else None
+
+
 @rule(tensor.Maximum, tensor.Minimum)
 def extreme_as_clip(call: Call, op: Operator, graph: Graph) -> Expr | None:
     data, bound = call.args[0], graph.number(call.args[1])
@@ -183,6 +203,8 @@ RULES = (
     constant_second,
     subtract_as_add,
     drop_neutral_operand,
+    filled_as_number,
+    drop_settled_choice,
     extreme_as_clip,
     merge_clamps,
 )

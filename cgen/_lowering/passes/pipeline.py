@@ -38,7 +38,7 @@ _LOWERING = (
     *scales.BACKWARD,
 )
 # A transpose stays one until here, since rules cannot see the axes in a reshape.
-_FINISHING = (*_CLEANING, algebra.transpose_as_reshape, *bands.RULES)
+_FINISHING = (*_CLEANING, algebra.transpose_as_reshape, *bands.RULES, channels_last.columns_last)
 
 
 def optimize(function: Function, target: Core) -> Function:

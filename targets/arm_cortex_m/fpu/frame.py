@@ -56,6 +56,9 @@ class ThumbMachine(FloatMachine):
             if self._saved_words:
                 asm(f"vldmia sp, {saved}")
 
+    def stream_second_operand(self) -> None:
+        self.asm.load_word(self.stream, _ROWS, 4)
+
     def loop(self, times: int, level: Level) -> AbstractContextManager[None]:
         if level in _COUNTERS:
             return self.asm.loop(times, _COUNTERS[level])

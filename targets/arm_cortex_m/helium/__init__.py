@@ -13,9 +13,11 @@ from .gates import HeliumGates
 from .long_products import LongDotProducts
 from .machine import Helium
 from .products import DotProducts
+from .softmax import softmax_kernels
 
 GENERATORS: tuple[Generator, ...] = (
     *vector_generators(Helium, DotProducts),
     partial(long_convolutions, Helium, LongDotProducts),
+    softmax_kernels,
     partial(gate_kernels, HeliumGates),
 )

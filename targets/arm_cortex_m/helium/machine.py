@@ -110,15 +110,6 @@ class Helium(HeliumMoves):
         return strips - strips % len(_BANKS)
 
     @contextmanager
-    def predicated_loop(self, count: int, lanes: int) -> Iterator[None]:
-        """A low-overhead loop, in whose last turn no instruction touches the lanes past `count`."""
-        self.constant("lr", count)
-        self(f"dlstp.{128 // lanes} lr, lr")
-        with self.looping(ceil_div(count, lanes)) as top:
-            yield
-            self(f"letp lr, {top}b")
-
-    @contextmanager
     def counted_strips(
         self, count: int, lanes: int, counter: str, bits: int = 32
     ) -> Iterator[None]:

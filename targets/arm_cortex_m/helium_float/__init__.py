@@ -1,9 +1,8 @@
 """The float32 kernels for Helium."""
 
-from functools import partial
+from cgen._backend.kernels.floating import float_generators
 
-from cgen._backend.kernels.floating import float_kernels
-
+from .formulas import formula_kernels
 from .machine import HeliumFloat
 
-GENERATORS = (partial(float_kernels, HeliumFloat),)
+GENERATORS = (*float_generators(HeliumFloat), formula_kernels)

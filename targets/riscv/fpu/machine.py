@@ -82,6 +82,9 @@ class RiscVFpu(FloatMachine):
                     asm(f"fmv.w.x {register}, {_TEMPORARY}")
             yield
 
+    def stream_second_operand(self) -> None:
+        self.asm.load_word(self.stream, _ROWS, 4)
+
     @contextmanager
     def loop(self, times: int, level: Level) -> Iterator[None]:
         if times == 1:

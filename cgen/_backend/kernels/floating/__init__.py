@@ -1,13 +1,15 @@
-"""float32 convolutions in assembly, written once in the operations of a `FloatMachine`."""
+"""float32 products in assembly, written once in the operations of a `FloatMachine`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from cgen._backend.kernels.floating.machine import FloatMachine
+from cgen._backend.kernels.floating.matmul import matmul_kernels
 from cgen._backend.kernels.floating.rows import row_routine
 from cgen._backend.kernels.floating.tiling import COMPACT, FAST, Shape, choose_tiling, constants
-from cgen._backend.kernels.kernel import MAX_POINTERS, Kernel
+from cgen._backend.kernels.kernel import MAX_POINTERS, Generator, Kernel
 from cgen._backend.kernels.offers import window_kernel
 from cgen._backend.kernels.patches import tile_runs
 from cgen._backend.kernels.portable.sums import drifts
@@ -19,8 +21,11 @@ from cgen._lowering.layers.forms import FloatConv, Form
 _MAX_PIECES = 80
 
 
-def float_kernels(isa: type[FloatMachine], conv: Form, core: Core) -> Iterator[Kernel]:
-    """A generator of kernels, once it is given an instruction set."""
+def float_generators(isa: type[FloatMachine]) -> tuple[Generator, ...]:
+    return partial(_convolution_kernels, isa), partial(matmul_kernels, isa)
+
+
+def _convolution_kernels(isa: type[FloatMachine], conv: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(conv, FloatConv) or conv.window.size[0] >= MAX_POINTERS or drifts(conv):
         return
     source, result, window, shape = conv.source, conv.result, conv.window, Shape.of(conv)

@@ -74,6 +74,10 @@ class FloatMachine(ABC):
         """An entry point that uses the first `used` of `registers`. The column starts at 0."""
 
     @abstractmethod
+    def stream_second_operand(self) -> None:
+        """Points the stream at the second row pointer's row, in place of the constants."""
+
+    @abstractmethod
     def loop(self, times: int, level: Level) -> AbstractContextManager[None]: ...
 
     @abstractmethod

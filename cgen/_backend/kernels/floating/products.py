@@ -76,6 +76,15 @@ class FloatTile:
                 for tap in used:
                     self._span(cursor, pixels, tap, self.shape.depth)
 
+    def store(self) -> None:
+        """Writes the sums, and moves the result on to the next filters."""
+        cursor = Pointer(self.machine.result)
+        for index, pixel in enumerate(self.sums):
+            start = index * self.shape.result.pixel_bytes
+            for total, (address, count) in zip(pixel, self.vectors_at(cursor, start)):
+                self.machine.store(total, address, count)
+        cursor.seek(self.filters * FLOAT_BYTES, self.machine.add)
+
     def _pixels_using(self, tap: int) -> list[int]:
         return [pixel for pixel, taps in enumerate(self._inside) if tap in taps]
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from functools import lru_cache, partial
 
-from cgen._backend.kernels.assembly.pointers import Pointer
 from cgen._backend.kernels.floating.machine import FLOAT_BYTES, FloatMachine
 from cgen._backend.kernels.floating.products import FloatTile
 from cgen._backend.kernels.floating.tiling import Shape, Tiling
@@ -79,7 +78,7 @@ def _compute(tile: FloatTile) -> None:
     if shape.adds_biases_last:
         _finish(tile)
     machine.clamp(every_sum, tile.weights[0])
-    _store(tile)
+    tile.store()
     if shape.is_depthwise:
         machine.move_column(tile.filters * FLOAT_BYTES)
 
@@ -95,13 +94,3 @@ def _finish(tile: FloatTile) -> None:
             for pixel in tile.sums:
                 for vector, factor in batch.items():
                     machine.update(operation, pixel[vector], factor)
-
-
-def _store(tile: FloatTile) -> None:
-    machine = tile.machine
-    cursor = Pointer(machine.result)
-    for index, pixel in enumerate(tile.sums):
-        start = index * tile.shape.result.pixel_bytes
-        for total, (address, count) in zip(pixel, tile.vectors_at(cursor, start)):
-            machine.store(total, address, count)
-    cursor.seek(tile.filters * FLOAT_BYTES, machine.add)

@@ -30,6 +30,8 @@ _EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401
 _EXP_OF_EIGHTH = 1895147668
 # Newton's method for 1 / d starts from 48/17 - 32/17 * d. These are times 2^29.
 NEWTON_START, NEWTON_SLOPE = 1515870810, -1010580540
+# The sum of so many of a softmax's exponentials can pass the range of int32.
+SOFTMAX_SATURATES_FROM = 4096
 
 
 def split_factor(real: float) -> tuple[int, int]:
@@ -133,3 +135,9 @@ def softmax_powers(multiplier: int, shift: int) -> Array:
     steps, radius = np.arange(256), softmax_radius(shift)
     powers = exp(high_product(-np.minimum(steps, radius) << shift, multiplier), 5)
     return np.where(steps <= radius, powers, 0)
+
+
+def softmax_table(multiplier: int, shift: int) -> Array:
+    """The powers as int32, up to their first 0."""
+    powers = softmax_powers(multiplier, shift).astype(np.int32)
+    return powers[: np.flatnonzero(powers)[-1] + 2]

@@ -163,10 +163,8 @@ class IntegerSoftmax(Operator):
     def compute(self, data: te.Tensor) -> te.Tensor:
         *rows, length = data.concrete_shape
         lowest, highest = integer_range(self.out_dtype)
-        # The table ends at its first 0.
-        powers = arithmetic.softmax_powers(self.multiplier, self.shift).astype(np.int32)
-        last = min(int(np.flatnonzero(powers)[-1]) + 1, 255)
-        table = te.constant(powers[: last + 1], "powers")
+        powers = arithmetic.softmax_table(self.multiplier, self.shift)
+        table, last = te.constant(powers, "powers"), len(powers) - 1
         j, k = te.reduce_axis((0, length), "j"), te.reduce_axis((0, length), "k")
         largest = te.compute(rows, lambda *row: te.max(data(*row, j), axis=j), "largest")
 
@@ -175,7 +173,7 @@ class IntegerSoftmax(Operator):
 
         def row_total(*row: tir.Var) -> tir.PrimExpr:
             term = ((power(*row, k) >> 11) + 1) >> 1
-            if length < 4096:
+            if length < arithmetic.SOFTMAX_SATURATES_FROM:
                 return te.sum(term, axis=k)
             return int32(te.min(te.sum(term.astype("int64"), axis=k), 2**31 - 1))
 

@@ -30,6 +30,8 @@ _ONE_CALL: dict[Any, Callable[[Call, Any], Found]] = {
     integer.IntegerLookup: elementwise.lookup,
     integer.IntegerSoftmax: elementwise.softmax,
     integer.IntegerBatchMatmul: elementwise.matmul,
+    nn.BatchMatmul: elementwise.float_matmul,
+    nn.Matmul: elementwise.float_matmul,
     integer.IntegerSum: pools.global_sum,
     integer.IntegerAvgPool2D: pools.integer_average,
 }

@@ -1,4 +1,4 @@
-"""Integer layers that take each element, pixel or row by itself."""
+"""Layers that take each element, pixel or row by itself."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from cgen._ir.ops import integer
 from cgen._ir.relay.expr import Call, Constant
 from cgen._lowering.layers import forms
 from cgen._lowering.layers.recognition.parts import Found, requantization_of, rescale_of, stacked
-from cgen._lowering.passes.building import shape_of
+from cgen._lowering.passes.building import dtype_of, shape_of
 
 
 def binary(call: Call, op: Any) -> Found:
@@ -48,3 +48,12 @@ def matmul(call: Call, op: Any) -> Found:
         return None
     output = requantization_of(op, op.multiplier, op.shift)
     return forms.MatMul(first, second, result, op.input_zero_points, output), call.args, 1
+
+
+def float_matmul(call: Call, op: Any) -> Found:
+    first, second, result = map(stacked, (*call.args, call))
+    is_float32 = {dtype_of(each) for each in (call, *call.args)} == {"float32"}
+    pair_up = {shape_of(each)[:-2] for each in call.args if stacked(each).height > 1}
+    if op.transpose_a or op.transpose_b or not is_float32 or len(pair_up) > 1:
+        return None
+    return forms.FloatMatMul(first, second, result), call.args, 1

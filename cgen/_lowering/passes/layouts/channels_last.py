@@ -5,10 +5,11 @@ A sequence becomes an image of one row. Layers whose weights are not constant st
 
 from __future__ import annotations
 
-from dataclasses import asdict
+import math
+from dataclasses import asdict, replace
 from typing import Any
 
-from cgen._ir.ops import nn
+from cgen._ir.ops import nn, tensor
 from cgen._ir.ops.nn.adaptive import RegionMaximum, RegionPool
 from cgen._ir.ops.nn.window import split_padding
 from cgen._ir.relay.expr import Call, Expr
@@ -16,13 +17,17 @@ from cgen._lowering.passes.building import (
     altered,
     build,
     dtype_of,
+    operator_of,
     rank_of,
     relaid,
     reshaped,
     shape_of,
+    size_of,
     transposed,
 )
 from cgen._lowering.passes.rewriting import Graph, rule
+
+_ROWS_WORTH_A_TRANSPOSE = 4
 
 
 def _has_tuned_kernels(call: Call, graph: Graph) -> bool:
@@ -108,6 +113,26 @@ def product_as_dense(call: Call, op: Any, graph: Graph) -> Expr | None:
         data = transposed(data, (*range(rank - 2), rank - 1, rank - 2))
     matrix = transposed(reshaped(weights, (rows, columns)), (0, 1) if op.transpose_b else (1, 0))
     return build(nn.Dense(units=None, out_dtype=op.out_dtype), data, matrix)
+
+
+@rule(nn.Dense, nn.Matmul, nn.BatchMatmul)
+def columns_last(call: Call, op: Any, graph: Graph) -> Expr | None:
+    """Tuned kernels read a run-time float matrix along the columns of the product."""
+    data, other = call.args
+    product, rank = op.product, rank_of(other)
+    is_variable = graph.stored_bytes(other) is None and dtype_of(other) == "float32"
+    if not is_variable or product.transpose_left or not product.transpose_right:
+        return None
+    axes = [*range(rank - 2), rank - 1, rank - 2]
+    if inner := graph.private(other, tensor.Transpose):
+        order = operator_of(inner).permutation(rank)
+        other, axes = inner.args[0], [order[axis] for axis in axes]
+    elif math.prod(shape_of(data)[-2:-1]) < _ROWS_WORTH_A_TRANSPOSE:
+        return None
+    elif size_of(other) > max(size_of(data), size_of(call)):
+        return None  # Its copy would set the peak of RAM.
+    plain = nn.Matmul(units=None, out_dtype=op.out_dtype) if isinstance(op, nn.Dense) else None
+    return build(plain or replace(op, transpose_b=False), data, transposed(other, axes))
 
 
 RULES = (convolve_channels_last, convolve_one_row, pool_one_row, plain_pool, product_as_dense)
