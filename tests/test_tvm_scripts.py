@@ -136,6 +136,7 @@ def test_a_file_is_fetched_once(tmp_path, monkeypatch):
     [
         (lambda: tvm.autotvm, "no tuning"),
         (lambda: relay.transform.gradient, "no gradients"),
+        (lambda: relay.qnn.requantize_config, "no global setting"),
         (lambda: _built("cuda"), "no GPU"),
         (lambda: tvm.cuda(), "no GPU"),
         (lambda: tvm.micro.Session, "does not build"),
@@ -151,6 +152,23 @@ def test_a_file_is_fetched_once(tmp_path, monkeypatch):
 def test_what_is_left_out_says_so(use, cause):
     with pytest.raises(tvm.Error, match=cause):
         use()
+
+
+def test_a_compiling_executor_casts_arrays_that_fit():
+    x = relay.var("x", shape=(2,), dtype="uint8")
+    function = relay.Function([x], relay.annotation.checkpoint(x + x))
+    run = relay.create_executor("graph").evaluate(function)
+    assert run(np.array([1, 100])).numpy().tolist() == [2, 200]
+    with pytest.raises(tvm.Error, match="argument x: expected"):
+        run(np.array([1, 300]))
+
+
+def test_a_node_equals_what_it_was_made_of():
+    array = tvm.nd.array([1, 2])
+    fields = tvm.runtime.convert([relay.Constant(array)])
+    assert relay.Tuple(fields).fields == fields
+    assert fields[0].data == array != tvm.nd.array([1, 2])
+    assert relay.op.op.get("add") is relay.op.get("add")
 
 
 def test_json_keeps_a_module_and_its_constants():

@@ -21,8 +21,13 @@ _NO_IMPORTER = (
     "cgen has no importer for this framework",
     "Export the model as TFLite or ONNX, and use `from_tflite` or `from_onnx`.",
 )
+_NO_REQUANTIZE_CONFIG = (
+    "cgen has no global setting for rounding",
+    "Give `rounding` and `compute_dtype` to each `qnn.requantize`.",
+)
 
 _REASONS = {
+    "requantize_config": _NO_REQUANTIZE_CONFIG,
     **dict.fromkeys((*GPU_KINDS, "gpu"), NO_GPU),
     **dict.fromkeys(("auto_scheduler", "autotvm", "meta_schedule"), _NO_TUNING),
     **dict.fromkeys(("autotvm_build_func", "AutoTvmModuleLoader"), _NO_TUNING),

@@ -24,6 +24,8 @@ from cgen._ir.relay.types import has_open_dimension
 class CompiledExecutor(Executor):
     """Compiles once for each set of input shapes."""
 
+    casts_arrays = True  # As TVM's graph executor does.
+
     def prepare(self, module: IRModule, name: str) -> Runner:
         module = _with_entry(module, name)
         main = module["main"]

@@ -26,8 +26,8 @@ __all__ = [
 
 
 def convert(value: Any, span: object = None) -> Any:
-    """Python's own lists, maps, strings and numbers are accepted everywhere as they are."""
-    return value
+    """A list becomes a tuple, as in a node. Maps, strings and numbers serve as they are."""
+    return tuple(value) if isinstance(value, list) else value
 
 
 def save_param_dict(params: Mapping[str, Any]) -> bytearray:

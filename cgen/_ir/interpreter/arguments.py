@@ -52,21 +52,24 @@ def ordered_arguments(
     return [*args, *(keywords[name] for name in names[len(args) :])]
 
 
-def checked_arguments(module: IRModule, function: Function, args: Sequence[Any]) -> list[Value]:
-    """The arguments of a typed function, as values."""
+def checked_arguments(
+    module: IRModule, function: Function, args: Sequence[Any], cast: bool = False
+) -> list[Value]:
+    """The arguments of a typed function, as values. `cast` treats numpy's arrays like lists."""
     values = []
     for param, arg in zip(function.params, args, strict=True):
         try:
-            values.append(_convert(arg, param.checked_type))
+            values.append(_convert(arg, param.checked_type, cast))
             _check(module, values[-1], param.checked_type)
         except Error as error:
             raise error.at(f"argument {param.name_hint}") from None
     return values
 
 
-def _convert(given: Any, type_: Type) -> Value:
+def _convert(given: Any, type_: Type, cast: bool = False) -> Value:
     """Python's own numbers and lists have no data type, so they take the parameter's."""
-    if type(given) in (bool, int, float, list, tuple) and isinstance(type_, TensorType):
+    is_untyped = type(given) in (bool, int, float, list, tuple)
+    if (is_untyped or (cast and isinstance(given, np.ndarray))) and isinstance(type_, TensorType):
         return TensorValue(_exact_array(given, type_))
     is_tuple = isinstance(given, list | tuple) and isinstance(type_, TupleType)
     if is_tuple and len(given) == len(type_.parts()):

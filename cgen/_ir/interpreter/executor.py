@@ -29,6 +29,8 @@ Runner = Callable[[Sequence[Value]], Value]
 
 
 class Executor:
+    casts_arrays = False
+
     def __init__(self, mod: IRModule) -> None:
         self.mod = mod
 
@@ -61,7 +63,7 @@ class Executor:
         def call(*args: Any, **kwargs: Any) -> Value:
             given = ordered_arguments(function, args, kwargs)
             module, run = prepared(tuple(map(_type_to_assume, function.params, given)))
-            return run(checked_arguments(module, module[name], given))
+            return run(checked_arguments(module, module[name], given, self.casts_arrays))
 
         if all(param.type_annotation for param in function.params):
             prepared((None,) * len(function.params))  # Report a wrong program at once.

@@ -75,6 +75,13 @@ class NDArray:
     def same_as(self, other: object) -> bool:
         return isinstance(other, NDArray) and other.array is self.array
 
+    def __eq__(self, other: object) -> bool:
+        """As in TVM, by identity of the memory."""
+        return self.same_as(other) if isinstance(other, NDArray) else NotImplemented
+
+    def __hash__(self) -> int:
+        return id(self.array)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype=dtype, copy=copy)
 

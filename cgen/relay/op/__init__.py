@@ -2,6 +2,7 @@
 
 from cgen._ir.relay.expr import Op as _Op
 from cgen.relay.op import algorithm, annotation, image, nn, reduce, tensor, transform, vision
+from cgen.relay.op import op as op  # Not in `__all__`, where it would replace `relay.op`.
 from cgen.relay.op.algorithm import *  # noqa: F403
 from cgen.relay.op.reduce import *  # noqa: F403
 from cgen.relay.op.tensor import *  # noqa: F403
