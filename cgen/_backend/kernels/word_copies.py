@@ -1,4 +1,4 @@
-"""Slices and concatenations of narrow elements, as copies of whole words.
+"""Slices, concatenations and picked rows of narrow elements, as copies of whole words.
 
 Such a layer's result is some lines that each consist of the same few pieces of the inputs. They
 are found from where each element comes, so it does not matter how the layer is spelled.
@@ -14,8 +14,10 @@ import numpy as np
 
 from cgen._base.dtypes import Array, item_bytes
 from cgen._ir.loops import te, tir
+from cgen._ir.ops.tensor import Take
 from cgen._lowering.layers.positions import is_traceable, trace_positions
 from cgen._lowering.layers.program import Layer
+from cgen._lowering.passes.building import call_of, operator_of
 
 _WORD_BYTES = 4
 _MOST_PIECES = 16
@@ -35,8 +37,10 @@ def word_copy(layer: Layer) -> tuple[list[te.Tensor], list[te.Tensor]] | None:
     result = layer.outputs[0]
     per_word = _WORD_BYTES // item_bytes(result.dtype)
     whole = all(t.nbytes and t.nbytes % _WORD_BYTES == 0 for t in (result, *layer.inputs))
-    if per_word < 2 or not whole or len(layer.outputs) > 1 or not is_traceable(layer):
+    if per_word < 2 or not whole or len(layer.outputs) > 1:
         return None
+    if not is_traceable(layer):
+        return _taken_rows(layer, per_word)
     starts, (positions,) = trace_positions(layer)
     words = positions[::per_word] // per_word
     if (positions.reshape(-1, per_word) != words[:, None] * per_word + np.arange(per_word)).any():
@@ -47,6 +51,20 @@ def word_copy(layer: Layer) -> tuple[list[te.Tensor], list[te.Tensor]] | None:
             inputs = [te.placeholder((t.nbytes // _WORD_BYTES,), "uint32") for t in layer.inputs]
             return inputs, [_gathered(inputs, pieces, (lines, len(words) // lines))]
     return None
+
+
+def _taken_rows(layer: Layer, per_word: int) -> tuple[list[te.Tensor], list[te.Tensor]] | None:
+    """Rows that the data picks, as each step of a recurrent layer does."""
+    call = call_of(layer.function.body, Take)
+    if call is None or call.args != tuple(layer.function.params):
+        return None
+    (data, indices), take = layer.inputs, operator_of(call)
+    *rows, columns = data.shape
+    if take.axis is None or take.axis % len(data.shape) == len(rows) or columns % per_word:
+        return None
+    words = te.placeholder((*rows, columns // per_word), "uint32", "in0")
+    positions = te.placeholder(indices.shape, indices.dtype, "in1")
+    return [words, positions], [take.compute(words, positions)]
 
 
 def _pieces(lines: Array, first_words: Array) -> list[_Piece]:
