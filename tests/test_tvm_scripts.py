@@ -40,6 +40,7 @@ def test_a_built_model_runs(target):
 def test_the_older_spelling_runs():
     with Target("llvm"), relay.build_config(opt_level=3):
         graph, lib, params = _built(None)
+    assert graph == lib.graph_json
     model = graph_executor.create(graph, lib, tvm.cpu())
     model.load_params(relay.save_param_dict(params))
     model.run(x=[[0, 1, 0]])

@@ -67,6 +67,8 @@ class ExecutorFactoryModule:
         """The graph is in the C too, so this only names the model."""
         return json.dumps({"model_name": self.libmod_name})
 
+    graph_json = property(get_graph_json)
+
     def export_library(self, file_name: object, *_: object, **__: object) -> NoReturn:
         raise Error(
             "cgen writes C, not a library",
