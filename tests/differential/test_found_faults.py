@@ -18,6 +18,11 @@ PROGRAMS = {
           (cast(bitwise_not(%x), dtype="bool"), less(bitwise_not(%y), %z))
         }
     """,
+    "a branch on an input that arrives by rows": """
+        def @main(%x: Tensor[(3, 4), int16]) {
+          if (greater(max(%x), 0i16)) { negative(%x) } else { abs(%x) }
+        }
+    """,
 }
 
 

@@ -7,6 +7,7 @@ arm of a branch counts half, and a loop counts the rounds up to its first such e
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -113,7 +114,8 @@ class _Walk:
         self._evaluations += 1
         values = [self._read(tensor) for tensor in reads(statement)]
         if isinstance(statement, Layer):
-            given: dict[Expr, Array | None] = dict(zip(statement.function.params, values))
+            # The layer that stands for the caller has a parameter, but no input.
+            given: dict[Expr, Array | None] = dict(zip_longest(statement.function.params, values))
             value = ConstantEvaluator(defers_errors=True, given=given).value(
                 statement.function.body
             )

@@ -22,7 +22,7 @@ class Price(NamedTuple):
 
 
 # A function of libm that has no price of its own is taken to cost as much as this one.
-_TYPICAL_FUNCTION = "exp"
+_TYPICAL_FUNCTION = "log"
 # Without a table the core is unknown, and a price only ranks kernels.
 _UNKNOWN_CORE = Price(1, 1.4, 0)
 

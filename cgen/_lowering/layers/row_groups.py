@@ -6,7 +6,6 @@ the reductions gave. Such a layer can finish one row before it begins the next.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from cgen._base.dtypes import Shape
@@ -14,6 +13,7 @@ from cgen._ir.ops import nn, tensor
 from cgen._ir.ops.nn.softmax import ExactSoftmax
 from cgen._ir.ops.tensor.elementwise import Elementwise
 from cgen._ir.relay.expr import Constant, Expr
+from cgen._ir.relay.traversal import users_of
 from cgen._lowering.passes.building import call_of, dtype_of, operator_of, shape_of, size_of
 from cgen._lowering.passes.fusion import MAX_GROUP, MAX_OPERANDS
 
@@ -34,10 +34,7 @@ def row_groups(order: Sequence[Expr], taken: Iterable[Expr]) -> Iterator[list[Ex
     """Each has its result first, and none of the nodes that are `taken`."""
     if not any(map(reduces_rows, order)):
         return
-    users: dict[Expr, set[Expr]] = defaultdict(set)
-    for node in order:
-        for child in node.children():
-            users[child].add(node)
+    users = users_of(order[-1])
     free = {node: place for place, node in enumerate(order) if _is_float_work(node)}
     for node in taken:
         free.pop(node, None)
@@ -64,7 +61,7 @@ def _fits(node: Expr, shape: Shape) -> bool:
     return shape_of(node) in (shape, (*shape[:-1], 1))
 
 
-def _grown(root: Expr, free: dict[Expr, int], users: dict[Expr, set[Expr]]) -> list[Expr]:
+def _grown(root: Expr, free: dict[Expr, int], users: dict[Expr, list[Expr]]) -> list[Expr]:
     def with_operands_of(node: Expr) -> set[Expr]:
         tensors = (x for x in node.children() if not isinstance(x, Constant) or size_of(x) > 1)
         return (operands - {node}).union(tensors)
@@ -75,7 +72,7 @@ def _grown(root: Expr, free: dict[Expr, int], users: dict[Expr, set[Expr]]) -> l
         joining = [
             node
             for node in operands & free.keys()
-            if users[node].issubset(group)
+            if set(users[node]).issubset(group)
             and _fits(node, shape_of(root))
             and len(with_operands_of(node)) <= MAX_OPERANDS
         ]

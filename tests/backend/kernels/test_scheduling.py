@@ -45,6 +45,7 @@ vldrw.u32 $q, [$p, #$w] | vldrb.s16 $q, [$p], #8 | vstrb.32 $q, [$p, #$b] | vstr
 vadd.i32 $q, $q, $r | vmladava.s8 r4, $q, $q | vmlaldava.s16 r4, r5, $q, $q | vaddva.s16 r6, $q
 vmlsldava.s16 r6, r3, $q, $q | vmaxv.s8 $r, $q | vmla.s16 $q, $q, $r | vqmovnb.s32 $q, $q
 vdup.16 $q, $r | vmov q1[2], q1[0], $r, $r | vmov r3, r6, q0[3], q0[1] | vmov.32 q2[1], $r
+vsri.32 $q, $q, #1 | vfmas.f32 $q, $q, $r | vcmp.f32 gt, $q, $r
 vctp.8 $r | vcmp.s8 gt, $q, $q | vpsel $q, $q, $q | vpnot | vpst; vstrwt.32 $q, [$p, #$w]
 vpte.s16 lt, $q, $q; vaddt.i8 $q, $q, $q; vsube.i8 $q, $q, $q | vidup.u8 $q, r4, #2
 vshlc $q, $r, #5 | vld20.8 {q0, q1}, [$p] | asrl r4, r5, #3 | urshrl r6, r7, #2 | sqshl $r, #1

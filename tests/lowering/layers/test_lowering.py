@@ -5,6 +5,8 @@ import pytest
 
 import cgen
 from cgen._base import limits
+from cgen._base.cores.core import find_target
+from cgen._lowering.layers.lowering import lower
 from tests.support.rewrites import parsed
 from tests.support.running import check_model
 
@@ -61,3 +63,12 @@ def test_shared_weights_are_stored_once_but_their_uses_are_limited(monkeypatch):
     cgen.compile(model(8))
     with pytest.raises(cgen.Error, match="once for each layer that uses them"):
         cgen.compile(model(9))
+
+
+@pytest.mark.parametrize(("axis", "count"), [(1, 1), (0, 5)])
+def test_a_normalization_along_the_last_axis_is_one_layer(axis, count):
+    module = parsed(f"""def @main(%x: f32[6, 8], %gain: f32[8]) {{
+        %0 = %x - mean(%x, axis=[{axis}], keepdims=True);
+        %1 = sum(%0 * %0, axis=[{axis}], keepdims=True);
+        %0 * rsqrt(%1 + 0.1f) * %gain }}""")
+    assert len(lower(module, find_target("generic")).body) == count

@@ -19,6 +19,13 @@ def test_a_small_constant_is_not_expanded():
     assert rewritten(text) == "abs broadcast_to power"
 
 
+def test_a_mask_that_hides_nothing_takes_no_tensor():
+    text = """def @main(%x: f32[50, 40]) {
+        %0 = zeros(shape=[50, 1], dtype="bool");
+        where(%0, 0f, %x + full(0f, shape=[50, 40], dtype="float32")) }"""
+    assert rewritten(text) == "add"
+
+
 def test_a_large_step_towards_a_small_constant_is_folded():
     text = 'def @main(%x: f32[], %a: i8[500]) { %x + sum(cast(%a, dtype="float32")) }'
     assert rewritten(text) == "add"

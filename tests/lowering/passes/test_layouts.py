@@ -97,3 +97,17 @@ def test_layers_keep_their_names():
     text = """def @main(%x: f32[1, 4, 8, 8], %w: f32[4, 4, 3, 3]) {
         nn.conv2d(%x, %w) /* span=stem:0:0 */ }"""
     assert optimized(parsed(text)).body.args[0].layer_name == "stem"
+
+
+@pytest.mark.parametrize(
+    ("rows", "other", "expected"),
+    [
+        (1, "%x2", "nn.batch_matmul"),
+        (1, "transpose(%x2, axes=[0, 2, 1])", "nn.batch_matmul"),
+        (8, "%x2", "transpose nn.batch_matmul"),
+    ],
+)
+def test_a_run_time_matrix_is_transposed_only_where_that_pays(rows, other, expected):
+    text = f"""def @main(%x: f32[2, {rows}, 6], %x2: f32[2, 6, 6]) {{
+        nn.batch_matmul(%x, {other}, transpose_b=True) }}"""
+    assert rewritten(text) == expected
