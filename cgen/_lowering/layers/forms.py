@@ -15,6 +15,9 @@ from cgen._base.dtypes import Array, item_bytes
 from cgen._ir.loops import tir
 from cgen._ir.relay.operator import Operator
 
+# If any real line passes through 256 steps, one with so many bits of fraction does too.
+LINE_SHIFT = 16
+
 
 @dataclass(frozen=True)
 class Image:
@@ -178,6 +181,45 @@ class Lookup:
 
 
 @dataclass(frozen=True, eq=False)
+class Line:
+    """`(x * slope + offset) >> LINE_SHIFT` within 32 bits, with an item for each channel."""
+
+    slope: Array
+    offset: Array
+    # The result is clamped to these. None where it cannot pass them.
+    bounds: tuple[int, int] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """Some lines in turn for the inputs up to a pivot, and others for those from it on."""
+
+    pivot: int
+    below: tuple[Line, ...]
+    above: tuple[Line, ...]
+    # What both sides give at the pivot in each channel, even without their last clamp.
+    at_pivot: Array
+
+    @property
+    def bounds(self) -> tuple[int, int] | None:
+        return self.below[-1].bounds or self.above[-1].bounds
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    """A function of each int8 element that differs by channel: any bend, then lines in turn."""
+
+    source: Image
+    result: Image
+    bend: Bend | None
+    lines: tuple[Line, ...]
+
+    @property
+    def all_lines(self) -> tuple[Line, ...]:
+        return (*self.bend.below, *self.bend.above, *self.lines) if self.bend else self.lines
+
+
+@dataclass(frozen=True, eq=False)
 class Softmax:
     """TFLite's softmax of 8-bit values over the channels of each pixel."""
 
@@ -292,6 +334,7 @@ Form = (
     | Add
     | Multiply
     | Lookup
+    | Piecewise
     | Softmax
     | MatMul
     | FloatMatMul

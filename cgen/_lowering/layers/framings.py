@@ -20,6 +20,7 @@ from cgen._lowering.layers.forms import (
     IntegerConv,
     Lookup,
     MaxPool,
+    Piecewise,
     Softmax,
     Window,
 )
@@ -109,7 +110,7 @@ def _is_pointwise(form: Form) -> bool:
         return _size(form.other) in ((1, 1), _size(form.result))
     if isinstance(form, Gates):
         return all(source.channels == form.result.channels for source in form.sources)
-    return isinstance(form, Lookup | Softmax)
+    return isinstance(form, Lookup | Piecewise | Softmax)
 
 
 def _resized(form: Any, height: int, width: int) -> Any:

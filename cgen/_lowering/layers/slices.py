@@ -23,6 +23,7 @@ from cgen._lowering.layers.forms import (
     Lookup,
     MatMul,
     MaxPool,
+    Piecewise,
     Softmax,
 )
 
@@ -66,7 +67,7 @@ def by_pixels(form: Form, batch: int, share: float) -> list[Slice]:
     """Slices of at most this share of a row, or none if there are no such."""
     if isinstance(form, Gates):
         return _runs_of_units(form, int(form.units * share) // _UNIT_MULTIPLE * _UNIT_MULTIPLE)
-    if not isinstance(form, _Windowed | Binary | Lookup | Softmax | _MatMul):
+    if not isinstance(form, _Windowed | Binary | Lookup | Piecewise | Softmax | _MatMul):
         return []
     sizes = _sizes(int(form.result.width * share), _PIXEL_MULTIPLES, form.result.width)
     return _least_copied(_aligned(form, batch, _runs_of_columns(form, size)) for size in sizes)

@@ -63,6 +63,17 @@ def binary(n, x):
     return _binary(n, n.pick("ADD", "ADD", "SUB", "MUL", "MUL"), *operands, n.fused())
 
 
+@layer(2)
+def channel_chain(n, x):
+    """A batch norm that no convolution took, or PReLU as a maximum."""
+    factors = n.constant_like(n.result(x.shape[-1:], 1))
+    if n.one_in(2):
+        return n.op("MAXIMUM", [x, n.op("MUL", [x, factors], x.like(), options("Mul"))], x.like())
+    scaled = _binary(n, "MUL", x, factors)
+    addends = n.constant_like(n.result(x.shape[-1:], n.reach(scaled) / 2))
+    return _binary(n, n.pick("ADD", "SUB"), scaled, addends, n.fused())
+
+
 @layer()
 def bound(n, x):
     other = n.pick(n.input, n.constant_like)(x.like(shape=_broadcast_operand(n, x).shape or (1,)))

@@ -6,6 +6,7 @@ from cgen._backend.kernels.portable.dense import dense_reductions
 from cgen._backend.kernels.portable.elementwise import binary_kernels, lookup_kernels
 from cgen._backend.kernels.portable.gates import gate_kernels
 from cgen._backend.kernels.portable.matmul import matmul_kernels
+from cgen._backend.kernels.portable.piecewise import piecewise_kernels
 from cgen._backend.kernels.portable.pooling import pool_kernels
 from cgen._backend.kernels.portable.soft_float import soft_float_kernels
 
@@ -15,6 +16,7 @@ GENERATORS: tuple[Generator, ...] = (
     dense_reductions,
     pool_kernels,
     lookup_kernels,
+    piecewise_kernels,
     binary_kernels,
     matmul_kernels,
     gate_kernels,

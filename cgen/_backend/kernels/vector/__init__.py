@@ -10,6 +10,7 @@ from cgen._backend.kernels.vector.depthwise import depthwise_convolutions
 from cgen._backend.kernels.vector.elementwise import binary_kernels, lookups
 from cgen._backend.kernels.vector.machine import VectorMachine
 from cgen._backend.kernels.vector.matmul import matrix_products
+from cgen._backend.kernels.vector.piecewise import piecewise_kernels
 from cgen._backend.kernels.vector.pooling import global_pools, window_pools
 
 
@@ -20,6 +21,7 @@ def vector_generators(
         depthwise_convolutions,
         binary_kernels,
         lookups,
+        piecewise_kernels,
         window_pools,
         global_pools,
         matrix_products,

@@ -15,6 +15,7 @@ from cgen._ir.ops.integer.output import Requantized
 from cgen._ir.relay.expr import Call, Expr
 from cgen._lowering.layers.forms import Form
 from cgen._lowering.layers.recognition import elementwise, pools
+from cgen._lowering.layers.recognition.chains import channel_chain
 from cgen._lowering.layers.recognition.convolutions import float_convolution, integer_convolution
 from cgen._lowering.layers.recognition.gates import gates
 from cgen._lowering.layers.recognition.parts import Found, Match
@@ -62,6 +63,8 @@ def _has_far_zero_point(node: Expr) -> bool:
 def _layer_at(root: Expr, match: Match) -> Found:
     if call := match.take(root, integer.IntegerConv2D, integer.IntegerDense):
         return integer_convolution(match, call)
+    if found := channel_chain(match, root):
+        return found
     if call := match.take(root, *_ONE_CALL):
         return _ONE_CALL[type(call.operator)](call, call.operator)
     node, low, high = root, -math.inf, math.inf

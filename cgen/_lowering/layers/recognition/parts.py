@@ -28,12 +28,16 @@ class Match:
     def take(self, node: Expr, *kinds: Any) -> Call | None:
         """Make the node part of the layer, if it calls one of these operators and can be."""
         call = call_of(node, *kinds)
-        if call is None or (node is not self._root and not self._is_private(node)):
-            return None
-        if any(0 in shape_of(part) for part in (call, *call.args)):
+        if call is None or not self.is_free(call):
             return None
         self.nodes.append(node)
         return call
+
+    def is_free(self, call: Expr) -> bool:
+        """Whether a call of tensors can be part of the layer."""
+        if call is not self._root and not self._is_private(call):
+            return False
+        return not any(0 in shape_of(part) for part in (call, *call.children()))
 
 
 def image_of(node: Expr) -> Image:
