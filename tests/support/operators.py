@@ -16,6 +16,7 @@ TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
 UNPROVEN = {
     *("argsort", "searchsorted", "sort", "topk"),
     *("vision.get_valid_counts", "vision.non_max_suppression"),
+    "integer.quantize",
     *("integer.softmax", "matrix_set_diag", "reverse_sequence", "signal.filter_bank"),
     *(name for name in OPERATORS if "conv" in name and name.endswith("_transpose")),
 }

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from cgen._backend.kernels.kernel import Routine
 from cgen._base.dtypes import item_bytes
 from cgen._ir.ops.tflite.slices import DynamicUpdateSlice
-from cgen._ir.relay.expr import Call
+from cgen._ir.relay.expr import Call, Constant, Expr
 from cgen._lowering.layers.program import Layer, Tensor
+from cgen._lowering.layers.splitting import constant_tensor
 
 _CODE_BYTES = 48
 _CODE_BYTES_PER_AXIS = 24
@@ -26,11 +27,14 @@ class BlockUpdate(NamedTuple):
 
 
 def block_update(layer: Layer) -> BlockUpdate | None:
-    """None unless the layer is just that operator, on three different tensors in RAM."""
-    call, tensors = layer.function.body, dict(zip(layer.function.params, layer.inputs))
+    """None unless the layer is just that operator, with its data and block apart in RAM."""
+    call = layer.function.body
+    tensors: dict[Expr, Tensor] = dict(zip(layer.function.params, layer.inputs))
     if not isinstance(call, Call) or not isinstance(call.operator, DynamicUpdateSlice):
         return None
-    operands = tuple(tensor for arg in call.args for var, tensor in tensors.items() if var is arg)
+    if isinstance(start := call.args[2], Constant):
+        tensors[start] = constant_tensor(start)
+    operands = tuple(tensors[arg] for arg in call.args if arg in tensors)
     if len(set(operands)) != len(call.args) or not operands[1].nbytes:
         return None
     data, update, begin = operands

@@ -18,7 +18,14 @@ from cgen._lowering.passes import (
 from cgen._lowering.passes.channels import prune_channels
 from cgen._lowering.passes.constants import ConstantTally
 from cgen._lowering.passes.gates import separate_gates
-from cgen._lowering.passes.integers import averages, elementwise, epilogues, products, signs
+from cgen._lowering.passes.integers import (
+    averages,
+    elementwise,
+    epilogues,
+    products,
+    quantizing,
+    signs,
+)
 from cgen._lowering.passes.integers.tables import tabulate
 from cgen._lowering.passes.layouts import channels_last, sinking
 from cgen._lowering.passes.rewriting import apply_rules
@@ -50,8 +57,10 @@ def optimize(function: Function, target: Core) -> Function:
     ConstantTally().add_constants(body)
     for sweep in upsampling.SWEEPS:
         body = apply_rules(body, [sweep])
-    body = tabulate(apply_rules(body, (*signs.RULES, products.split_wide_weights)))
-    body = share_common(apply_rules(body, _FINISHING))
+    body = apply_rules(body, (*signs.RULES, products.split_wide_weights))
+    body = tabulate(body, float_results=not target.has_fpu)
+    finishing = _FINISHING if target.has_fpu else (*_FINISHING, *quantizing.RULES)
+    body = share_common(apply_rules(body, finishing))
     body = separate_gates(prune_channels(body, target))
     result = with_children(function, [*function.params, body])
     assert isinstance(result, Function)

@@ -17,6 +17,7 @@ _BROADCASTING = (
     tensor.Where,
     nn.Relu,
     nn.LeakyRelu,
+    integer.IntegerQuantize,
     integer.IntegerRequantize,
     integer.IntegerAdd,
     integer.IntegerMultiply,

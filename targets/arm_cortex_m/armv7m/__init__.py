@@ -7,5 +7,6 @@ from cgen._backend.kernels.scalar import scalar_kernels
 
 from .gates import ThumbGates
 from .machine import Armv7Machine
+from .piecewise import piecewise_kernels
 
-GENERATORS = (partial(scalar_kernels, Armv7Machine), partial(gate_kernels, ThumbGates))
+GENERATORS = (partial(scalar_kernels, Armv7Machine), partial(gate_kernels, ThumbGates), piecewise_kernels)

@@ -11,13 +11,14 @@ from cgen._lowering.layers.forms import LINE_SHIFT, Piecewise
 from cgen._lowering.layers.program import Layer, Tensor
 from cgen._lowering.layers.splitting import split_layer
 from cgen._lowering.passes.dataflow import evaluate_dataflow
-from cgen.targets.arm_cortex_m import helium
+from cgen.targets.arm_cortex_m import armv7m, helium
 from cgen.targets.riscv import vector
 from tests.support.kernels import check_kernels, layer_of
 from tests.support.layers import add, lookup, multiply, operand, pick
 
 GENERATORS = {
     "generic": portable.GENERATORS,
+    "cortex-m4": (*armv7m.GENERATORS, *portable.GENERATORS),
     "cortex-m55": helium.GENERATORS,
     "rv32imc-zve32x": vector.GENERATORS,
 }
@@ -33,7 +34,12 @@ def scalar(value):
 
 def batch_norm(rng, x):
     scaled = multiply(rng, x, by_channel(rng, x))
-    return add(rng, scaled, by_channel(rng, x), relu=pick(rng, True, False))
+    return add(
+        rng,
+        scaled,
+        by_channel(rng, x),
+        **pick(rng, {}, {"relu": True}, {"a_min": -20, "a_max": 37}),
+    )
 
 
 def prelu(rng, x):
@@ -70,8 +76,8 @@ CHAINS = (batch_norm, prelu, maximum, prelu_and_bias)
 @pytest.mark.parametrize("target", GENERATORS)
 def test_kernels(target):
     rng = np.random.default_rng(list(GENERATORS).index(target))
-    shapes = [(1, 2, 7, 5), (1, 3, 8, 2), (1, 45), (2, 9, 16), (1, 1, 2, 70)]
-    chains = [chain(rng, operand(pick(rng, *shapes))) for chain in 3 * CHAINS]
+    shapes = [(1, 2, 7, 5), (1, 3, 8, 2), (1, 45), (2, 9, 16), (1, 1, 2, 70), (1, 1, 19, 300)]
+    chains = [chain(rng, operand(pick(rng, *shapes))) for chain in 2 * CHAINS]
     names = check_kernels(target, GENERATORS[target], chains)
     assert all("piecewise" in name for name in names)
 

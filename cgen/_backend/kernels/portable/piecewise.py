@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,14 +18,18 @@ _UNROLL = 4
 
 
 def piecewise_kernels(form: Form, core: Core) -> Iterator[Kernel]:
-    if not isinstance(form, Piecewise):
-        return
+    if isinstance(form, Piecewise):
+        yield from by_channels("portable piecewise", form, lambda unroll: _row(form, unroll))
+
+
+def by_channels(name: str, form: Piecewise, row: Callable[[int], Built]) -> Iterator[Kernel]:
+    """A fast kernel and a compact one. `row` builds the routine, given the pixels in a round."""
     fields = [each for line in form.all_lines for each in (line.slope, line.offset)]
     layout = "for each channel: each line's slope and offset"
     packed = PackedConstants(words(np.stack(fields, axis=1)).tobytes(), layout)
     for unroll in dict.fromkeys([min(_UNROLL, form.result.width), 1]):
-        name, row = "portable piecewise" + " compact" * (unroll == 1), _row(form, unroll)
-        yield rowwise_kernel(name, [form.source], form.result, row, packed, in_place=True)
+        title = name + " compact" * (unroll == 1)
+        yield rowwise_kernel(title, [form.source], form.result, row(unroll), packed, in_place=True)
 
 
 def _row(form: Piecewise, unroll: int) -> Built:

@@ -17,4 +17,5 @@ from cgen._ir.ops.integer.linear import (
     IntegerDense,
 )
 from cgen._ir.ops.integer.output import Requantized
+from cgen._ir.ops.integer.quantize import IntegerQuantize
 from cgen._ir.ops.integer.reductions import IntegerAvgPool2D, IntegerSoftmax, IntegerSum

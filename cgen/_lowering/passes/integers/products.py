@@ -12,7 +12,8 @@ from cgen._ir.ops import integer, nn, qnn, tensor
 from cgen._ir.ops.integer.output import BYTES, NARROW
 from cgen._ir.ops.nn import layout
 from cgen._ir.ops.qnn.products import QuantizedProduct
-from cgen._ir.relay.expr import Call, Expr
+from cgen._ir.relay.expr import Call, Expr, Tuple
+from cgen._ir.relay.types import TupleType
 from cgen._lowering.passes.building import (
     altered,
     build,
@@ -148,9 +149,13 @@ def split_wide_weights(call: Call, op: Any, graph: Graph) -> Expr | None:
     twice = np.flatnonzero(rest.reshape(-1, depth).any(0))
     # Kernels load four channels at a time.
     spare = -(depth + len(twice)) % 4
-    places = np.concatenate([np.arange(depth), twice, np.zeros(spare, int)]).astype(np.int32)
+    places = np.concatenate([twice, np.zeros(spare, int)]).astype(np.int32)
     parts = [within, rest[..., twice], np.zeros((*weights.shape[:-1], spare), np.int8)]
-    repeated = build(tensor.Take(axis=rank_of(data) - 1), data, places)
+    axis = rank_of(data) - 1
+    again = build(tensor.Take(axis=axis), data, places)
+    both = Tuple([data, again])
+    both.known_type = TupleType(field.checked_type for field in both.fields)
+    repeated = build(tensor.Concatenate(axis=axis), both)
     return altered(call, repeated, np.concatenate(parts, -1).astype(np.int8))
 
 

@@ -14,7 +14,7 @@ from cgen._base.dtypes import Array, integer_range, is_float
 from cgen._ir.ops import integer, nn, tensor
 from cgen._ir.ops.integer.output import BYTES
 from cgen._ir.ops.tensor.elementwise import Elementwise
-from cgen._ir.relay.expr import Constant, Expr
+from cgen._ir.relay.expr import Constant, Expr, Tuple
 from cgen._ir.relay.traversal import post_order, with_children
 from cgen._ir.relay.types import TensorType
 from cgen._lowering.passes.algebra import clipped
@@ -28,6 +28,9 @@ from cgen._lowering.passes.building import (
     size_of,
 )
 from cgen._lowering.passes.pointwise import pointwise_operands
+
+# Without an FPU, so many conversions to or from floats are worth a table of words.
+FEWEST_FLOATS = 64
 
 _DIVISIONS = (tensor.Divide, tensor.FloorDivide, tensor.TruncDivide, tensor.Power)
 
@@ -46,7 +49,9 @@ def every_value(dtype: str) -> Array:
     return np.arange(low, high + 1).astype(dtype)
 
 
-def tabulate(body: Expr) -> Expr:
+def tabulate(body: Expr, *, float_results: bool = False) -> Expr:
+    """`float_results` also looks up the graph's own results that are float32."""
+    results = (body.fields if isinstance(body, Tuple) else [body]) if float_results else ()
     functions: dict[Expr, Table] = {}
     rebuilt: dict[Expr, Expr] = {}
     for node in post_order(body):
@@ -55,7 +60,9 @@ def tabulate(body: Expr) -> Expr:
             continue
         if function := derived_table(node, functions):
             functions[node] = function
-            if function.is_costly and dtype_of(node) in BYTES:
+            is_float_result = node in results and dtype_of(node) == "float32"
+            is_worthwhile = is_float_result and size_of(node) >= FEWEST_FLOATS
+            if function.is_costly and (dtype_of(node) in BYTES or is_worthwhile):
                 rebuilt[node] = _looked_up(node, rebuilt[function.source], function.values)
         elif dtype_of(node) in BYTES:
             functions[node] = Table(node, every_value(dtype_of(node)))
