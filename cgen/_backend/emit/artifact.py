@@ -27,6 +27,8 @@ class LayerSummary:
     constant_bytes: int
     # Why no tuned kernel took a heavy layer; empty otherwise.
     fallback_reason: str = ""
+    # The same for any layer on generic loops, in case a profile finds it heavy.
+    why_generic: str = ""
     # Then `macs` are those of one round.
     in_loop: bool = False
     estimated_cycles: int = 0

@@ -15,7 +15,7 @@ from cgen._ir.relay.sizes import multiply_accumulates
 from cgen._lowering.layers.framings import framings
 from cgen._lowering.layers.printing import describe
 from cgen._lowering.layers.program import Layer, Loop, statements
-from cgen._lowering.passes.dataflow import operator_calls
+from cgen._lowering.passes.dataflow import moves_data_only, operator_calls
 
 # Below this many multiply-accumulates, generic loops cost too little to mention.
 _HEAVY_MACS = 2048
@@ -39,7 +39,8 @@ def _layer_summary(
     layer = binding.layer
     calls = list(operator_calls(layer.function.body))
     macs = sum(multiply_accumulates(call) for call, _ in calls)
-    fell_back = isinstance(binding.kernel, LoopsKernel) and macs >= _HEAVY_MACS
+    is_generic = isinstance(binding.kernel, LoopsKernel)
+    reason = _why_generic(layer, macs, target, is_limited) if is_generic else ""
     return LayerSummary(
         name=layer.name,
         operators=tuple(operator.op_name for _, operator in calls),
@@ -49,13 +50,19 @@ def _layer_summary(
         estimated_instructions=round(effort.instructions),
         estimated_cycles=round(effort.cycles),
         constant_bytes=binding.constant_bytes,
-        fallback_reason=_why_generic(layer, target, is_limited) if fell_back else "",
+        fallback_reason=reason if macs >= _HEAVY_MACS else "",
+        why_generic=reason,
         in_loop=in_loop,
     )
 
 
-def _why_generic(layer: Layer, target: Core, is_limited: bool) -> str:
+def _why_generic(layer: Layer, macs: int, target: Core, is_limited: bool) -> str:
     way = next(framings(layer), None)
+    if way is None and not macs:
+        if moves_data_only(layer.function):
+            return "it only moves data, which the layers next to it cannot read or write in place"
+        names = dict.fromkeys(op.op_name for _, op in operator_calls(layer.function.body))
+        return f"no tuned kernel computes {', '.join(names)} to {layer.outputs[0].dtype}"
     if way is None:
         return (
             "tuned kernels need an integer or float32 layer, channels last, with constant weights, "

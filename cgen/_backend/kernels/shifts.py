@@ -19,7 +19,9 @@ _WORD = 4
 _UNROLLED = 4
 # Plain loops do as well for less.
 _LEAST_BYTES = 128
-_CALL_INSTRUCTIONS, _BYTE_INSTRUCTIONS = 30, 2
+# Each has a statement of its own.
+_MOST_LINE_END_BYTES = 4
+_CALL_INSTRUCTIONS, _LOOP_INSTRUCTIONS, _BYTE_INSTRUCTIONS = 30, 3, 2
 _WORD_INSTRUCTIONS, _JOINED_WORD_INSTRUCTIONS = 3, 6
 _STATEMENT_BYTES, _LOOP_BYTES, _STACK_BYTES = 12, 96, 40
 
@@ -32,21 +34,27 @@ class Shift(NamedTuple):
 
 
 def shift_of(layer: Layer) -> Shift | None:
-    """None unless the result is the end of the first input, and then all of the second."""
+    """None unless each line of the result is the end of the first input's, then the second's."""
     if len(layer.inputs) != 2 or len(layer.outputs) != 1 or not is_traceable(layer):
         return None
     old, new = layer.inputs
     if not new.nbytes < old.nbytes == layer.outputs[0].nbytes >= _LEAST_BYTES:
         return None
-    dropped, (positions,) = math.prod(new.shape), trace_positions(layer)[1]
-    if not np.array_equal(positions, np.arange(dropped, dropped + len(positions))):
+    if not (lines := _shifted_lines(layer)):
         return None
-    copies = _Copies()
-    copies.add(0, "old", range(new.nbytes, old.nbytes))
-    copies.add(old.nbytes - new.nbytes, "newest", range(new.nbytes))
+    copies, line_bytes, dropped = _Copies(), old.nbytes // lines, new.nbytes // lines
+    if lines > 1 and dropped > _MOST_LINE_END_BYTES:
+        return None
+    # All lines move as one. Each then ends with the start of the next, which is replaced.
+    copies.add(0, "old", range(dropped, old.nbytes))
+    if lines == 1:
+        copies.add(old.nbytes - dropped, "newest", range(dropped))
+    else:
+        copies.end_lines(lines, line_bytes, dropped)
+    each = "each " * (lines > 1)
     routine = Routine(
         name="shift",
-        summary=f"Drops the first {new.nbytes} of {old.nbytes} bytes, and appends new ones",
+        summary=f"Drops the first {dropped} of {each}{line_bytes} bytes, and appends new ones",
         parameters=("const char *old", "const char *newest", "char *result"),
         body="\n".join(copies.lines),
         code_bytes=_STATEMENT_BYTES * len(copies.lines),
@@ -54,6 +62,18 @@ def shift_of(layer: Layer) -> Shift | None:
         stack_bytes=_STACK_BYTES,
     )
     return Shift(routine, layer.inputs, copies.instructions)
+
+
+def _shifted_lines(layer: Layer) -> int | None:
+    old, new = (math.prod(tensor.shape) for tensor in layer.inputs)
+    (positions,), shape = trace_positions(layer)[1], layer.outputs[0].shape
+    for lines in (math.prod(shape[:axis]) for axis in range(len(shape))):
+        if new % lines == 0:
+            kept = np.arange(old).reshape(lines, -1)[:, new // lines :]
+            appended = np.arange(old, old + new).reshape(lines, new // lines)
+            if np.array_equal(positions, np.hstack([kept, appended]).ravel()):
+                return lines
+    return None
 
 
 class _Copies:
@@ -78,6 +98,13 @@ class _Copies:
             self.instructions += _CALL_INSTRUCTIONS + words * each
         done = head + words * _WORD
         self._bytes(target + done, source, part[done:])
+
+    def end_lines(self, lines: int, line_bytes: int, size: int) -> None:
+        self.lines.append(f"for (int32_t i = 0; i < {lines}; ++i) {{")
+        for at, to in enumerate(range(line_bytes - size, line_bytes)):
+            self.lines.append(f"    result[{line_bytes} * i + {to}] = newest[{size} * i + {at}];")
+        self.lines.append("}")
+        self.instructions += lines * (_LOOP_INSTRUCTIONS + _BYTE_INSTRUCTIONS * size)
 
     def _bytes(self, target: int, source: str, part: range) -> None:
         self.lines += [f"result[{to}] = {source}[{at}];" for to, at in enumerate(part, target)]

@@ -10,6 +10,9 @@ from cgen._tools.compiler import Compiled
 from cgen._tools.runner import RunOptions, profile
 from cgen._tools.runner.linking import linked_bytes
 
+# A generic layer that passes both is worth explaining.
+_HEAVY_SHARE, _HEAVY_INSTRUCTIONS = 0.15, 2000
+
 
 @dataclass(frozen=True)
 class LayerFigures:
@@ -54,6 +57,7 @@ def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
     (sample,) = random_samples(compiled.inputs).inputs
     measured = profile(compiled._artifact, sample, options)
     check_outputs(compiled, [sample], [measured.outputs], options)
+    heavy = max(_HEAVY_SHARE * measured.instructions, _HEAVY_INSTRUCTIONS)
     layers = tuple(
         LayerFigures(
             name=layer.name,
@@ -65,7 +69,9 @@ def measure(compiled: Compiled, options: RunOptions | None = None) -> Figures:
             instructions_per_mac=layer.per_mac(cost.instructions),
             cycles=cost.cycles,
             hot_loop_bytes=cost.hot_loop_bytes,
-            fallback_reason=layer.fallback_reason,
+            fallback_reason=layer.why_generic
+            if cost.instructions > heavy
+            else layer.fallback_reason,
         )
         for layer, cost in zip(compiled._artifact.layers, measured.layers)
     )

@@ -9,4 +9,8 @@ from .gates import ThumbGates
 from .machine import Armv7Machine
 from .piecewise import piecewise_kernels
 
-GENERATORS = (partial(scalar_kernels, Armv7Machine), partial(gate_kernels, ThumbGates), piecewise_kernels)
+GENERATORS = (
+    partial(scalar_kernels, Armv7Machine),
+    partial(gate_kernels, ThumbGates),
+    piecewise_kernels,
+)

@@ -40,6 +40,14 @@ def test_bytes_shift_in_place_whatever_their_alignment(target):
         np.testing.assert_array_equal(actual, on_each_window(plain, given))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_each_line_shifts_by_itself(dtype):
+    old, new = (relay.var(f"x{n}", shape=(21, n), dtype=dtype) for n in (23, 1))
+    shifted = relay.concatenate([relay.strided_slice(old, (0, 1), (21, 23)), new], 1)
+    compiled, _ = check_model(shifted, "cortex-m0")
+    assert compiled._artifact.layers[0].kernel == "generic shift"
+
+
 def test_a_hop_that_reuses_nothing_costs_little_more_than_the_window():
     x, rng = relay.var("x", shape=(1, 128, 3), dtype="int8"), np.random.default_rng(0)
     weights = relay.const(rng.integers(-99, 99, (32, 384)), "int8")

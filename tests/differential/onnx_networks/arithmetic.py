@@ -19,6 +19,12 @@ def prelu(n, x):
     return n.PRelu(x, n.constant(n.shape(x)[1], *[1] * n.rank))
 
 
+@layer()
+def scale_and_shift(n, x):
+    shape = (n.shape(x)[1], *[1] * n.rank)
+    return n.Add(n.requantized(n.Mul(x, n.constant(*shape))), n.constant(*shape))
+
+
 @layer(4)
 def residual(n, x):
     kind = n.pick("Add", "Add", "Sub", "Mul", "Max", "Min")

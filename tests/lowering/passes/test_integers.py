@@ -126,7 +126,7 @@ def test_unsigned_layers_run_as_signed_ones():
 
 def test_weights_of_nine_bits_read_their_channels_twice():
     first = optimized(parsed(UNSIGNED.format(140))).body.args[0].args[0]
-    assert operators_of(first) == ("integer.dense", "take")
+    assert operators_of(first) == ("integer.dense", "concatenate")
     assert first.args[1].array.dtype == np.int8
 
 

@@ -62,5 +62,5 @@ def test_other_roundings_stay(kind):
 
 
 def test_a_dequantized_result_is_looked_up():
-    module = module_of("qnn.dequantize(%x, 0.3f, 5)", 100, "i8")
+    module = module_of('qnn.dequantize(%x, 0.3f, 5, out_dtype="float32")', 100, "i8")
     assert operators(cgen.compile(module, target="rv32imc")) == ["integer.lookup"]

@@ -245,6 +245,16 @@ def integer_requantize(g, x):
     return call("integer.requantize", x, input_zero_point=_zero_point(g, dtype_of(x)), **fields)
 
 
+@step("integer", ["int8"], range(2, 5))
+def channel_chain(g, x):
+    factors, addends = (g.constant(shape_of(x)[-1:], "int8") for _ in range(2))
+    if g.chance(0.5):
+        return layers.add(g.rng, layers.multiply(g.rng, x, factors), addends, g.chance(0.5))
+    zero_point = _zero_point(g, "int8")
+    same = {"input_zero_points": (zero_point, 0), "output_zero_point": zero_point}
+    return call("maximum", x, layers.multiply(g.rng, x, factors, **same))
+
+
 @step("integer", BYTES, weight=2)
 def lookup(g, x):
     return call("integer.lookup", x, g.constant((256,), g.pick(dtype_of(x), g.pick(*NARROW))))

@@ -77,6 +77,9 @@ def test_bench_says_why_a_heavy_layer_is_slow(command):
         f"def @main(%a: {matrix}, %b: {matrix}) {{ nn.dense(%a, %b, units=None) }}"
     )
     assert "is slow: tuned kernels need" in command("bench", "m.relay", "--target", "rv32imc").out
+    Path("m.relay").write_text(f"def @main(%a: {matrix}) {{ %a * %a }}")
+    said = command("bench", "m.relay", "--target", "rv32imc").out
+    assert "is slow: no tuned kernel computes multiply to float64" in said
 
 
 def test_doctor_says_how_to_get_what_is_missing(command, monkeypatch):

@@ -50,7 +50,7 @@ def _operands(node: Expr) -> list[Expr]:
     op: Any = operator_of(node)
     args, elementwise = node.children(), pointwise_operands(node)
     if isinstance(op, PER_AXIS) and op.axis in (-1, rank_of(node) - 1):
-        elementwise = args[:1]
+        elementwise = (args[0],)
     variables = [arg for arg in args if not isinstance(arg, Constant)]
     if not elementwise or rank_of(node) < 2 or not set(variables) <= set(elementwise):
         return []
