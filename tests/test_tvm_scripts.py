@@ -37,6 +37,16 @@ def test_a_built_model_runs(target):
     assert model.get_output(0).numpy().tolist() == [[4, 13]]
 
 
+def test_state_lasts_between_runs():
+    x, total = relay.var("x", shape=(1,)), relay.var("total", shape=(1,))
+    function = relay.Function([x, total], relay.Tuple([x + total, x + total]))
+    function = function.with_attr("initial_state", [relay.const(np.float32([10]))])
+    model = graph_executor.GraphModule(relay.build(function, "c"))
+    model.run(x=[1])
+    model.run(x=[2])
+    assert model.get_output(0).numpy().tolist() == [13]
+
+
 def test_the_older_spelling_runs():
     with Target("llvm"), relay.build_config(opt_level=3):
         graph, lib, params = _built(None)
