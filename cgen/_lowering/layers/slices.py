@@ -98,7 +98,7 @@ def _least_copied(cuts: Iterable[list[Slice]]) -> list[Slice]:
 
 def _sizes(most: int, multiples: Sequence[int], total: int) -> Iterator[int]:
     """Round sizes that waste little come first. Odd ones may be needed for alignment."""
-    sizes = [most - most % each for each in multiples if most % each <= most // 8]
+    sizes = [most - most % each for each in multiples if most % each <= most // 6]
     sizes += range(most, max(most - 4, 0), -1)
     return (size for size in dict.fromkeys(sizes) if size > 0 and total <= size * _MOST_SLICES)
 

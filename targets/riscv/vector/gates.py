@@ -40,6 +40,8 @@ class VectorGates(Vectors, GateAssembly):
             self.load_word(_OUT, _OUT)
             with self.strips(self.form.units, _LANES):
                 self.select(32)
+                for value, register in self.terms.held.items():
+                    self._splat(register, value)
                 result = self.terms.value(root)
                 for bits in (16, 8)[: 3 - size]:
                     self.select(bits)

@@ -34,6 +34,9 @@ GROUP_FILTERS = 4
 _PARAMETERS = ("const void *in", "const void *constants", "void *out")
 # A group's accumulators, a filter's constants, and a few to work with.
 _FINISHING_REGISTERS = 12
+# What a step needs beside the accumulators, with the sum of the inputs.
+_STEP_REGISTERS = 7
+_SUMMING_LOOP = 12
 _ALTERNATE_BYTES = 0x00FF00FF
 # A weight is stored as `zero + sign * weight`. Packed, the first filter's sum comes out negated.
 _SIGNS = {True: (-1, 1, 1, 1), False: (1, 1, 1, 1)}
@@ -74,11 +77,16 @@ def dense_routine(isa: type[ScalarMachine], core: Core, dense: DenseLoop) -> Bui
     machine = isa(core)
     source, constants, out = map(machine.pointer, (Area.SOURCE, Area.CONSTANTS, Area.RESULT))
     needed = dense.groups * (dense.words + 1) + 4
-    total = machine.set_aside(_sum_inputs(machine, dense, source), needed + 2)
+    # A single tile, as a slice often is, sums the inputs as it reads them.
+    sums_along = dense.tiles == 1 and machine.free >= dense.groups * dense.words + _STEP_REGISTERS
+    total: Place | None = None
+    if not sums_along:
+        total = machine.set_aside(_sum_inputs(machine, dense, source), needed + 2)
     with machine.loop(dense.tiles, constants):
         machine.code.comment(f"{dense.filters} filters")
         sums = Accumulators(machine, dense.groups, dense.words)
         with sums.accumulating(out, constants, needed):
+            running = machine.in_register(0) if sums_along else None
             _start_sums(machine, dense, sums.rows, total)
             mask = (
                 machine.in_register(_ALTERNATE_BYTES << 8 * machine.has_fast_high_products)
@@ -86,7 +94,9 @@ def dense_routine(isa: type[ScalarMachine], core: Core, dense: DenseLoop) -> Bui
                 else None
             )
             for _ in machine.steps(dense.steps, constants, dense.unroll):
-                _multiply_step(machine, sums.rows, source, constants, mask)
+                _multiply_step(machine, sums.rows, source, constants, mask, running)
+            if running:
+                _correct_sums(machine, dense, sums.rows, running)
             source.advance(-dense.steps)
         machine.code.comment("for each group: separate the filters, requantize, store")
         with machine.parked(source, needed=_FINISHING_REGISTERS), machine.scope():
@@ -99,7 +109,7 @@ def dense_routine(isa: type[ScalarMachine], core: Core, dense: DenseLoop) -> Bui
 def _sum_inputs(machine: ScalarMachine, dense: DenseLoop, source: Pointer) -> Register:
     machine.code.comment("the sum of the inputs")
     total = machine.in_register(0)
-    for _ in machine.steps(dense.steps, source, min(dense.unroll, 4)):
+    for _ in machine.steps(dense.steps, source, _SUMMING_LOOP if dense.unroll > 1 else 1):
         value = machine.take()
         machine.read(value, source)
         machine.add(total, total, value)
@@ -107,17 +117,35 @@ def _sum_inputs(machine: ScalarMachine, dense: DenseLoop, source: Pointer) -> Re
     return total
 
 
-def _start_sums(
-    machine: ScalarMachine, dense: DenseLoop, rows: list[list[Register]], total: Place
-) -> None:
-    """Starts each accumulator at minus what it would gather if all weights were 0."""
+def _zero_operands(dense: DenseLoop) -> tuple[int, ...]:
+    """What each accumulator of a group multiplies by where all weights are 0."""
     word = int.from_bytes(bytes(_ZEROS[dense.packed]), "little")
     packed = (word, word >> 8 & _ALTERNATE_BYTES, word >> 16)
-    operands = packed if dense.packed else (word, word >> 8, word >> 16, word >> 24)
-    for index, operand in enumerate(operands):
-        machine.compute("multiply", rows[0][index], -operand, total)
+    return packed if dense.packed else (word, word >> 8, word >> 16, word >> 24)
+
+
+def _start_sums(
+    machine: ScalarMachine, dense: DenseLoop, rows: list[list[Register]], total: Place | None
+) -> None:
+    """Starts each accumulator at minus what it would gather if all weights were 0, or at 0."""
+    for index, operand in enumerate(_zero_operands(dense)):
+        if total is None:
+            machine.move(rows[0][index], 0)
+        else:
+            machine.compute("multiply", rows[0][index], -operand, total)
         for row in rows[1:]:
             machine.move(row[index], rows[0][index])
+
+
+def _correct_sums(
+    machine: ScalarMachine, dense: DenseLoop, rows: list[list[Register]], total: Register
+) -> None:
+    """Takes that from accumulators that started at 0."""
+    excess = machine.take()
+    for index, operand in enumerate(_zero_operands(dense)):
+        machine.compute("multiply", excess, operand, total)
+        for row in rows:
+            machine.subtract(row[index], row[index], excess)
 
 
 def _multiply_step(
@@ -126,9 +154,12 @@ def _multiply_step(
     source: Pointer,
     constants: Pointer,
     mask: Register | None,
+    input_sum: Register | None,
 ) -> None:
     value, part = machine.take_several(2)
     machine.read(value, source)
+    if input_sum:
+        machine.add(input_sum, input_sum, value)
     # With the input in the top byte, the high word of a product comes shifted right by a byte.
     raised = machine.take() if mask and machine.has_fast_high_products else None
     if raised:
