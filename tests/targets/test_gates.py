@@ -44,7 +44,7 @@ def random_gates(rng):
     to_bytes = {**stored_as("int8"), "output_zero_point": -5, "shift": -22}
     widening = IntegerRequantize(**stored_as("int16"), input_zero_point=3, shift=8)
     yield from (
-        gate,
+        sigmoid(rng, gate),
         multiply(rng, gate, x, relu=True, dtype="int16"),
         multiply(rng, gate, gate, **to_bytes),
         add(rng, Constant(np.int16(32767)), gate, subtract=True),

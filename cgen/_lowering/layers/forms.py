@@ -313,7 +313,7 @@ class Gates:
 
     sources: tuple[Image, ...]
     result: Image
-    value: GateValue
+    value: GateStep
 
     @property
     def source(self) -> Image:

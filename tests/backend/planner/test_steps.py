@@ -53,7 +53,9 @@ def test_a_long_row_keeps_its_tuned_kernel_in_slices(name, target):
 
 def test_slices_of_a_dense_layer_cost_little():
     model = layers.module_of(layers.dense(RNG(0), (1, 256), 512))
-    plain, stepped = (check_model(model, "cortex-m4", step=step)[1] for step in (None, 20_000))
+    # Without an ample budget, the planner may give some time for the RAM of the scratch.
+    runs = (check_model(model, "cortex-m4", step=step, ram=4096) for step in (None, 20_000))
+    (_, plain), (_, stepped) = runs
     assert stepped.instructions[0] < 1.03 * plain.instructions[0]
 
 

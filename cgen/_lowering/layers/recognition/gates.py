@@ -43,7 +43,8 @@ def gates(root: Expr, uses: Callable[[Expr], int], nodes: list[Expr]) -> Found:
         return GateStep(operator_of(node), tuple(map(value, node.args)))
 
     image = _rows if any(map(columns_of, inside)) else stacked
-    return Gates(tuple(map(image, operands)), image(root), value(root)), tuple(operands), 1
+    last = GateStep(operator_of(root), tuple(map(value, root.args)))
+    return Gates(tuple(map(image, operands)), image(root), last), tuple(operands), 1
 
 
 def _grown(root: Call, uses: Callable[[Expr], int], most_steps: int) -> list[Call]:
