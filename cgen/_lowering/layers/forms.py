@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from cgen._base.dtypes import Array, item_bytes
 from cgen._ir.loops import tir
+from cgen._ir.ops.integer import IntegerQuantize
 from cgen._ir.relay.operator import Operator
 
 # If any real line passes through 256 steps, one with so many bits of fraction does too.
@@ -181,6 +182,15 @@ class Lookup:
 
 
 @dataclass(frozen=True, eq=False)
+class Quantize:
+    """Each float32 element as a byte."""
+
+    source: Image
+    result: Image
+    operator: IntegerQuantize
+
+
+@dataclass(frozen=True, eq=False)
 class Line:
     """`(x * slope + offset) >> LINE_SHIFT` within 32 bits, with an item for each channel."""
 
@@ -335,6 +345,7 @@ Form = (
     | Multiply
     | Lookup
     | Piecewise
+    | Quantize
     | Softmax
     | MatMul
     | FloatMatMul

@@ -21,6 +21,7 @@ from cgen._lowering.layers.forms import (
     Lookup,
     MaxPool,
     Piecewise,
+    Quantize,
     Softmax,
     Window,
 )
@@ -110,7 +111,7 @@ def _is_pointwise(form: Form) -> bool:
         return _size(form.other) in ((1, 1), _size(form.result))
     if isinstance(form, Gates):
         return all(source.channels == form.result.channels for source in form.sources)
-    return isinstance(form, Lookup | Piecewise | Softmax)
+    return isinstance(form, Lookup | Piecewise | Quantize | Softmax)
 
 
 def _resized(form: Any, height: int, width: int) -> Any:

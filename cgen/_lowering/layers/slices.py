@@ -24,6 +24,7 @@ from cgen._lowering.layers.forms import (
     MatMul,
     MaxPool,
     Piecewise,
+    Quantize,
     Softmax,
 )
 
@@ -52,7 +53,7 @@ def with_finest_pixels(form: Any) -> Any:
     """Where channels are all treated alike, a row can be cut between any two."""
     sides = _sides(form)
     shapes = {(getattr(form, side).width, getattr(form, side).channels) for side in sides}
-    if not isinstance(form, Binary | Lookup) or len(shapes) > 1:
+    if not isinstance(form, Binary | Lookup | Quantize) or len(shapes) > 1:
         return form
     width = form.result.width * form.result.channels
     images = {side: replace(getattr(form, side), width=width, channels=1) for side in sides}
@@ -67,7 +68,7 @@ def by_pixels(form: Form, batch: int, share: float) -> list[Slice]:
     """Slices of at most this share of a row, or none if there are no such."""
     if isinstance(form, Gates):
         return _runs_of_units(form, int(form.units * share) // _UNIT_MULTIPLE * _UNIT_MULTIPLE)
-    if not isinstance(form, _Windowed | Binary | Lookup | Piecewise | Softmax | _MatMul):
+    if not isinstance(form, _Windowed | Binary | Lookup | Piecewise | Quantize | Softmax | _MatMul):
         return []
     sizes = _sizes(int(form.result.width * share), _PIXEL_MULTIPLES, form.result.width)
     return _least_copied(_aligned(form, batch, _runs_of_columns(form, size)) for size in sizes)

@@ -1,4 +1,4 @@
-"""Conversions between floats and bytes on cores without an FPU."""
+"""Conversions between floats and bytes, by tables."""
 
 import numpy as np
 import pytest
@@ -47,13 +47,18 @@ def test_the_thresholds_give_what_the_division_does():
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_each_spelling_needs_no_float_arithmetic(spelling):
+@pytest.mark.parametrize("target", ["rv32imc", "cortex-m55"])
+def test_each_spelling_needs_no_division(spelling, target):
     data = around_every_step(0.0173)
     module = module_of(SPELLINGS[spelling], len(data))
-    compiled = cgen.compile(module, target="rv32imc")
+    compiled = cgen.compile(module, target=target)
     assert operators(compiled) == ["integer.quantize"]
     np.testing.assert_array_equal(compiled.run(data), evaluate_dataflow(module["main"], [data]))
-    assert "integer.quantize" not in operators(cgen.compile(module, target="cortex-m4"))
+
+
+def test_a_few_floats_are_divided_where_there_is_an_fpu():
+    module = module_of(SPELLINGS["tflite"], 100)
+    assert "divide" in operators(cgen.compile(module, target="cortex-m4"))
 
 
 @pytest.mark.parametrize("kind", OTHERS)

@@ -1,4 +1,4 @@
-"""Quantization of float32 by integer instructions alone, for cores without an FPU."""
+"""Quantization of float32 to bytes that needs no division, and no other float instruction."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class IntegerQuantize(Operator):
         stored = (self._steps(data) + self.zero_point).clip(self.a_min, self.a_max)
         return np.where(np.isnan(data), self.nan_result, stored).astype(self.out_dtype)
 
-    def _thresholds(self) -> Array:
+    def thresholds(self) -> Array:
         """The bits of the least float that gives 1 step, 2 steps, and so on up to the clamp."""
         steps = np.arange(max(self.zero_point - self.a_min, self.a_max - self.zero_point, 1))
         halves = (steps + 0.5).astype(np.float32) * np.float32(self.scale)
@@ -63,7 +63,7 @@ class IntegerQuantize(Operator):
 
     def compute(self, data: te.Tensor) -> te.Tensor:
         """A rough quotient from 16 bits of the mantissa says which threshold decides."""
-        thresholds = self._thresholds()
+        thresholds = self.thresholds()
         table = te.constant(thresholds, "thresholds")
         fraction, exponent = math.frexp(1 / self.scale)
 
@@ -74,9 +74,11 @@ class IntegerQuantize(Operator):
             product = ((capped >> 8) & 0x7FFF | 0x8000) * int(fraction * (1 << 15))
             whole = product >> tir.min(127 + 30 - exponent - (capped >> 23), 31)
             steps = whole + (capped >= table(whole)).astype("int32")
-            above = tir.min(self.zero_point + steps, self.a_max)
-            below = tir.max(self.zero_point - steps, self.a_min)
-            stored = tir.Select(bits < 0, below, above)
+            stored = self.zero_point + tir.Select(bits < 0, -steps, steps)
+            if self.zero_point + len(thresholds) > self.a_max:
+                stored = tir.min(stored, self.a_max)
+            if self.zero_point - len(thresholds) < self.a_min:
+                stored = tir.max(stored, self.a_min)
             is_nan = magnitude > _INFINITY_BITS
             return tir.Select(is_nan, self.nan_result, stored).astype(self.out_dtype)
 

@@ -29,6 +29,7 @@ _ONE_CALL: dict[Any, Callable[[Call, Any], Found]] = {
     integer.IntegerAdd: elementwise.binary,
     integer.IntegerMultiply: elementwise.binary,
     integer.IntegerLookup: elementwise.lookup,
+    integer.IntegerQuantize: elementwise.quantize,
     integer.IntegerSoftmax: elementwise.softmax,
     integer.IntegerBatchMatmul: elementwise.matmul,
     nn.BatchMatmul: elementwise.float_matmul,

@@ -37,6 +37,14 @@ def lookup(call: Call, _: Any) -> Found:
     return forms.Lookup(stacked(data), stacked(call), table.array), (data,), 1
 
 
+def quantize(call: Call, op: Any) -> Found:
+    """Floats that are computed first are better quantized in the same loop, and never stored."""
+    (data,) = call.args
+    if isinstance(data, Call):
+        return None
+    return forms.Quantize(stacked(data), stacked(call), op), (data,), 1
+
+
 def softmax(call: Call, op: Any) -> Found:
     form = forms.Softmax(stacked(call.args[0]), stacked(call), op.multiplier, op.shift)
     return form, call.args, 1

@@ -1,4 +1,4 @@
-"""For cores without an FPU: a quantization of floats becomes `integer.quantize`.
+"""A quantization of many floats becomes `integer.quantize`, which has a table for its division.
 
 Each format spells the rounding and the clamp in its own way, so they are told by their results.
 """
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cgen._base.cores.core import Core
 from cgen._base.dtypes import Array
 from cgen._ir.ops import integer, qnn, tensor
 from cgen._ir.ops.integer.output import BYTES
@@ -17,8 +18,10 @@ from cgen._ir.ops.integer.quantize import SCALES
 from cgen._ir.relay.expr import Call, Constant, Expr
 from cgen._lowering.passes.building import build, call_of, dtype_of, operator_of, shape_of, size_of
 from cgen._lowering.passes.integers.tables import FEWEST_FLOATS
-from cgen._lowering.passes.rewriting import Graph, rule
+from cgen._lowering.passes.rewriting import Graph, Rule, rule
 
+# There the table saves less time, and replaces no library.
+_FEWEST_WITH_AN_FPU = 400
 # What may follow the division.
 _ROUNDING = (
     *(tensor.Cast, tensor.Reinterpret, tensor.Round, tensor.Add),
@@ -43,10 +46,18 @@ def _has_only_numbers(call: Call) -> bool:
     return len(_numbers(call)) == len(call.args) - 1 and shape_of(call.args[0]) == shape_of(call)
 
 
-@rule(tensor.Cast, qnn.QnnQuantize)
-def quantize_in_integers(call: Call, _: Any, graph: Graph) -> Expr | None:
-    if dtype_of(call) not in BYTES or size_of(call) < FEWEST_FLOATS:
-        return None
+def rules_for(core: Core) -> tuple[Rule, ...]:
+    fewest = _FEWEST_WITH_AN_FPU if core.has_fpu else FEWEST_FLOATS
+
+    @rule(tensor.Cast, qnn.QnnQuantize)
+    def quantize_by_thresholds(call: Call, _: Any, graph: Graph) -> Expr | None:
+        is_worthwhile = dtype_of(call) in BYTES and size_of(call) >= fewest
+        return _quantization(call, graph) if is_worthwhile else None
+
+    return (quantize_by_thresholds,)
+
+
+def _quantization(call: Call, graph: Graph) -> Expr | None:
     node: Expr = call
     later = []
     while (step := call_of(node, *_ROUNDING)) and _has_only_numbers(step):
@@ -72,6 +83,3 @@ def quantize_in_integers(call: Call, _: Any, graph: Graph) -> Expr | None:
         if np.array_equal(found.reference(probes), results):
             return build(replace(found, scale=scale), data)
     return None
-
-
-RULES = (quantize_in_integers,)
