@@ -64,7 +64,7 @@ def test_any_failure_is_a_message(command, monkeypatch, failure, status, message
     def fail(*_):
         raise failure
 
-    monkeypatch.setattr("cgen._tools.compiler.lower", fail)
+    monkeypatch.setattr("cgen._tools.compiler.optimized_program", fail)
     outcome = command("compile", DIGITS, *COMPILE, "out")
     assert outcome.status == status and message in outcome.err
 

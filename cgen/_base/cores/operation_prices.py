@@ -24,7 +24,8 @@ class Price(NamedTuple):
 # A function of libm that has no price of its own is taken to cost as much as this one.
 _TYPICAL_FUNCTION = "log"
 # Without a table the core is unknown, and a price only ranks kernels.
-_UNKNOWN_CORE = Price(1, 1.4, 0)
+_UNKNOWN_OPERATION, _UNKNOWN_FUNCTION = Price(1, 1.4, 0), Price(30, 42, 0)
+_ARITHMETIC = ("add", "multiply", "divide", "compare", "maximum", "from", "to")
 
 
 @cache
@@ -35,6 +36,7 @@ def _table(path: Path) -> dict[str, Price]:
 
 def price_of(operation: str, core: Core) -> Price:
     if core.operation_table is None:
-        return _UNKNOWN_CORE
+        is_function = operation.startswith("float") and operation.split()[1] not in _ARITHMETIC
+        return _UNKNOWN_FUNCTION if is_function else _UNKNOWN_OPERATION
     table = _table(core.operation_table)
     return table.get(operation) or table[f"{operation.split()[0]} {_TYPICAL_FUNCTION}"]
