@@ -26,6 +26,7 @@ GENERATORS = {
     "cortex-m0": [portable.gate_kernels],
     "rv32imc": [portable.gate_kernels],
     "cortex-m3": [partial(gate_kernels, ThumbGates)],
+    "cortex-m7": [partial(gate_kernels, ThumbGates)],
     "cortex-m55": [partial(gate_kernels, HeliumGates)],
     "rv32imc-zve32x": [partial(gate_kernels, VectorGates)],
 }

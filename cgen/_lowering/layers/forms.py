@@ -330,6 +330,11 @@ class Gates:
         return self.sources[0]
 
     @property
+    def is_one_step(self) -> bool:
+        """Only a vector unit gains on a sigmoid alone. Its generic loops have half the table."""
+        return not any(isinstance(operand, GateStep) for operand in self.value.operands)
+
+    @property
     def units(self) -> int:
         """The elements in a row of the result."""
         return self.result.width * self.result.channels

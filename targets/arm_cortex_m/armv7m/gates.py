@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from cgen._backend.kernels.gates.assembly import GateAssembly
 from cgen._backend.kernels.gates.terms import Term, TermOp, number
+from cgen._base.cores.instructions import Area
 from cgen._base.dtypes import item_bytes
 
 from ..saturation import Saturation
-from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, is_immediate
+from ..thumb import LOAD, MAX_OFFSET, REGISTERS, STORE, Thumb, is_immediate, pairs_loads
 
 _COUNTER, _OUT, _TABLE, *_POINTERS = REGISTERS
 _SHIFTS = {TermOp.SHIFT_LEFT: "lsl", TermOp.SHIFT_RIGHT: "asr"}
@@ -18,22 +19,34 @@ _ARITHMETIC = {TermOp.ADD: "add", TermOp.SUBTRACT: "sub", TermOp.XOR: "eor"}
 
 class ThumbGates(Thumb, GateAssembly):
     title = "thumb2"
+    is_scalar = True
 
     def term_registers(self) -> Sequence[str]:
         return _POINTERS[len(self.form.sources) :]
 
-    def row(self, root: Term) -> None:
-        sources, dtype = self.form.sources, self.form.result.dtype
-        self.comment(f"{_OUT}: result, {_TABLE}: sigmoid, {_POINTERS[0]} and up: operands, values")
+    def overlapping_elements(self) -> int:
+        return 1 + pairs_loads(self.core)
+
+    def row(self) -> None:
+        pointers, banks = _POINTERS[: len(self.form.sources)], len(self.terms.banks)
+        areas = {**dict.fromkeys(pointers, Area.SOURCE), _OUT: Area.RESULT, _TABLE: Area.CONSTANTS}
+        self.comment(f"{_OUT}: result, {_TABLE}: sigmoid, {pointers[0]} and up: operands, values")
         with self.function():
-            self.load_words(_POINTERS[: len(sources)], "r0")
+            self.load_words(pointers, "r0")
             self.load_word(_OUT, "r1")
             for value, register in self.terms.held.items():
                 self.constant(register, value)
-            with self.loop(self.form.units, _COUNTER):
-                self(f"{STORE[dtype]} {self.terms.value(root)}, [{_OUT}], #{item_bytes(dtype)}")
-                for pointer, source in zip(_POINTERS, sources):
-                    self.add(pointer, pointer, item_bytes(source.dtype))
+            with self.pointing(areas):
+                self._elements(self.form.units % banks)
+                with self.loop(self.form.units // banks, _COUNTER):
+                    self._elements(banks)
+
+    def _elements(self, count: int) -> None:
+        dtype = self.form.result.dtype
+        for bank in range(count):
+            self(f"{STORE[dtype]} {self.terms.element(bank)}, [{_OUT}], #{item_bytes(dtype)}")
+            for pointer, source in zip(_POINTERS, self.form.sources):
+                self.add(pointer, pointer, item_bytes(source.dtype))
 
     def compute(self, term: Term) -> str:
         operation, args, registers = term.operation, term.args, self.terms.instruction

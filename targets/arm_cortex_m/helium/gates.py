@@ -32,7 +32,7 @@ class HeliumGates(Helium, GateAssembly):
     def term_registers(self) -> Sequence[str]:
         return [f"q{number}" for number in range(8)]
 
-    def row(self, root: Term) -> None:
+    def row(self) -> None:
         sources, size = self.form.sources, item_bytes(self.form.result.dtype)
         self.comment(f"{_OUT}: result, {_TABLE}: sigmoid, {_POINTERS[0]} and up: operands")
         with self.kernel(used=3 + len(sources)):
@@ -41,7 +41,7 @@ class HeliumGates(Helium, GateAssembly):
             for value, register in self.terms.held.items():
                 self._splat(register, value, 32, "r12")
             with self.predicated_loop(self.form.units, _LANES):
-                self.transfer("vstr", self.terms.value(root), Pointer(_OUT).next, size, _LANES)
+                self.transfer("vstr", self.terms.element(), Pointer(_OUT).next, size, _LANES)
                 for pointer, source in zip(_POINTERS, sources):
                     self.add(pointer, pointer, _LANES * item_bytes(source.dtype))
 

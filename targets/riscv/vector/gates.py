@@ -30,7 +30,7 @@ class VectorGates(Vectors, GateAssembly):
         """The last group is the machine's, for widening."""
         return [f"v{number}" for number in range(0, 28, 4)]
 
-    def row(self, root: Term) -> None:
+    def row(self) -> None:
         sources, size = self.form.sources, item_bytes(self.form.result.dtype)
         self.comment(f"{_OUT}: result, {_TABLE}: sigmoid, {_POINTERS[0]} and up: operands")
         with self.kernel(used=3 + len(sources)):
@@ -42,7 +42,7 @@ class VectorGates(Vectors, GateAssembly):
                 self.select(32)
                 for value, register in self.terms.held.items():
                     self._splat(register, value)
-                result = self.terms.value(root)
+                result = self.terms.element()
                 for bits in (16, 8)[: 3 - size]:
                     self.select(bits)
                     self(f"vnsra.wi {result}, {result}, 0")

@@ -28,18 +28,24 @@ class _CrowdedError(Exception):
 
 
 class TermRegisters:
-    def __init__(
-        self, root: Term, names: Sequence[str], held: Sequence[int], compute: Callable[[Term], str]
-    ) -> None:
-        """`compute` emits a term, and gives its register. The `held` numbers keep theirs."""
-        self._free = list(names)
-        self.held = {value: self._free.pop() for value in held}
-        self._compute = compute
-        self._uses = Counter(arg for term in terms_in(root) for arg in term.args)
+    def __init__(self, root: Term, asm: GateAssembly, held: Sequence[int], banks: int) -> None:
+        """The `held` numbers keep their registers. Elements in different banks share no others."""
+        names = list(asm.term_registers())
+        self.held = {value: names.pop() for value in held}
+        self.banks = [names[bank::banks] for bank in range(banks)]
+        self._root, self._compute = root, asm.compute
+        self._free: list[str] = []
+        self._uses: Counter[Term] = Counter()
         self._places: dict[Term, str] = {}
-        # How many registers were never needed, and how often each number had to be made.
-        self.spare = len(self._free)
+        # The most registers in use at once, and how often each number had to be made.
+        self.needed = 0
         self.made: Counter[int] = Counter()
+
+    def element(self, bank: int = 0) -> str:
+        """Emits all the terms, and gives the register of the result."""
+        self._free, self._places = list(self.banks[bank]), {}
+        self._uses = Counter(arg for term in terms_in(self._root) for arg in term.args)
+        return self.value(self._root)
 
     def is_inner(self, term: Term, *operations: TermOp) -> bool:
         """Whether it is one of these, and can be a part of its only user's instruction."""
@@ -82,7 +88,7 @@ class TermRegisters:
     def _take(self) -> str:
         if not self._free:
             raise _CrowdedError
-        self.spare = min(self.spare, len(self._free) - 1)
+        self.needed = max(self.needed, len(self.banks[0]) - len(self._free) + 1)
         return self._free.pop(0)
 
 
@@ -90,6 +96,7 @@ class GateAssembly(Assembly, ABC):
     """What an instruction set adds to its assembly in order to compute gates."""
 
     title: ClassVar[str]
+    is_scalar: ClassVar[bool] = False
     form: Gates
     terms: TermRegisters
 
@@ -98,11 +105,16 @@ class GateAssembly(Assembly, ABC):
         """Those that are not needed for the loop and its pointers."""
 
     @abstractmethod
-    def row(self, root: Term) -> None:
+    def row(self) -> None:
         """The whole routine, which also sets the registers of the held numbers."""
 
     @abstractmethod
-    def compute(self, term: Term) -> str: ...
+    def compute(self, term: Term) -> str:
+        """Emits a term, and gives its register."""
+
+    def overlapping_elements(self) -> int:
+        """How many are worth computing side by side, if there are registers for them."""
+        return 1
 
     def source_of(self, read: Term) -> tuple[int, str, int]:
         """The operand, its type, and the bytes from its first column."""
@@ -114,16 +126,22 @@ def gate_kernels(isa: Callable[[Core], GateAssembly], form: Form, core: Core) ->
     if not isinstance(form, Gates) or not (root := result_term(form)):
         return
 
-    def written(held: Sequence[int]) -> GateAssembly:
+    if form.is_one_step and isa(core).is_scalar:
+        return
+
+    def written(held: Sequence[int], banks: int) -> GateAssembly:
         asm = isa(core)
         asm.form = form
-        asm.terms = TermRegisters(root, asm.term_registers(), held, asm.compute)
-        asm.row(root)
+        asm.terms = TermRegisters(root, asm, held, banks)
+        asm.row()
         return asm
 
     try:
-        trial = written([]).terms
+        trial = written([], 1)
     except _CrowdedError:
         return
-    asm = written([value for value, _ in trial.made.most_common(trial.spare)])
+    count, needed = len(trial.term_registers()), max(trial.terms.needed, 1)
+    banks = min(trial.overlapping_elements(), count // needed, form.units)
+    held = trial.terms.made.most_common(count - banks * needed)
+    asm = written([value for value, _ in held], banks)
     yield gate_kernel(asm.title, form, asm.built("gates", gate_summary(form)))

@@ -17,7 +17,7 @@ from cgen._backend.kernels.kernel import Built, Kernel
 from cgen._backend.kernels.portable.stores import number
 from cgen._base.cores.core import Core
 from cgen._base.dtypes import c_type
-from cgen._lowering.layers.forms import Form, Gates, GateStep
+from cgen._lowering.layers.forms import Form, Gates
 
 # The text of each operation, and about how many instructions it takes.
 _EXPRESSIONS = {
@@ -37,9 +37,7 @@ _SPILLED_WORDS = 8
 
 
 def gate_kernels(form: Form, core: Core) -> Iterator[Kernel]:
-    if not isinstance(form, Gates) or not (root := result_term(form)):
-        return
-    if core.is_minimal and _is_one_step(form):
+    if not isinstance(form, Gates) or form.is_one_step or not (root := result_term(form)):
         return
     code, terms = CBuilder(), terms_in(root)
     for operand in sorted({t.operand for t in terms if t.operation is TermOp.READ}):
@@ -55,11 +53,6 @@ def gate_kernels(form: Form, core: Core) -> Iterator[Kernel]:
         code(f"result[{i}] = ({c_type(form.result.dtype)}){names[root]};", 1 + len(form.sources))
     built = code.built("gates", gate_summary(form), variables=_SPILLED_WORDS)
     yield gate_kernel("portable", form, built)
-
-
-def _is_one_step(form: Gates) -> bool:
-    """With few registers for numbers, a sigmoid alone gains nothing over its generic loops."""
-    return not any(isinstance(operand, GateStep) for operand in form.value.operands)
 
 
 def _define(code: CBuilder, core: Core, term: Term, names: dict[Term, str], i: CIndex) -> None:
