@@ -138,8 +138,8 @@ def fitted_prices(target: Core, samples: list[Sample]) -> dict[str, float]:
         for at, column in enumerate(counts.T):
             missing = sizes - counts @ prices
             weighted = weights * np.where(missing > 0, _SHORTFALL_WEIGHT, 1) * column
-            segment = weighted @ missing / (weighted @ column + 1e-9)
-            prices[at] = max(least[at], prices[at] + segment / 2)
+            step = weighted @ missing / (weighted @ column + 1e-9)
+            prices[at] = max(least[at], prices[at] + step / 2)
     assembly = names.index("assembly_byte")
     alike = np.array([_kinship(target, row[2]) > 0.1 for row in rows]) & (counts[:, assembly] > 0)
     prices[assembly] = _ASSEMBLY_MARGIN * max([1, *(sizes[alike] / counts[alike, assembly])])
