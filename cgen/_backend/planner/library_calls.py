@@ -70,6 +70,7 @@ OPERATIONS = {
 _INDEXING = re.compile(r"\[[^][]*\]|for \(int.*")
 # Float arithmetic has no whole numbers as operands.
 _WHOLE_OPERAND = re.compile(r" [-+*/]=? \d+u?\b(?!\.)|(?<![\w.+-])\d+ [-+*/] ")
+_FLOAT_DIVIDEND = re.compile(r"\.\d+f? / ")
 _STORE = r"(?m)^\s*\w+\[.*\] = "
 # The compiler makes these calls of loops that copy or fill.
 _IDIOMS = {
@@ -89,7 +90,8 @@ def library_calls(text: str) -> Iterator[str]:
     yield from (name for name, idiom in _IDIOMS.items() if re.search(idiom, text))
     values = without_indexing(text)
     fractions = _WHOLE_OPERAND.sub("", values)
-    searched = {FLOAT: fractions, DOUBLE: fractions, LONG: values, "": text}
+    searched = {FLOAT: fractions, DOUBLE: fractions, LONG: values}
+    searched[""] = _FLOAT_DIVIDEND.sub("", text)
     for name, (types, operator, _) in OPERATIONS.items():
         if re.search(types, text) and re.search(operator, searched[types]):
             yield name

@@ -66,6 +66,10 @@ def test_arithmetic_on_indices_needs_no_soft_float():
     assert set(library_calls("float x = in[2 * i + 1] * scale;")) == {"float multiply"}
 
 
+def test_a_reciprocal_needs_no_integer_division():
+    assert "divide" not in set(library_calls("uint32_t n = bits; float x = 1.0f / sum;"))
+
+
 @pytest.mark.parametrize("core", ["cortex-m0", "rv32imc"])
 def test_the_bounds_hold_for_many_long_products(core):
     module = parsed("def @main(%x: i32[2,5,2]) { signal.irfft(%x) }")

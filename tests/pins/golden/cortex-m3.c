@@ -27,7 +27,7 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     uint32_t layer0_constants[28];
     CGEN_IF_PLACED(uint32_t last_stamp[2];)
 } tiny_rom = {
-    CGEN_IF_PLACED(.first_stamp = {0x24012d2au, 0xe304e7fdu},)
+    CGEN_IF_PLACED(.first_stamp = {0x7f880505u, 0x1a4cf41au},)
 
     /* The rows above and below an image */
     .padding = {
@@ -35,15 +35,15 @@ CGEN_IF_PLACED(TINY_CONSTANT_ATTRIBUTES) static const struct {
     },
 
     /* layer 0 "integer.conv2d"
-     * for each 4 filters: weights by tap, channel and filter; each one's bias and scaling */
+     * for each 2 filters: weights by tap, channel and filter; each one's bias and scaling */
     .layer0_constants = {
-    0x2b420ee3, 0xd4ae16f9, 0xdd00bd4a, 0xf7d8651d, 0x2122aab7, 0x26a13100, 0xe1f1f2e4, 0xe509d906,
-    0xddbee3b8, 0xe62ce20a, 0xf608110a, 0xfb2dfc46, 0x00000407, 0x4c1c2c2f, 0xffffdaef, 0x00000006,
-    0x00000099, 0x6a80b28a, 0xffff844f, 0x00000008, 0x0000001a, 0x58911afe, 0xffffe4ea, 0x00000006,
+    0x16f90ee3, 0x651dbd4a, 0x3100aab7, 0xd906f2e4, 0xe20ae3b8, 0xfc46110a, 0x00000407, 0x4c1c2c2f,
+    0xffffdaef, 0x00000006, 0x00000099, 0x6a80b28a, 0xffff844f, 0x00000008, 0xd4ae2b42, 0xf7d8dd00,
+    0x26a12122, 0xe509e1f1, 0xe62cddbe, 0xfb2df608, 0x0000001a, 0x58911afe, 0xffffe4ea, 0x00000006,
     0x00000137, 0x7b83f750, 0xffffbc15, 0x00000007,
     },
 
-    CGEN_IF_PLACED(.last_stamp = {0x24012d2au, 0xe304e7fdu},)
+    CGEN_IF_PLACED(.last_stamp = {0x7f880505u, 0x1a4cf41au},)
 };
 
 #undef CGEN_IF_PLACED
@@ -55,8 +55,8 @@ static int tiny_rom_matches_code(void)
     const void *volatile start = &tiny_rom;
     const volatile uint32_t *words = (const volatile uint32_t *)start;
     uint32_t sum = words[0];
-    return words[0] == 0x24012d2au && words[1] == 0xe304e7fdu && sum == 0x24012d2au &&
-           words[36] == 0x24012d2au && words[37] == 0xe304e7fdu;
+    return words[0] == 0x7f880505u && words[1] == 0x1a4cf41au && sum == 0x7f880505u &&
+           words[36] == 0x7f880505u && words[37] == 0x1a4cf41au;
 }
 #endif
 
@@ -123,9 +123,9 @@ static int tiny_rom_matches_code(void)
 #define CGEN_UNWIND(directives)
 #endif
 
-/* Gathers the windows of 3 pixels. */
-CGEN_ASSEMBLY void tiny_asm_im2col_3(const void *const *rows, int offset, void *operands);
-CGEN_ROUTINE(tiny_asm_im2col_3,
+/* Gathers the windows of 6 pixels. */
+CGEN_ASSEMBLY void tiny_asm_im2col_6(const void *const *rows, int offset, void *operands);
+CGEN_ROUTINE(tiny_asm_im2col_6,
     "    push {r4, r5, r6, r7, lr}\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 20; .cfi_offset r4, -20; .cfi_offset r5, -16")
     CGEN_UNWIND(".cfi_offset r6, -12; .cfi_offset r7, -8; .cfi_offset lr, -4")
@@ -134,254 +134,373 @@ CGEN_ROUTINE(tiny_asm_im2col_3,
     /* one row of the window */
     "    ldr r3, [r0]\n"
     "    add r3, r3, r1\n"
-    "    ldrsb r4, [r3, #8]\n"
     "    ldrsb r5, [r3]\n"
     "    ldrsb r6, [r3, #4]\n"
+    "    ldrsb r4, [r3, #8]\n"
     "    add r5, r5, r4, lsl #21\n"
     "    add r6, r6, r4, lsl #10\n"
-    "    stm r2!, {r5, r6}\n"
-    "    ldrsb r4, [r3, #9]\n"
+    "    str r5, [r2]\n"
+    "    str r6, [r2, #4]\n"
+    "    ldrsb r5, [r3, #12]\n"
+    "    ldrsb r6, [r3, #16]\n"
+    "    ldrsb r4, [r3, #20]\n"
+    "    add r5, r5, r4, lsl #21\n"
+    "    add r6, r6, r4, lsl #10\n"
+    "    str r5, [r2, #8]\n"
+    "    str r6, [r2, #12]\n"
     "    ldrsb r5, [r3, #1]\n"
     "    ldrsb r6, [r3, #5]\n"
+    "    ldrsb r4, [r3, #9]\n"
     "    add r5, r5, r4, lsl #21\n"
     "    add r6, r6, r4, lsl #10\n"
-    "    stm r2!, {r5, r6}\n"
-    "    ldrsb r4, [r3, #10]\n"
+    "    str r5, [r2, #16]\n"
+    "    str r6, [r2, #20]\n"
+    "    ldrsb r5, [r3, #13]\n"
+    "    ldrsb r6, [r3, #17]\n"
+    "    ldrsb r4, [r3, #21]\n"
+    "    add r5, r5, r4, lsl #21\n"
+    "    add r6, r6, r4, lsl #10\n"
+    "    str r5, [r2, #24]\n"
+    "    str r6, [r2, #28]\n"
     "    ldrsb r5, [r3, #2]\n"
     "    ldrsb r6, [r3, #6]\n"
+    "    ldrsb r4, [r3, #10]\n"
     "    add r5, r5, r4, lsl #21\n"
     "    add r6, r6, r4, lsl #10\n"
-    "    stm r2!, {r5, r6}\n"
-    "    ldrsb r4, [r3, #11]\n"
+    "    str r5, [r2, #32]\n"
+    "    str r6, [r2, #36]\n"
+    "    ldrsb r5, [r3, #14]\n"
+    "    ldrsb r6, [r3, #18]\n"
+    "    ldrsb r4, [r3, #22]\n"
+    "    add r5, r5, r4, lsl #21\n"
+    "    add r6, r6, r4, lsl #10\n"
+    "    str r5, [r2, #40]\n"
+    "    str r6, [r2, #44]\n"
     "    ldrsb r5, [r3, #3]\n"
     "    ldrsb r6, [r3, #7]\n"
+    "    ldrsb r4, [r3, #11]\n"
     "    add r5, r5, r4, lsl #21\n"
     "    add r6, r6, r4, lsl #10\n"
-    "    stm r2!, {r5, r6}\n"
+    "    str r5, [r2, #48]\n"
+    "    str r6, [r2, #52]\n"
+    "    ldrsb r5, [r3, #15]\n"
+    "    ldrsb r6, [r3, #19]\n"
+    "    ldrsb r4, [r3, #23]\n"
+    "    add r5, r5, r4, lsl #21\n"
+    "    add r6, r6, r4, lsl #10\n"
+    "    str r5, [r2, #56]\n"
+    "    str r6, [r2, #60]\n"
     "    add r0, r0, #4\n"
+    "    add r2, r2, #64\n"
     "    cmp r0, r7\n"
     "    bne 1b\n"
     "    pop {r4, r5, r6, r7, pc}\n"
 )
 
-/* Multiplies 3 gathered pixels of 12 values by 4 filters. */
-CGEN_ASSEMBLY void tiny_asm_multiply_3x4(const void *operands, const void *constants, void *out);
-CGEN_ROUTINE(tiny_asm_multiply_3x4,
+/* Multiplies 6 gathered pixels of 12 values by 4 filters. */
+CGEN_ASSEMBLY void tiny_asm_multiply_6x2(const void *operands, const void *constants, void *out);
+CGEN_ROUTINE(tiny_asm_multiply_6x2,
     "    push {r4, r5, r6, r7, r8, r9, r10, r11, lr}\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 36; .cfi_offset r4, -36; .cfi_offset r5, -32")
     CGEN_UNWIND(".cfi_offset r6, -28; .cfi_offset r7, -24; .cfi_offset r8, -20")
     CGEN_UNWIND(".cfi_offset r9, -16; .cfi_offset r10, -12; .cfi_offset r11, -8")
     CGEN_UNWIND(".cfi_offset lr, -4")
-    "    sub sp, sp, #36\n"
-    CGEN_UNWIND(".cfi_def_cfa_offset 72")
-    /* 4 x 2 accumulators */
-    "    str r2, [sp, #32]\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mul r2, r12, r10\n"
-    "    mul r3, r12, r11\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mul r4, r12, r10\n"
-    "    mul r5, r12, r11\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mul r6, r12, r10\n"
-    "    mul r7, r12, r11\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mul r8, r12, r10\n"
-    "    mul r9, r12, r11\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    ldm r0!, {r10, r11}\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r2, r12, r10, r2\n"
-    "    mla r3, r12, r11, r3\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r4, r12, r10, r4\n"
-    "    mla r5, r12, r11, r5\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r6, r12, r10, r6\n"
-    "    mla r7, r12, r11, r7\n"
-    "    ldrsb r12, [r1], #1\n"
-    "    mla r8, r12, r10, r8\n"
-    "    mla r9, r12, r11, r9\n"
-    "    stm sp, {r2, r3, r4, r5, r6, r7, r8, r9}\n"
-    "    ldr r2, [sp, #32]\n"
-    /* for each filter: separate the pixels, requantize, store */
-    "    mov r3, sp\n"
-    "    sub r0, r0, #96\n"
-    "    add lr, r3, #32\n"
+    "    sub sp, sp, #44\n"
+    CGEN_UNWIND(".cfi_def_cfa_offset 80")
+    "    add r3, r1, #112\n"
+    "    str r3, [sp, #36]\n"
     "1:\n"
-    "    ldm r3!, {r4, r5}\n"
-    "    ldm r1!, {r6, r7, r8, r9}\n"
-    "    lsl r11, r4, #11\n"
-    "    sub r10, r4, r11, asr #11\n"
-    "    add r11, r6, r11, asr #11\n"
-    "    smull r12, r11, r11, r7\n"
-    "    add r11, r11, r8\n"
-    "    asr r11, r11, r9\n"
-    "    ssat r11, #8, r11\n"
-    "    strb r11, [r2]\n"
-    "    rsb r11, r10, r5, lsl #11\n"
-    "    sub r10, r5, r11, asr #11\n"
-    "    add r11, r6, r11, asr #11\n"
-    "    smull r12, r11, r11, r7\n"
-    "    add r11, r11, r8\n"
-    "    asr r11, r11, r9\n"
-    "    ssat r11, #8, r11\n"
-    "    strb r11, [r2, #4]\n"
-    "    add r10, r6, r10, asr #10\n"
-    "    smull r11, r10, r10, r7\n"
-    "    add r10, r10, r8\n"
-    "    asr r10, r10, r9\n"
-    "    ssat r10, #8, r10\n"
-    "    strb r10, [r2, #8]\n"
-    "    add r2, r2, #1\n"
-    "    cmp r3, lr\n"
-    "    bne 1b\n"
-    "    add sp, sp, #36\n"
+    /* 2 x 4 accumulators */
+    "    str r2, [sp, #32]\n"
+    "    ldrsb r2, [r1]\n"
+    "    ldrsb r3, [r1, #1]\n"
+    "    ldr r4, [r0]\n"
+    "    ldr r5, [r0, #4]\n"
+    "    mul r6, r4, r2\n"
+    "    mul r10, r4, r3\n"
+    "    mul r7, r5, r2\n"
+    "    mul r11, r5, r3\n"
+    "    ldr r4, [r0, #8]\n"
+    "    ldr r5, [r0, #12]\n"
+    "    mul r8, r4, r2\n"
+    "    mul r12, r4, r3\n"
+    "    mul r9, r5, r2\n"
+    "    mul lr, r5, r3\n"
+    "    ldrsb r2, [r1, #2]\n"
+    "    ldrsb r3, [r1, #3]\n"
+    "    ldr r4, [r0, #16]\n"
+    "    ldr r5, [r0, #20]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #24]\n"
+    "    ldr r5, [r0, #28]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #4]\n"
+    "    ldrsb r3, [r1, #5]\n"
+    "    ldr r4, [r0, #32]\n"
+    "    ldr r5, [r0, #36]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #40]\n"
+    "    ldr r5, [r0, #44]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #6]\n"
+    "    ldrsb r3, [r1, #7]\n"
+    "    ldr r4, [r0, #48]\n"
+    "    ldr r5, [r0, #52]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #56]\n"
+    "    ldr r5, [r0, #60]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #8]\n"
+    "    ldrsb r3, [r1, #9]\n"
+    "    ldr r4, [r0, #64]\n"
+    "    ldr r5, [r0, #68]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #72]\n"
+    "    ldr r5, [r0, #76]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #10]\n"
+    "    ldrsb r3, [r1, #11]\n"
+    "    ldr r4, [r0, #80]\n"
+    "    ldr r5, [r0, #84]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #88]\n"
+    "    ldr r5, [r0, #92]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #12]\n"
+    "    ldrsb r3, [r1, #13]\n"
+    "    ldr r4, [r0, #96]\n"
+    "    ldr r5, [r0, #100]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #104]\n"
+    "    ldr r5, [r0, #108]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #14]\n"
+    "    ldrsb r3, [r1, #15]\n"
+    "    ldr r4, [r0, #112]\n"
+    "    ldr r5, [r0, #116]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #120]\n"
+    "    ldr r5, [r0, #124]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #16]\n"
+    "    ldrsb r3, [r1, #17]\n"
+    "    ldr r4, [r0, #128]\n"
+    "    ldr r5, [r0, #132]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #136]\n"
+    "    ldr r5, [r0, #140]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #18]\n"
+    "    ldrsb r3, [r1, #19]\n"
+    "    ldr r4, [r0, #144]\n"
+    "    ldr r5, [r0, #148]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #152]\n"
+    "    ldr r5, [r0, #156]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #20]\n"
+    "    ldrsb r3, [r1, #21]\n"
+    "    ldr r4, [r0, #160]\n"
+    "    ldr r5, [r0, #164]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #168]\n"
+    "    ldr r5, [r0, #172]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    ldrsb r2, [r1, #22]\n"
+    "    ldrsb r3, [r1, #23]\n"
+    "    ldr r4, [r0, #176]\n"
+    "    ldr r5, [r0, #180]\n"
+    "    mla r6, r4, r2, r6\n"
+    "    mla r10, r4, r3, r10\n"
+    "    mla r7, r5, r2, r7\n"
+    "    mla r11, r5, r3, r11\n"
+    "    ldr r4, [r0, #184]\n"
+    "    ldr r5, [r0, #188]\n"
+    "    mla r8, r4, r2, r8\n"
+    "    mla r12, r4, r3, r12\n"
+    "    mla r9, r5, r2, r9\n"
+    "    mla lr, r5, r3, lr\n"
+    "    mov r3, sp\n"
+    "    stm sp, {r6, r7, r8, r9, r10, r11, r12, lr}\n"
+    /* for each filter: separate the pixels, requantize, store */
+    "    add r1, r1, #24\n"
+    "    ldr r10, [r3]\n"
+    "    ldr r2, [sp, #32]\n"
+    "    ldm r1!, {r4, r5, r6, r7}\n"
+    "    lsl r9, r10, #11\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ldr r10, [r3, #4]\n"
+    "    ssat r9, #8, r9\n"
+    "    strb r9, [r2]\n"
+    "    rsb r9, r8, r10, lsl #11\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ssat r9, #8, r9\n"
+    "    add r8, r4, r8, asr #10\n"
+    "    strb r9, [r2, #4]\n"
+    "    smull r9, r8, r8, r5\n"
+    "    add r8, r8, r6\n"
+    "    ldr r10, [r3, #8]\n"
+    "    asr r8, r8, r7\n"
+    "    ssat r8, #8, r8\n"
+    "    lsl r9, r10, #11\n"
+    "    strb r8, [r2, #8]\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ldr r10, [r3, #12]\n"
+    "    ssat r9, #8, r9\n"
+    "    strb r9, [r2, #12]\n"
+    "    rsb r9, r8, r10, lsl #11\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ssat r9, #8, r9\n"
+    "    add r8, r4, r8, asr #10\n"
+    "    strb r9, [r2, #16]\n"
+    "    smull r9, r8, r8, r5\n"
+    "    add r8, r8, r6\n"
+    "    asr r8, r8, r7\n"
+    "    ssat r8, #8, r8\n"
+    "    ldr r10, [r3, #16]\n"
+    "    strb r8, [r2, #20]\n"
+    "    ldm r1!, {r4, r5, r6, r7}\n"
+    "    lsl r9, r10, #11\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ldr r10, [r3, #20]\n"
+    "    ssat r9, #8, r9\n"
+    "    strb r9, [r2, #1]\n"
+    "    rsb r9, r8, r10, lsl #11\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ssat r9, #8, r9\n"
+    "    add r8, r4, r8, asr #10\n"
+    "    strb r9, [r2, #5]\n"
+    "    smull r9, r8, r8, r5\n"
+    "    add r8, r8, r6\n"
+    "    ldr r10, [r3, #24]\n"
+    "    asr r8, r8, r7\n"
+    "    ssat r8, #8, r8\n"
+    "    lsl r9, r10, #11\n"
+    "    strb r8, [r2, #9]\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ldr r10, [r3, #28]\n"
+    "    ldr r3, [sp, #36]\n"
+    "    ssat r9, #8, r9\n"
+    "    strb r9, [r2, #13]\n"
+    "    rsb r9, r8, r10, lsl #11\n"
+    "    sub r8, r10, r9, asr #11\n"
+    "    add r9, r4, r9, asr #11\n"
+    "    smull r10, r9, r9, r5\n"
+    "    add r9, r9, r6\n"
+    "    asr r9, r9, r7\n"
+    "    ssat r9, #8, r9\n"
+    "    add r8, r4, r8, asr #10\n"
+    "    strb r9, [r2, #17]\n"
+    "    smull r9, r8, r8, r5\n"
+    "    add r8, r8, r6\n"
+    "    asr r8, r8, r7\n"
+    "    ssat r8, #8, r8\n"
+    "    cmp r1, r3\n"
+    "    strb r8, [r2, #21]\n"
+    "    add r2, r2, #2\n"
+    "    bne.w 1b\n"
+    "    add sp, sp, #44\n"
     CGEN_UNWIND(".cfi_def_cfa_offset 36")
     "    pop {r4, r5, r6, r7, r8, r9, r10, r11, pc}\n"
 )
 
 /* A 3x1 convolution to 4 channels. */
-static CGEN_OPAQUE void tiny_c_conv_3x4(
+static CGEN_OPAQUE void tiny_c_conv_6x2(
     const void *const *in,
     void *const *out,
     const void *constants,
     void *scratch)
 {
-    for (int32_t tile = 0; tile < 2; ++tile) {
-        tiny_asm_im2col_3(in, 12 * tile, scratch);
-        tiny_asm_multiply_3x4(scratch, constants, (char *)out[0] + 12 * tile);
-    }
+    tiny_asm_im2col_6(in, 0, scratch);
+    tiny_asm_multiply_6x2(scratch, constants, out[0]);
 }
 
 /* Stores a window's maximum. */
@@ -432,12 +551,12 @@ static CGEN_OPAQUE void tiny_c_max_pool(
 /* The map of memory. Blocks share bytes if they last for different layers, or if a layer writes its
  * result over rows that it has finished reading.
  *
- * arena: 216 bytes
+ * arena: 312 bytes
  *     offset    bytes  layers      holds
- *          0       96  0           scratch of integer.conv2d
+ *          0      192  0           scratch of integer.conv2d
  *          0       24  1           output
- *         96       96  0-1         integer.conv2d
- *        120       96  0           x
+ *        192       96  0-1         integer.conv2d
+ *        216       96  0           x
  */
 
 /* Define these to profile layers or to feed a watchdog. Layers that take turns call them for each
@@ -452,8 +571,8 @@ static CGEN_OPAQUE void tiny_c_max_pool(
 /* layer 0 "integer.conv2d"
  * integer.conv2d (window 3x1, stride 1x1, padding 1x0 before and 1x0 after)
  * int8[1, 4, 6, 4] -> int8[1, 4, 6, 4]
- * arena + 120 -> arena + 96
- * kernel: conv_3x4, 4 calls, 96 bytes of scratch at arena + 0 */
+ * arena + 216 -> arena + 192
+ * kernel: conv_6x2, 4 calls, 192 bytes of scratch at arena + 0 */
 static CGEN_OPAQUE void tiny_layer0(char *arena)
 {
     TINY_LAYER_BEGIN(0);
@@ -462,10 +581,10 @@ static CGEN_OPAQUE void tiny_layer0(char *arena)
         void *out[1];
         for (int i = 0; i < 3; i++) {
             const int row = call + i - 1;
-            in[i] = (unsigned)row < 4 ? arena + 120 + row * 24 : (const char *)tiny_rom.padding;
+            in[i] = (unsigned)row < 4 ? arena + 216 + row * 24 : (const char *)tiny_rom.padding;
         }
-        out[0] = arena + 96 + call * 24;
-        tiny_c_conv_3x4(in, out, tiny_rom.layer0_constants, arena);
+        out[0] = arena + 192 + call * 24;
+        tiny_c_conv_6x2(in, out, tiny_rom.layer0_constants, arena);
     }
     TINY_LAYER_END(0);
 }
@@ -473,7 +592,7 @@ static CGEN_OPAQUE void tiny_layer0(char *arena)
 /* layer 1 "nn.max_pool2d"
  * nn.max_pool2d (window 2x2, stride 2x2, no padding)
  * int8[1, 4, 6, 4] -> int8[1, 2, 3, 4]
- * arena + 96 -> arena + 0
+ * arena + 192 -> arena + 0
  * kernel: portable max_pool, 2 calls */
 static CGEN_OPAQUE void tiny_layer1(char *arena)
 {
@@ -483,7 +602,7 @@ static CGEN_OPAQUE void tiny_layer1(char *arena)
         void *out[1];
         for (int i = 0; i < 2; i++) {
             const int row = call * 2 + i;
-            in[i] = arena + 96 + row * 24;
+            in[i] = arena + 192 + row * 24;
         }
         out[0] = arena + call * 12;
         tiny_c_max_pool(in, out, NULL, NULL);
@@ -493,7 +612,7 @@ static CGEN_OPAQUE void tiny_layer1(char *arena)
 
 int8_t *tiny_input0(const tiny_context *context)
 {
-    return (void *)((char *)context->arena + 120);
+    return (void *)((char *)context->arena + 216);
 }
 
 const int8_t *tiny_output0(const tiny_context *context)
