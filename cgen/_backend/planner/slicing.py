@@ -32,7 +32,7 @@ _PICKING_INSTRUCTIONS, _POINTER_INSTRUCTIONS, _COPY_INSTRUCTIONS = 80, 12, 50
 # What those usually take of that.
 _USUAL_SHARE = 0.7
 # Kernels are slow on fewer pixels than their tile has. Taking fewer filters instead may pay.
-_TILE_PIXELS = (6, 4)
+_TILE_PIXELS = (10, 6, 4)
 # How much flash counts against time, in the one offer and in the other.
 _FLASH_WEIGHTS = (0.1, 10.0)
 

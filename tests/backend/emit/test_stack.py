@@ -10,6 +10,7 @@ import pytest
 import cgen
 from cgen import relay
 from cgen._tools.runner import RunOptions
+from tests.support import layers
 from tests.support.running import check_model, run_within_stack
 
 WIDTH = 70
@@ -84,6 +85,13 @@ def test_a_wide_model_takes_little_stack(model, target, io):
     compiled, result = check_model(model(), target, io=io)
     stated = re.search(r"#define MODEL_STACK_SIZE (\d+)", compiled.files["model.h"])
     assert result.stack_bytes <= min(int(stated[1]), 512)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_long_sum_in_many_spans_takes_little_stack(dtype):
+    conv = layers.conv2d(np.random.default_rng(0), (1, 2, 8, 128), 24, (3, 3), dtype=dtype)
+    _, result = check_model(layers.module_of(conv), "rv32imc", ram="1m")
+    assert result.stack_bytes <= 512
 
 
 def test_run_finds_many_buffers_in_the_arena():

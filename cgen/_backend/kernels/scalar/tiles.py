@@ -21,6 +21,8 @@ _PARTIAL_TILE_BURDEN = 1.3
 # The most steps in a product loop: in that of a whole tile, and in one that seldom runs.
 _LONG_LOOP, _SHORT_LOOP = 24, 4
 _COMPACT_FILTERS = 4
+# Each span keeps a tile's accumulators on the stack, which is to stay under 512 bytes.
+_MOST_SAVED_WORDS = 80
 # About the cycles that a filter costs in each tile, besides its products and its sums.
 _FILTER_CYCLES = 12
 # And those that a turn of the loop over spans costs.
@@ -99,13 +101,14 @@ def compact_tile(layer: ScalarConv, width: int) -> ConvTile:
 def pixel_tile(layer: ScalarConv, compact: bool) -> ConvTile:
     """For one pixel, whose inputs are not widened to words."""
     most = _COMPACT_FILTERS * (1 if compact else layer.isa.tuning.dense_groups)
-    filters = _even_tile(layer.filters, most)
-    return ConvTile(1, filters, 32, layer.span_counts[0], compact, layer.source_bytes)
+    spans = layer.span_counts[0]
+    filters = _even_tile(layer.filters, min(most, _MOST_SAVED_WORDS // spans))
+    return ConvTile(1, filters, 32, spans, compact, layer.source_bytes)
 
 
 def _tile(layer: ScalarConv, pixels: int, bits: int, spans: int) -> ConvTile:
-    filters_for = layer.isa.tuning.convolution_filters
-    most = filters_for[max(word_count(groups_for(pixels, bits)), min(filters_for))]
+    filters_for, words = layer.isa.tuning.convolution_filters, word_count(groups_for(pixels, bits))
+    most = min(filters_for[max(words, min(filters_for))], _MOST_SAVED_WORDS // (spans * words))
     return ConvTile(pixels, _even_tile(layer.filters, most), bits, spans)
 
 
