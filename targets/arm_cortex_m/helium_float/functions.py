@@ -9,6 +9,7 @@ import math
 from functools import reduce
 
 from cgen._ir.loops import tir
+from cgen._ir.loops.expr import Comparison
 from cgen._ir.loops.visit import nodes, with_operands
 from cgen._lowering.layers.formulas import ROW_PEAK, ROW_SUM
 
@@ -141,6 +142,20 @@ def _is_moderate(node: Term) -> bool:
     return _is_call(node, "sqrt")
 
 
+def _is_safe_choice(node: tir.Select) -> bool:
+    """A subnormal number compares as 0. That is harmless where both values are then tiny too."""
+    condition = node.condition
+    if not isinstance(condition, Comparison):
+        return True
+    sides = condition.a, condition.b
+    numbers = [abs(side.value) for side in sides if isinstance(side, tir.FloatImm)]
+    if any(number > _MODERATE[0] for number in numbers):
+        return True
+    values = node.true_value, node.false_value
+    factors = (each.operands if isinstance(each, tir.Mul) else (each,) for each in values)
+    return bool(numbers) and all(any(side in set(each) for side in sides) for each in factors)
+
+
 def _quotient(a: Term, b: Term, may_round_twice: bool) -> Term:
     is_power_of_two = isinstance(b, tir.FloatImm) and math.frexp(b.value)[0] == 0.5
     return a * (1 / b) if may_round_twice or is_power_of_two else a / b
@@ -156,6 +171,8 @@ def expanded(value: Term, uniform: set[Term]) -> Term:
     done: dict[Term, Term] = {}
     for node in order:
         operands = [done[each] for each in node.operands]
+        if isinstance(node, tir.Select) and not _is_safe_choice(node):
+            raise UnsupportedError
         if isinstance(node, tir.Call) and node.name in _FUNCTIONS:
             done[node] = _FUNCTIONS[node.name](*operands)
         elif isinstance(node, tir.Min | tir.Max):

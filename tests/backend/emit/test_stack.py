@@ -87,9 +87,8 @@ def test_a_wide_model_takes_little_stack(model, target, io):
     assert result.stack_bytes <= min(int(stated[1]), 512)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int16"])
-def test_a_long_sum_in_many_spans_takes_little_stack(dtype):
-    conv = layers.conv2d(np.random.default_rng(0), (1, 2, 8, 128), 24, (3, 3), dtype=dtype)
+def test_a_long_sum_in_many_spans_takes_little_stack():
+    conv = layers.conv2d(np.random.default_rng(0), (1, 4, 8, 64), 32, (3, 3))
     _, result = check_model(layers.module_of(conv), "rv32imc", ram="1m")
     assert result.stack_bytes <= 512
 

@@ -98,6 +98,15 @@ def test_a_divisor_that_may_be_tiny_is_left_to_the_scalar_unit():
     assert not offered(TARGET, GENERATORS, apply(tensor.Divide(), floats(8), square))
 
 
+def test_a_subnormal_number_is_more_than_zero():
+    x = floats(64)
+    positive = apply(tensor.Greater(), x, constant(0))
+    step = apply(tensor.Where(), positive, constant(1), apply(tensor.Tanh(), x))
+    check_model(module_of(step), TARGET, [[np.full(64, 1e-40, "float32")]])
+    sloped = apply(tensor.Multiply(), x, constant(np.arange(64)))
+    assert offered(TARGET, GENERATORS, apply(tensor.Where(), positive, x, sloped))
+
+
 @pytest.mark.parametrize("target", [TARGET, "cortex-m4"])
 @pytest.mark.parametrize("optimize", ["speed", "ram"])
 def test_rows_with_extreme_values(target, optimize):
