@@ -55,7 +55,7 @@ class SourceOptions:
     """How to read a model."""
 
     params: Annotated[
-        Path | None, option(metavar="FILE", help="A .params file with the model's weights.")
+        Path | None, option(metavar="FILE", help="A .params or .npz file with the model's weights.")
     ] = None
     input_shapes: Annotated[
         str, option(metavar="SHAPES", help='Fix open dimensions, as in "x:[1,3,32,32] y:[1,4]".')
