@@ -8,6 +8,7 @@ from cgen._ir.relay.signature import signature_of
 from cgen._ir.samples import random_samples
 from cgen._tools.runner import RunOptions
 from tests.differential.cases import MODES, Build, Case, check
+from tests.support.running import check_model
 
 PROGRAMS = {
     "an elementwise operator that depends on the row": """
@@ -46,3 +47,17 @@ def test_gcc_does_not_vectorize_with_wrong_helium_masks():
         }
     """)
     assert not check(cases, Build("cortex-m55", RunOptions(optimization="-O2")))
+
+
+def test_a_chain_that_only_feeds_an_empty_tensor():
+    module = infer_types(relay.fromtext("""
+        def @main(%x: Tensor[(1, 4, 4, 2), int8], %y: Tensor[(0, 2, 2, 4), int8]) {
+          %0 = qnn.conv2d(%x, full(3, shape=[4, 3, 3, 2], dtype="int8"), 1, 0, 0.1f, 0.2f,
+                          channels=4, padding=[1, 1], kernel_size=[3, 3], data_layout="NHWC",
+                          kernel_layout="OHWI", out_dtype="int32");
+          %1 = qnn.requantize(%0, 0.02f, 0, 0.5f, 3, out_dtype="int8");
+          %2 = nn.max_pool2d(%1, pool_size=[2, 2], strides=[2, 2], layout="NHWC");
+          qnn.add(%2, %y, 0.5f, 3, 0.25f, 1, 0.75f, 2)
+        }
+    """))  # fmt: skip
+    check_model(module, "rv32imc")

@@ -54,7 +54,9 @@ class RowSchedule:
             for position, member in enumerate(members)
         ]
         self._inner = [position for position, root in enumerate(self._results) if root in inner]
-        self._run([position for position in range(len(members)) if position not in self._inner])
+        sinks = [position for position in range(len(members)) if position not in self._inner]
+        # Nothing needs the rows of a chain that only feeds an empty tensor, but C needs a turn.
+        self._run(sinks or [len(members) - 1])
         # The caller's rows are all asked for, even the last ones where a stride passes them by.
         self._run([0] if isinstance(members[0].kernel, Arrival) else [])
 

@@ -33,11 +33,15 @@ from .vectors import LANES, Vectors, inputs_of
 _RESULT, _CONSTANTS, _COUNTER = "r1", "r2", "r3"
 _SCALARS = ("r0", "r12")
 _POINTERS = tuple(f"r{number}" for number in range(4, 12))
+# A load that widens bytes takes only the low registers as its base.
+_MOST_MASKS = 4
 _VECTOR_REACH = 508
 
 
 def formula_kernels(form: Form, core: Core) -> Iterator[Kernel]:
     if not isinstance(form, FloatFormula) or len(form.reads) > len(_POINTERS):
+        return
+    if sum(read.image.dtype == "bool" for read in form.reads) > _MOST_MASKS:
         return
     try:
         writer = _Writer(form, core)
@@ -74,7 +78,8 @@ class _Writer:
         self._value = expanded(form.value, _uniform_terms(form.value, form))
         self._uniform = _uniform_terms(self._value, form)
         self._reads = {read.name: read for read in form.reads}
-        self._pointers: dict[Term, str] = dict(zip(self._reads, _POINTERS))
+        masks_first = sorted(self._reads, key=lambda name: name.dtype != "bool")
+        self._pointers: dict[Term, str] = dict(zip(masks_first, _POINTERS))
         self._vectors = Vectors(self.asm, self._scalar, self._load)
         # The stack holds the counters of the outer loops, and then the uniform values.
         self._slots: dict[Any, int] = {}
@@ -89,7 +94,8 @@ class _Writer:
         asm, form = self.asm, self._form
         asm.comment(f"{_RESULT}: result, {_CONSTANTS}: numbers, from {_POINTERS[0]} on: operands")
         asm.load_word(_RESULT, _RESULT)
-        for index, (read, pointer) in enumerate(zip(form.reads, _POINTERS)):
+        for index, read in enumerate(form.reads):
+            pointer = self._pointers[read.name]
             asm.load_word(pointer, "r0", 4 * index)
             asm.add(pointer, pointer, read.start * item_bytes(read.image.dtype))
         with asm.pointing({_CONSTANTS: Area.CONSTANTS}):
@@ -119,8 +125,8 @@ class _Writer:
             return
         asm, trips = self.asm, self._form.loops[level]
         steps = {_RESULT: 4 * int(np.prod(self._form.loops[:level]))}
-        for read, pointer in zip(self._form.reads, _POINTERS):
-            steps[pointer] = read.steps[level] * item_bytes(read.image.dtype)
+        for read in self._form.reads:
+            steps[self._pointers[read.name]] = read.steps[level] * item_bytes(read.image.dtype)
         is_inner = level == 1
         with (
             asm.loop(trips, _COUNTER)

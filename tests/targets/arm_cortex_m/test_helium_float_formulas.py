@@ -93,6 +93,14 @@ def test_moves_and_whole_operators(options):
     check_kernels(TARGET, GENERATORS, calls, options, samples=1)
 
 
+def test_a_mask_behind_many_operands():
+    total = floats(9)
+    for _ in range(4):
+        total = apply(tensor.Add(), total, floats(9))
+    masked = apply(tensor.Where(), Constant(np.arange(9) % 3 == 0), floats(9), floats(9))
+    check_kernels(TARGET, GENERATORS, [apply(tensor.Add(), total, masked)], samples=1)
+
+
 def test_a_divisor_that_may_be_tiny_is_left_to_the_scalar_unit():
     square = apply(tensor.Multiply(), *[floats(8)] * 2)
     assert not offered(TARGET, GENERATORS, apply(tensor.Divide(), floats(8), square))
