@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cgen._backend.planner.arrival import streaming_bindings, with_arrival
@@ -64,10 +64,9 @@ def make_plan(program: Program, goal: Goal, kernels: Kernels, target: Core = GEN
     if within:
         within.require_all(layer for layer in _layers(program) if layer is not program.arrival)
     candidates = candidates_of(program, aliases, alignment, kernels, goal, target)
-    scratch = [each.kernel.scratch_alignment for found in candidates.values() for each in found]
     ports = program.inputs + program.outputs if goal.external_io else ()
     liveness = Liveness(
-        program, aliases, max([alignment, *scratch]), outside={*program.state, *ports}
+        program, aliases, _with_scratch(alignment, candidates), outside={*program.state, *ports}
     )
     plan = _Planner(liveness, goal, candidates, target).best()
     _require_within(sum(plan.pools.values()) + plan.state_bytes, limits.RAM_BYTES, "RAM")
@@ -83,15 +82,20 @@ def _layers(program: Program) -> list[Layer]:
 def candidates_of(
     program: Program, aliases: Aliases, alignment: int, kernels: Kernels, goal: Goal, target: Core
 ) -> dict[Layer, Sequence[Binding]]:
+    own = {layer: () if layer is program.arrival else kernels(layer) for layer in _layers(program)}
+    # Rows arrive as aligned as the arena is, which a kernel's scratch may decide.
+    alignment = _with_scratch(alignment, own)
     more = (
         streaming_bindings(program, aliases, alignment, goal.step, target) if goal.by_rows else {}
     )
     if isinstance(kernels, KernelsWithin):
         more = {layer: kernels.fitted(bindings) for layer, bindings in more.items()}
-    return {
-        layer: [*(() if layer is program.arrival else kernels(layer)), *more.get(layer, ())]
-        for layer in _layers(program)
-    }
+    return {layer: [*bindings, *more.get(layer, ())] for layer, bindings in own.items()}
+
+
+def _with_scratch(alignment: int, candidates: Mapping[Layer, Sequence[Binding]]) -> int:
+    bindings = (each for found in candidates.values() for each in found)
+    return max([alignment, *(each.kernel.scratch_alignment for each in bindings)])
 
 
 def _least_ram(program: Program, aliases: Aliases) -> int:

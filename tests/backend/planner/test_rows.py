@@ -8,6 +8,8 @@ import pytest
 import cgen
 from cgen import relay
 from cgen._backend.planner.checker import check_plan
+from cgen._ir.ops import tensor
+from cgen._ir.relay.expr import apply
 from cgen._tools.runner.linking import linked_bytes
 from tests.support import layers
 from tests.support.running import check_model, least_step
@@ -116,3 +118,10 @@ def test_rows_and_steps_keep_to_their_pools():
     model = layers.module_of(_small_network())
     compiled, _ = check_model(model, "cortex-m4", io="rows", step=3000, pools=pools)
     assert compiled.arena_size <= 600
+
+
+def test_rows_are_aligned_where_only_a_scratch_needs_eight_bytes():
+    flat = apply(tensor.Reshape(newshape=(1, -1)), layers.operand((7, 6, 17), "int16"))
+    dense = layers.dense(RNG(0), flat, 4, dtype="int16", rounding="wide")
+    compiled, _ = check_model(layers.module_of(dense), io="rows", step=2000)
+    assert "#define MODEL_ALIGNMENT 8" in compiled.files["model.h"]

@@ -34,6 +34,13 @@ def outputs_of(model, inputs):
     return run_model(module, [list(map(np.asarray, inputs))])[0]
 
 
+def valid_part(padded, count, shape):
+    """A selection has room for the most entries along one axis, and says how many are valid."""
+    cut = [size for size, room in zip(shape, padded.shape, strict=True) if size != room]
+    assert cut == [count.item()] or (not cut and count.item() in shape)
+    return padded[tuple(map(slice, shape))]
+
+
 @pytest.mark.soak
 def test_every_case_is_right_or_refused():
     with warnings.catch_warnings():
@@ -48,6 +55,8 @@ def test_every_case_is_right_or_refused():
             outputs = outputs_of(case.model, inputs)
         except Error:
             continue
+        if len(outputs) > len(expected):
+            outputs = [valid_part(*outputs, expected[0].shape)]
         for actual, wanted in zip(outputs, expected, strict=True):
             rtol, atol = (1e-2, 2e-3) if actual.dtype == np.float16 else (case.rtol, 1e-5)
             np.testing.assert_allclose(actual, wanted, rtol, atol, err_msg=case.name, strict=True)

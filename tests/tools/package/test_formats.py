@@ -173,7 +173,7 @@ def test_the_component_manager_accepts_the_manifest(tmp_path, target, has, lacks
 @pytest.mark.parametrize("has_fpu", "yn")
 def test_the_zephyr_option_turns_on_what_the_code_needs(tmp_path, has_fpu):
     x, weights = cgen.relay.var("x", shape=(1, 16)), cgen.relay.var("w", shape=(8, 16))
-    body = cgen.relay.tanh(cgen.relay.nn.dense(x, weights))
+    body = cgen.relay.sin(cgen.relay.nn.dense(x, weights))
     params = {"w": np.arange(1, 129, dtype="float32").reshape(8, 16)}
     compiled = cgen.compile(cgen.relay.Function([x, weights], body), "cortex-m4", params=params)
     folder = _written(compiled, "zephyr", tmp_path)
