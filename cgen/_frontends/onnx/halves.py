@@ -5,6 +5,8 @@ As in ONNX Runtime, they compute in float32 and round their results once.
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 from cgen._frontends.graph import dtype_of
 from cgen._frontends.onnx.layer import OnnxLayer, Value
 from cgen._ir.relay.expr import Expr
@@ -31,9 +33,18 @@ def converted(layer: OnnxLayer) -> list[Value]:
         if _has_dtype(value, "float16")
     }
     return [
-        cast(each, "float16") if isinstance(each, Expr) and dtype_of(each) == "float32" else each
-        for each in layer.with_inputs(widened).convert()
+        cast(each, "float16") if _is_rounded(each, index, layer) else each
+        for index, each in enumerate(layer.with_inputs(widened).convert())
     ]
+
+
+def _is_rounded(result: Value, index: int, layer: OnnxLayer) -> TypeGuard[Expr]:
+    """Not if it has the type of an input that is float32, as a state or statistics may be."""
+    assert layer.schema is not None
+    formal = layer.schema.definition
+    names = {formal.outputs[index].type_str} if index < len(formal.outputs) else set()
+    alike = (value for each, value in zip(formal.inputs, layer.values) if each.type_str in names)
+    return _has_dtype(result, "float32") and not any(_has_dtype(v, "float32") for v in alike)
 
 
 def _has_dtype(value: Value | None, dtype: str) -> bool:
