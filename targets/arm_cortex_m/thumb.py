@@ -23,6 +23,8 @@ MAX_OFFSET = 4095
 # The instructions that move one element of each type.
 LOAD = {"int8": "ldrsb", "uint8": "ldrb", "int16": "ldrsh", "int32": "ldr"}
 STORE = {"int8": "strb", "uint8": "strb", "int16": "strh", "int32": "str"}
+# What follows `ldr` or `str` for each access of the scalar kernels.
+ACCESS_SUFFIXES = {"word": "", "half": "h", "signed half": "sh", "byte": "b", "signed byte": "sb"}
 
 # How far back a 16-bit conditional branch goes, from before itself.
 _NARROW_REACH = 252

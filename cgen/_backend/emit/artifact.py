@@ -12,6 +12,9 @@ from cgen._backend.planner.plan import Plan
 from cgen._base.cores.core import Core, RunError
 from cgen._ir.relay.signature import Signature
 
+# Below this many multiply-accumulates, generic loops cost too little to mention.
+_HEAVY_MACS = 2048
+
 
 @dataclass(frozen=True)
 class LayerSummary:
@@ -25,13 +28,16 @@ class LayerSummary:
     # Of a whole inference, with all its rounds.
     estimated_instructions: int
     constant_bytes: int
-    # Why no tuned kernel took a heavy layer; empty otherwise.
-    fallback_reason: str = ""
-    # The same for any layer on generic loops, in case a profile finds it heavy.
+    # Why no tuned kernel took the layer. Empty if one did.
     why_generic: str = ""
     # Then `macs` are those of one round.
     in_loop: bool = False
     estimated_cycles: int = 0
+
+    @property
+    def fallback_reason(self) -> str:
+        """`why_generic`, if the layer is heavy enough to mention without a profile."""
+        return self.why_generic if self.macs >= _HEAVY_MACS else ""
 
     def per_mac(self, instructions: int) -> float | None:
         """For the instructions of a whole run. A loop's rounds may depend on the data."""

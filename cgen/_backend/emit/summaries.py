@@ -17,9 +17,6 @@ from cgen._lowering.layers.printing import describe
 from cgen._lowering.layers.program import Layer, Loop, statements
 from cgen._lowering.passes.dataflow import moves_data_only, operator_calls
 
-# Below this many multiply-accumulates, generic loops cost too little to mention.
-_HEAVY_MACS = 2048
-
 
 def layer_summaries(plan: Plan, target: Core, estimate: Estimate) -> tuple[LayerSummary, ...]:
     loops = (each for each in statements(plan.program.body) if isinstance(each, Loop))
@@ -40,7 +37,6 @@ def _layer_summary(
     calls = list(operator_calls(layer.function.body))
     macs = sum(multiply_accumulates(call) for call, _ in calls)
     is_generic = isinstance(binding.kernel, LoopsKernel)
-    reason = _why_generic(layer, macs, target, is_limited) if is_generic else ""
     return LayerSummary(
         name=layer.name,
         operators=tuple(operator.op_name for _, operator in calls),
@@ -50,8 +46,7 @@ def _layer_summary(
         estimated_instructions=round(effort.instructions),
         estimated_cycles=round(effort.cycles),
         constant_bytes=binding.constant_bytes,
-        fallback_reason=reason if macs >= _HEAVY_MACS else "",
-        why_generic=reason,
+        why_generic=_why_generic(layer, macs, target, is_limited) if is_generic else "",
         in_loop=in_loop,
     )
 

@@ -19,12 +19,11 @@ from cgen._ir.loops.sums import LONGEST_SUM
 from cgen._ir.loops.visit import Interner, variables
 from cgen._ir.ops import nn, tensor
 from cgen._ir.ops.nn.softmax import ExactSoftmax
-from cgen._ir.ops.tensor.elementwise import Elementwise
 from cgen._ir.relay.expr import Call, Constant, Expr, Var
 from cgen._ir.relay.types import TensorType
 from cgen._lowering.layers.forms import FloatFormula, Image, Read
 from cgen._lowering.layers.program import Layer, Tensor
-from cgen._lowering.layers.row_groups import reduces_rows
+from cgen._lowering.layers.row_groups import ARITHMETIC, reduces_rows
 from cgen._lowering.layers.splitting import constant_tensor
 from cgen._lowering.passes.building import RESHAPES, call_of, operator_of, shape_of, size_of
 from cgen._lowering.passes.dataflow import moves_data
@@ -164,7 +163,7 @@ class _Tracer:
         if op and moves_data(call) and isinstance(call.args[0].checked_type, TensorType):
             moved = op.reference(self._numbered(call.args[0]))
             return self.term(call.args[0], self._shared(moved.ravel()[at]))
-        if not isinstance(op, Elementwise | tensor.Where | nn.Relu | nn.LeakyRelu):
+        if not isinstance(op, ARITHMETIC):
             raise _NoFormulaError
         return _arithmetic(op, *(self._broadcast(arg, call, at) for arg in call.args))
 

@@ -17,7 +17,8 @@ from cgen._ir.relay.traversal import users_of
 from cgen._lowering.passes.building import call_of, dtype_of, operator_of, shape_of, size_of
 from cgen._lowering.passes.fusion import MAX_GROUP, MAX_OPERANDS
 
-_ARITHMETIC = (Elementwise, tensor.Where, nn.Relu, nn.LeakyRelu)
+# The operators that a formula computes element by element.
+ARITHMETIC = (Elementwise, tensor.Where, nn.Relu, nn.LeakyRelu)
 
 
 def reduces_rows(node: Expr) -> bool:
@@ -48,7 +49,7 @@ def row_groups(order: Sequence[Expr], taken: Iterable[Expr]) -> Iterator[list[Ex
 
 
 def _is_float_work(node: Expr) -> bool:
-    is_known = reduces_rows(node) or call_of(node, *_ARITHMETIC)
+    is_known = reduces_rows(node) or call_of(node, *ARITHMETIC)
     if not is_known or call_of(node, tensor.StopFusion) or not size_of(node):
         return False
     return {dtype_of(each) for each in (node, *node.children())} <= {"float32", "bool"}

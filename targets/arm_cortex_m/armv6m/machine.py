@@ -15,10 +15,9 @@ from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachin
 from cgen._backend.kernels.scalar.values import Place, Register, Value
 from cgen._base.dtypes import Array
 
-from ..thumb import address, listed
+from ..thumb import ACCESS_SUFFIXES, address, listed
 from .assembly import LOW_REGISTERS, Armv6
 
-_SUFFIXES = {"word": "", "half": "h", "signed half": "sh", "byte": "b", "signed byte": "sb"}
 # A signed load takes its offset from a register, and one `movs` sets that.
 _REACH = {"word": 124, "half": 62, "byte": 31, "signed half": 255, "signed byte": 255}
 _OFFSET_UNITS = {"word": 4, "half": 2}
@@ -76,14 +75,14 @@ class Armv6Machine(ScalarMachine):
         return 0 <= offset <= _REACH[access] and offset % _OFFSET_UNITS.get(access, 1) == 0
 
     def load_at(self, register: Register, base: Register, offset: int, access: Access) -> None:
-        load = f"ldr{_SUFFIXES[access]} {register}"
+        load = f"ldr{ACCESS_SUFFIXES[access]} {register}"
         if access.startswith("signed"):
             self.code(f"movs {register}, #{offset}", f"{load}, [{base}, {register}]")
         else:
             self.code(f"{load}, {address(base, offset)}")
 
     def store_at(self, register: Register, base: Register, offset: int, access: Access) -> None:
-        self.code(f"str{_SUFFIXES[access]} {register}, {address(base, offset)}")
+        self.code(f"str{ACCESS_SUFFIXES[access]} {register}, {address(base, offset)}")
 
     def read_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         self.code(f"ldm {self.step(pointer, 4 * len(registers))}!, {listed(registers)}")

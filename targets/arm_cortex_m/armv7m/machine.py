@@ -10,14 +10,19 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from cgen._backend.kernels.assembly.pointers import Location, Pointer
-from cgen._backend.kernels.scalar.machine import STORES, Access, Operation, ScalarMachine, Tuning
+from cgen._backend.kernels.scalar.machine import (
+    BYTE_RANGE,
+    STORES,
+    Access,
+    Operation,
+    ScalarMachine,
+    Tuning,
+)
 from cgen._backend.kernels.scalar.values import Place, Register, Shifted, Value
 
 from ..saturation import Saturation
-from ..thumb import CALLEE_SAVED, MAX_OFFSET, REGISTERS, Thumb, address, listed
+from ..thumb import ACCESS_SUFFIXES, CALLEE_SAVED, MAX_OFFSET, REGISTERS, Thumb, address, listed
 
-_SUFFIXES = {"word": "", "half": "h", "signed half": "sh", "byte": "b", "signed byte": "sb"}
-_BYTE_RANGE = 255
 _MNEMONICS = {
     "add": "add",
     "subtract": "sub",
@@ -66,13 +71,14 @@ class Armv7Machine(ScalarMachine):
         return -255 <= offset <= MAX_OFFSET
 
     def load_at(self, register: Register, base: Register, offset: int, access: Access) -> None:
-        self.code(f"ldr{_SUFFIXES[access]} {register}, {address(base, offset)}")
+        self.code(f"ldr{ACCESS_SUFFIXES[access]} {register}, {address(base, offset)}")
 
     def store_at(self, register: Register, base: Register, offset: int, access: Access) -> None:
-        self.code(f"str{_SUFFIXES[access]} {register}, {address(base, offset)}")
+        self.code(f"str{ACCESS_SUFFIXES[access]} {register}, {address(base, offset)}")
 
     def write(self, register: Register, pointer: Pointer, size: int = 1) -> None:
-        self.code(f"str{_SUFFIXES[STORES[size]]} {register}, [{self.step(pointer, size)}], #{size}")
+        suffix = ACCESS_SUFFIXES[STORES[size]]
+        self.code(f"str{suffix} {register}, [{self.step(pointer, size)}], #{size}")
 
     def read_words(self, registers: Sequence[Register], pointer: Pointer) -> None:
         self.code.load_words(registers, self.step(pointer, 4 * len(registers)))
@@ -131,10 +137,10 @@ class Armv7Machine(ScalarMachine):
 
     @staticmethod
     def clamp_origin(low: int, high: int) -> int:
-        return 0 if high - low <= _BYTE_RANGE else Saturation("int16", low, high).origin
+        return 0 if high - low <= BYTE_RANGE else Saturation("int16", low, high).origin
 
     def clamp(self, register: Register, low: int, high: int) -> None:
-        if high - low > _BYTE_RANGE:
+        if high - low > BYTE_RANGE:
             Saturation("int16", low, high).emit(self.code, register)
             return
         self.code(f"{'ssat' if high <= 127 else 'usat'} {register}, #8, {register}")

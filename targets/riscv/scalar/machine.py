@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from cgen._backend.kernels.scalar.machine import Access, Operation, ScalarMachine, Tuning
+from cgen._backend.kernels.scalar.machine import (
+    BYTE_RANGE,
+    Access,
+    Operation,
+    ScalarMachine,
+    Tuning,
+)
 from cgen._backend.kernels.scalar.values import Place, Register, Value
 
 from ..assembly import CALLEE_SAVED, REGISTERS, RiscV, is_immediate
 
 _LOADS = {"word": "lw", "signed half": "lh", "byte": "lbu", "signed byte": "lb"}
-_BYTE_RANGE = 255
 _STORES = {"word": "sw", "half": "sh", "byte": "sb"}
 _MNEMONICS = {
     "add": "add",
@@ -94,12 +99,12 @@ class Rv32Machine(ScalarMachine):
 
     @staticmethod
     def clamp_origin(low: int, high: int) -> int:
-        return low if high - low == _BYTE_RANGE else high
+        return low if high - low == BYTE_RANGE else high
 
     def clamp(self, register: Register, low: int, high: int) -> None:
         with self.scope():
             mask = self.take()
-            if high - low == _BYTE_RANGE:
+            if high - low == BYTE_RANGE:
                 # Outside the range this leaves 0, less 1 above it, which as a byte is 255.
                 self.code(f"sltiu {mask}, {register}, 256", f"mul {mask}, {mask}, {register}")
                 self.code(

@@ -11,6 +11,7 @@ import cgen
 from cgen import relay
 from cgen._backend.planner.checker import check_plan
 from cgen._ir.samples import random_samples
+from cgen._tools.checking.benchmark import measure
 from cgen._tools.checking.tracing import first_wrong_layer
 from cgen._tools.runner import RunOptions, run
 from cgen._tools.runner.linking import linked_bytes
@@ -51,12 +52,15 @@ def test_a_long_row_keeps_its_tuned_kernel_in_slices(name, target):
     assert linked_bytes(compiled._artifact) <= compiled.flash
 
 
-def test_slices_of_a_dense_layer_cost_little():
+def test_slices_of_a_dense_layer_cost_little_time_or_save_ram():
     model = layers.module_of(layers.dense(RNG(0), (1, 256), 512))
-    # Without an ample budget, the planner may give some time for the RAM of the scratch.
-    runs = (check_model(model, "cortex-m4", step=step, ram=4096) for step in (None, 20_000))
-    (_, plain), (_, stepped) = runs
-    assert stepped.instructions[0] < 1.03 * plain.instructions[0]
+    plain, balanced, fastest = (
+        measure(cgen.compile(model, "cortex-m4", **options))
+        for options in ({}, {"step": 20_000}, {"step": 20_000, "ram": 4096})
+    )
+    assert fastest.instructions < 1.03 * plain.instructions
+    # Without a budget, the planner gives a little time for the RAM of the scratch.
+    assert balanced.cycles < 1.06 * plain.cycles and balanced.ram < 0.85 * plain.ram
 
 
 GENERIC = {

@@ -19,6 +19,7 @@ from cgen._backend.kernels.packing import PackedConstants, words
 from cgen._backend.kernels.requantization import uniform_bounds, used_multiplier
 from cgen._backend.kernels.vector.scaling import LaneOp, rescale_recipe, steps_of
 from cgen._base.dtypes import integer_range, item_bytes
+from cgen._ir.loops.visit import ordered
 from cgen._ir.ops import integer
 from cgen._ir.ops.integer.arithmetic import UNIT_MULTIPLIER, high_product
 from cgen._ir.ops.integer.output import OneFactor
@@ -74,16 +75,7 @@ def number(value: int) -> Term:
 
 def terms_in(root: Term) -> list[Term]:
     """Each once, after those that it uses."""
-    found: dict[Term, None] = {}
-
-    def visit(term: Term) -> None:
-        if term not in found:
-            for arg in term.args:
-                visit(arg)
-            found[term] = None
-
-    visit(root)
-    return list(found)
+    return ordered([root], lambda term: term.args)
 
 
 def result_term(form: Gates) -> Term | None:

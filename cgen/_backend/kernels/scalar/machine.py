@@ -29,6 +29,8 @@ Access = Literal["word", "half", "signed half", "byte", "signed byte"]
 # By the bytes of an element: what loads one that has a sign, and what stores one.
 LOADS: Mapping[int, Access] = {1: "signed byte", 2: "signed half", 4: "word"}
 STORES: Mapping[int, Access] = {1: "byte", 2: "half", 4: "word"}
+# From the lowest value of a byte to its highest. Clamping to that has quicker ways.
+BYTE_RANGE = 255
 
 
 @dataclass(frozen=True)
