@@ -150,6 +150,9 @@ def test_a_file_is_fetched_once(tmp_path, monkeypatch):
         (lambda: relay.qnn.requantize_config, "no global setting"),
         (lambda: _built("cuda"), "no GPU"),
         (lambda: tvm.cuda(), "no GPU"),
+        (lambda: relay.vm.compile(_dense(), "cuda"), "no GPU"),
+        (lambda: relay.vm.compile("model.relay"), "not a str"),
+        (lambda: tvm.runtime.vm.VirtualMachine(_built(), tvm.cpu()), "cannot run a"),
         (lambda: tvm.micro.Session, "does not build"),
         (lambda: relay.frontend.from_pytorch, "no importer"),
         (lambda: _built().export_library("model.so"), "not a library"),
@@ -172,6 +175,27 @@ def test_a_compiling_executor_casts_arrays_that_fit():
     assert run(np.array([1, 100])).numpy().tolist() == [2, 200]
     with pytest.raises(tvm.Error, match="argument x: expected"):
         run(np.array([1, 300]))
+
+
+def test_a_virtual_machine_runs_any_function_at_any_size():
+    module = relay.fromtext("""
+        def @doubled(%x: Tensor[(?), int32], %n: int32) -> Tensor[(?), int32] {
+          if (%n < 1) { %x } else { @doubled(%x + %x, %n - 1) }
+        }
+        def @main(%x: Tensor[(?), int32], %times: int32) { @doubled(%x, %times) }
+    """)
+    executable = relay.vm.compile(module, "llvm", params={"times": np.int32(3)})
+    machine = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu())
+    assert machine.run(np.int32([1, 2])).numpy().tolist() == [8, 16]
+    assert machine.run(x=np.int32([1, 2, 3])).numpy().tolist() == [8, 16, 24]
+    assert machine.invoke("doubled", np.int32([5]), n=1).numpy().tolist() == [10]
+    with pytest.raises(tvm.Error, match="no function 'tripled'"):
+        machine.invoke("tripled")
+
+
+def test_a_typed_operator_call_lists_the_types_of_its_arguments():
+    call = relay.transform.InferType()(_dense())["main"].body
+    assert [each.shape for each in call.type_args] == [(1, 3), (2, 3)]
 
 
 def test_a_node_equals_what_it_was_made_of():

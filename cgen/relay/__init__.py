@@ -26,6 +26,7 @@ from cgen.relay import (
     type_functor,
 )
 from cgen.relay.adt import *  # noqa: F403
+from cgen.relay.backend import vm
 from cgen.relay.build_module import build, create_executor
 from cgen.relay.expr import *  # noqa: F403
 from cgen.relay.expr_functor import *  # noqa: F403
@@ -70,6 +71,7 @@ __all__ = [
     "scope_builder",
     "transform",
     "ty",
+    "vm",
 ]
 __all__ += adt.__all__
 __all__ += expr.__all__

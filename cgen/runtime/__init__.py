@@ -8,7 +8,7 @@ from typing import Any
 from cgen import nd as ndarray
 from cgen._ir.relay.serialization import decode_params, encode_params
 from cgen.nd import Device, NDArray, cpu, device
-from cgen.runtime import container
+from cgen.runtime import container, vm
 
 __all__ = [
     "Device",
@@ -22,6 +22,7 @@ __all__ = [
     "ndarray",
     "save_param_dict",
     "save_param_dict_to_file",
+    "vm",
 ]
 
 

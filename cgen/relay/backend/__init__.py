@@ -1,6 +1,6 @@
 """What runs Relay programs."""
 
-from cgen.relay.backend import executor_factory, interpreter, te_compiler
+from cgen.relay.backend import executor_factory, interpreter, te_compiler, vm
 from cgen.relay.backend._choices import Executor, Runtime
 
 compile_engine = te_compiler  # Its name in older versions of TVM.
@@ -12,4 +12,5 @@ __all__ = [
     "executor_factory",
     "interpreter",
     "te_compiler",
+    "vm",
 ]

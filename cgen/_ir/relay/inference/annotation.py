@@ -94,6 +94,9 @@ def _typed_copy(solver: Solver, typing: Typing, module: IRModule) -> Expr:
             copy = copy_node(node, [copies[child] for child in node.children()])
         if isinstance(copy, Function) and isinstance(type_, FuncType):
             copy.ret_type = type_.ret_type
+        elif isinstance(copy, Call) and copy.operator:
+            # In TVM an operator has a type parameter for each argument.
+            copy.type_args = tuple(arg.checked_type for arg in copy.args)
         elif isinstance(copy, Call):
             type_args = typing.type_args.get(node, ())
             copy.type_args = tuple(_final(solver, node, arg) for arg in type_args)
